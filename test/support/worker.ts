@@ -1,0 +1,63 @@
+// The program behind spawn.ts: one client, and a module of jobs that the parent runs by name.
+import { RedissonClient } from 'nestjs-redisson';
+import { type Deferred, deferred } from './until.js';
+
+/** The first argument of every job. */
+export interface JobContext {
+  client: RedissonClient;
+  /** Sends an event to the parent. */
+  emit: (event: string, value?: unknown) => void;
+  /** Resolves when the parent has called `worker.signal(name)`, before or after this call. */
+  signalled: (name: string) => Promise<void>;
+}
+
+export type ToWorker = { id: number; job: string; args: unknown[] } | { signal: string } | { close: true };
+
+export type FromWorker =
+  | { event: string; value: unknown }
+  | { id: number; result: unknown }
+  | { id: number; error: { name: string; message: string; code?: string; stack?: string } };
+
+const [jobsUrl, options] = process.argv.slice(2) as [string, string];
+const jobs = (await import(jobsUrl)) as Record<string, (context: JobContext, ...args: unknown[]) => unknown>;
+const signals = new Map<string, Deferred<void>>();
+
+const send = (message: FromWorker) => process.connected && process.send!(message);
+const emit = (event: string, value?: unknown) => void send({ event, value });
+const log = (line: string) => emit('log', line);
+const client = new RedissonClient({ ...JSON.parse(options), logger: { warn: log, error: log } });
+
+function signal(name: string): Deferred<void> {
+  if (!signals.has(name)) signals.set(name, deferred());
+  return signals.get(name)!;
+}
+
+async function run(id: number, job: string, args: unknown[]): Promise<void> {
+  try {
+    if (!jobs[job]) throw new Error(`${jobsUrl} exports no job named ${job}`);
+    send({
+      id,
+      result: await jobs[job]({ client, emit, signalled: (name) => signal(name).promise }, ...args),
+    });
+  } catch (error) {
+    const { name, message, code, stack } = error as NodeJS.ErrnoException;
+    send({ id, error: { name, message, code, stack } });
+  }
+}
+
+const orphaned = () => process.exit(1);
+
+async function close(): Promise<void> {
+  await client.close();
+  // No process.exit(): a closed client must let the process end by itself.
+  process.off('disconnect', orphaned).disconnect();
+}
+
+process.on('disconnect', orphaned);
+process.on('message', (message: ToWorker) => {
+  if ('signal' in message) signal(message.signal).resolve();
+  else if ('close' in message) void close();
+  else void run(message.id, message.job, message.args);
+});
+await client.connect();
+emit('ready');

@@ -61,7 +61,8 @@ export class Nodes {
 
   startData(extraArgs: string[] = [], port?: number): Promise<Node> {
     const { password, user, args = [] } = this.options;
-    const config = ['repl-diskless-sync-delay 0'];
+    // By default a first sync waits five seconds, and on Redis 6.2 a planned failover waits ten for a ping.
+    const config = ['repl-diskless-sync-delay 0', 'repl-ping-replica-period 1'];
     if (password) config.push(`requirepass "${password}"`, `masterauth "${password}"`);
     if (user) {
       const rules = user.rules ?? ['~*', '&*', '+@all'];

@@ -1,0 +1,38 @@
+// An adapter exports `open(address, options)`, which gives those of these that its library has:
+//   withLock(name, body), withReadLock(name, body), keyOf(name)
+//   limiter(name, rate, seconds) -> () => Promise<boolean>
+//   cache(load) -> { fill(key), read(key) }
+// `options.lease` asks for a renewed lease of that many milliseconds.
+// A process imports only its own adapter: AsyncLocalStorage slows every promise of a process that uses it.
+
+export const OURS = 'ours';
+
+const PIPELINED = { redis: { enableAutoPipelining: true } };
+
+export const CONTENDERS = {
+  [OURS]: { role: 'ours', adapter: 'nestjs-redisson', label: 'nestjs-redisson' },
+  'ours-decorator': { role: 'ours', adapter: 'nestjs-redisson-decorator', label: 'nestjs-redisson @Locked' },
+  'redis-semaphore': { role: 'peer', adapter: 'redis-semaphore', label: 'redis-semaphore' },
+  'redis-semaphore-tuned': {
+    role: 'peer',
+    adapter: 'redis-semaphore',
+    label: 'redis-semaphore, tuned',
+    options: { ...PIPELINED, retryInterval: 25 },
+  },
+  verrou: { role: 'peer', adapter: 'verrou', label: '@verrou/core' },
+  redlock: { role: 'peer', adapter: 'redlock', label: '@sesamecare-oss/redlock' },
+  'node-redisson': { role: 'peer', adapter: 'node-redisson', label: 'node-redisson' },
+  murlock: { role: 'peer', adapter: 'murlock', label: 'murlock' },
+  'rate-limiter-flexible': { role: 'peer', adapter: 'rate-limiter-flexible', label: 'rate-limiter-flexible' },
+  'rate-limiter-flexible-tuned': {
+    role: 'peer',
+    adapter: 'rate-limiter-flexible',
+    label: 'rate-limiter-flexible, tuned',
+    options: PIPELINED,
+  },
+  raw: { role: 'limit', adapter: 'raw', label: 'raw commands' },
+  'no-lock': { role: 'limit', adapter: 'no-lock', label: 'no lock, one task' },
+};
+
+export const RENEWING_PEERS = ['redis-semaphore', 'redis-semaphore-tuned', 'redlock', 'node-redisson'];
+export const LOCK_PEERS = [...RENEWING_PEERS, 'verrou', 'murlock'];

@@ -1,0 +1,20 @@
+import { RedissonClient } from '../../dist/esm/index.js';
+import { urlOf } from './connect.mjs';
+
+export async function open(address, { lease }) {
+  const client = new RedissonClient({ url: urlOf(address), ...(lease && { lockWatchdogTimeout: lease }) });
+  await client.connect();
+  return {
+    withLock: (name, body) => client.getLock(name).withLock(body),
+    withReadLock: (name, body) => client.getReadWriteLock(name).readLock().withLock(body),
+    keyOf: (name) => name,
+    limiter(name, rate, seconds) {
+      const limiter = client.getRateLimiter(name, { rate, per: seconds * 1000 });
+      return () => limiter.tryAcquire();
+    },
+    cache(load) {
+      const cache = client.getCache('products', { ttl: '1h' });
+      return { fill: (key) => cache.getOrLoad(key, load), read: (key) => cache.getOrLoad(key, load) };
+    },
+  };
+}

@@ -1,0 +1,3 @@
+export function open() {
+  return { withLock: (_name, body) => body() };
+}

@@ -1,0 +1,62 @@
+import { Worker } from './worker.mjs';
+import { median } from './statistics.mjs';
+
+/** Runs one workload. Gives, by contender and metric, the median and the range over the rounds. */
+export async function measure(workload, server, { rounds, seconds }) {
+  const { contenders, processes = () => 1, restart = [], warmUp = true } = workload;
+  const teams = new Map();
+  const samples = new Map(contenders.map((contender) => [contender, []]));
+
+  async function takeSample(contender, label) {
+    showProgress(`${workload.name}: ${label}, ${contender}`);
+    await server.reset();
+    const sample = await workload.sample({ contender, workers: teams.get(contender), server, seconds });
+    return { ...sample, longestScript: await server.longestScript() };
+  }
+
+  async function startTeam(contender) {
+    const workers = Array.from({ length: processes(contender) }, () => new Worker());
+    teams.set(contender, workers);
+    const setup = { workload: workload.name, contender, address: server.address };
+    await Promise.all(workers.map((worker) => worker.call('open', setup)));
+    if (warmUp) await takeSample(contender, 'warm-up');
+  }
+
+  async function stopTeam(contender) {
+    await Promise.all(teams.get(contender).map((worker) => worker.stop()));
+    teams.delete(contender);
+  }
+
+  try {
+    for (let round = 0; round < rounds; round++) {
+      // The order rotates, so that nobody always runs first.
+      for (const contender of contenders.map((_, index) => contenders[(index + round) % contenders.length])) {
+        try {
+          if (!teams.has(contender)) await startTeam(contender);
+          samples.get(contender).push(await takeSample(contender, `round ${round + 1} of ${rounds}`));
+        } catch (cause) {
+          throw new Error(`${workload.name}, ${contender}: ${cause.message}`, { cause });
+        }
+        if (restart.includes(contender)) await stopTeam(contender);
+      }
+    }
+  } finally {
+    await Promise.all([...teams.keys()].map(stopTeam));
+    showProgress('');
+  }
+  return Object.fromEntries([...samples].map(([contender, taken]) => [contender, summarize(taken)]));
+}
+
+function summarize(samples) {
+  return Object.fromEntries(
+    Object.keys(samples[0]).map((metric) => {
+      const values = samples.map((sample) => sample[metric]);
+      return [metric, { median: median(values), min: Math.min(...values), max: Math.max(...values) }];
+    }),
+  );
+}
+
+function showProgress(text) {
+  if (process.stderr.isTTY) process.stderr.write(`\r\x1b[K${text}`);
+  else if (text) console.error(text);
+}

@@ -1,0 +1,35 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+
+const CALL_TIMEOUT = 120_000;
+
+/** A process that loads one contender and runs one workload's jobs, one call at a time. */
+export class Worker {
+  // execArgv passes on flags such as --cpu-prof.
+  #child = fork(new URL('worker-main.mjs', import.meta.url), {
+    execArgv: [...process.execArgv, '--expose-gc'],
+    serialization: 'advanced',
+  });
+  #exited = once(this.#child, 'exit');
+
+  async call(job, input) {
+    this.#child.send({ job, input });
+    const [reply] = await Promise.race([
+      once(this.#child, 'message', { signal: AbortSignal.timeout(CALL_TIMEOUT) }).catch((cause) => {
+        throw new Error(`no answer to "${job}"`, { cause });
+      }),
+      this.#exited.then(([code, signal]) => {
+        throw new Error(`the process ended (${signal ?? code}) during "${job}"`);
+      }),
+    ]);
+    if (reply.error) throw new Error(reply.error);
+    return reply.result;
+  }
+
+  async stop() {
+    if (this.#child.connected) this.#child.disconnect();
+    const timer = setTimeout(() => this.#child.kill('SIGKILL'), 10_000);
+    await this.#exited;
+    clearTimeout(timer);
+  }
+}

@@ -1,0 +1,72 @@
+import { parseArgs } from 'node:util';
+import { CONTENDERS } from './contenders/index.mjs';
+import { measure } from './harness/measure.mjs';
+import { Server } from './harness/server.mjs';
+import { describeRun, writeDocs } from './report/docs.mjs';
+import { printTable, targetTable, workloadTable } from './report/tables.mjs';
+import { WORKLOADS } from './workloads/index.mjs';
+
+const PUBLISHED_ROUNDS = 5;
+
+function readFlags() {
+  const { values } = parseArgs({
+    options: {
+      only: { type: 'string' },
+      contenders: { type: 'string' },
+      rounds: { type: 'string', default: String(PUBLISHED_ROUNDS) },
+      seconds: { type: 'string', default: '0.75' },
+      write: { type: 'boolean', default: false },
+    },
+  });
+  const rounds = Number(values.rounds);
+  const seconds = Number(values.seconds);
+  if (!Number.isInteger(rounds) || rounds < 1) throw new Error('--rounds takes a positive whole number');
+  if (!Number.isFinite(seconds) || seconds <= 0) throw new Error('--seconds takes a positive number');
+  if (values.write && (values.only || values.contenders || rounds < PUBLISHED_ROUNDS)) {
+    throw new Error(`--write needs every workload, every contender and at least ${PUBLISHED_ROUNDS} rounds`);
+  }
+
+  const names = choose(
+    '--only',
+    values.only,
+    WORKLOADS.map(({ name }) => name),
+  );
+  const contenders = choose('--contenders', values.contenders, Object.keys(CONTENDERS));
+  const workloads = WORKLOADS.filter(({ name }) => names.includes(name))
+    .map((each) => ({ ...each, contenders: each.contenders.filter((name) => contenders.includes(name)) }))
+    .filter((each) => each.contenders.length > 0);
+  if (workloads.length === 0) throw new Error('None of these contenders takes part in these workloads');
+  return { workloads, rounds, seconds, write: values.write };
+}
+
+function choose(flag, list, known) {
+  const chosen = list?.split(',') ?? known;
+  const unknown = chosen.find((name) => !known.includes(name));
+  if (unknown !== undefined) {
+    throw new Error(`${flag} does not know ${JSON.stringify(unknown)}. Choose from: ${known.join(', ')}`);
+  }
+  return chosen;
+}
+
+async function main() {
+  const { workloads, write, ...settings } = readFlags();
+  const server = await Server.start();
+  try {
+    const results = {};
+    for (const workload of workloads) {
+      results[workload.name] = await measure(workload, server, settings);
+      printTable(`${workload.name}: ${workload.title}`, workloadTable(workload, results[workload.name]));
+    }
+    const run = await describeRun(server, settings);
+    printTable('Targets', targetTable(results));
+    console.log(run);
+    if (write) await writeDocs(results, run);
+  } finally {
+    await server.stop();
+  }
+}
+
+await main().catch((error) => {
+  console.error(`\nThe benchmark failed: ${error.message}`);
+  process.exitCode = 1;
+});

@@ -1,0 +1,23 @@
+import { SLOWLOG_FLOOR } from '../harness/server.mjs';
+
+export const METRICS = {
+  rate: { heading: 'Operations/s', unit: '/s', higherIsBetter: true },
+  roundTrips: { heading: 'Round trips', unit: '' },
+  p99Wait: { heading: 'p99 wait, ms', unit: ' ms' },
+  longestWait: { heading: 'Longest wait, ms', unit: ' ms' },
+  smallestShare: { heading: 'Smallest share, %', unit: '%', higherIsBetter: true },
+  handoff: { heading: 'Median delay, ms', unit: ' ms' },
+  commands: { heading: 'Commands/s', unit: '/s' },
+  lost: { heading: 'Lost', unit: '' },
+  heapBytes: { heading: 'Heap bytes each', unit: ' B' },
+  redisBytes: { heading: 'Redis bytes each', unit: ' B' },
+  redisCpu: { heading: 'Redis CPU, µs/op', unit: ' µs' },
+  redisCpuHeld: { heading: 'Redis CPU, µs/s each', unit: ' µs/s' },
+  longestScript: { heading: 'Longest script, ms', unit: ' ms' },
+};
+
+export const formatNumber = (value) => value.toLocaleString('en', { maximumSignificantDigits: 3 });
+
+export function formatMetric(metric, value) {
+  return metric === 'longestScript' && value < SLOWLOG_FLOOR ? `< ${SLOWLOG_FLOOR}` : formatNumber(value);
+}

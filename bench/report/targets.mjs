@@ -1,0 +1,62 @@
+import { CONTENDERS, OURS } from '../contenders/index.mjs';
+import { METRICS } from './metrics.mjs';
+
+// `ratio` bounds our figure over that of the best peer, or of `against`; `limit` bounds the figure itself.
+// A bound is a floor where higher is better and a ceiling elsewhere. `worst` judges the worst round.
+const TARGETS = [
+  { label: 'Lock and release, one task', workload: 'single', metric: 'rate', ratio: 0.9 },
+  { label: 'Its round trips', workload: 'single', metric: 'roundTrips', limit: 2 },
+  { label: '64 tasks on distinct names', workload: 'distinct', metric: 'rate', ratio: 2 },
+  { label: 'One hot name, 4 processes × 16 tasks', workload: 'hot', metric: 'rate', ratio: 2 },
+  { label: 'Its p99 wait', workload: 'hot', metric: 'p99Wait', ratio: 0.07 },
+  { label: 'Its smallest share for a process', workload: 'hot', metric: 'smallestShare', limit: 20 },
+  { label: 'Release to entry in another process', workload: 'handoff', metric: 'handoff', ratio: 1 },
+  { label: '1,000 waiters: commands', workload: 'waiters', metric: 'commands', limit: 5 },
+  { label: '10,000 held locks: commands', workload: 'held', metric: 'commands', limit: 100 },
+  { label: '10,000 held locks: lost in any round', workload: 'held', metric: 'lost', limit: 0, worst: true },
+  { label: 'Limiter decisions, admitting', workload: 'limiter', metric: 'rate', ratio: 1 },
+  { label: 'Limiter decisions, refusing', workload: 'limiter-full', metric: 'rate', ratio: 1 },
+  {
+    label: '`@Locked` beside `withLock`',
+    workload: 'decorator',
+    metric: 'rate',
+    subject: 'ours-decorator',
+    against: OURS,
+    ratio: 0.95,
+  },
+  {
+    label: 'Cache hit beside GET + `JSON.parse`',
+    workload: 'cache',
+    metric: 'rate',
+    against: 'raw',
+    ratio: 0.9,
+  },
+];
+
+const LONGEST_SCRIPT = { metric: 'longestScript', limit: 5 };
+
+/** The targets that these results can decide, each with our figure, the rival's and the verdict. */
+export function judge(results) {
+  return [...TARGETS, ...longestScriptTarget(results)].flatMap((target) => {
+    const { workload, metric, subject = OURS, against, ratio, limit, worst } = target;
+    const figureOf = (contender) => results[workload]?.[contender]?.[metric][worst ? 'max' : 'median'];
+    const sign = METRICS[metric].higherIsBetter ? 1 : -1;
+    const [rival] = Object.keys(results[workload] ?? {})
+      .filter((name) => (against ? name === against : CONTENDERS[name].role === 'peer' && !target.alone))
+      .sort((a, b) => sign * (figureOf(b) - figureOf(a)));
+    const ours = figureOf(subject);
+    const theirs = figureOf(rival);
+    if (ours === undefined || (ratio !== undefined && theirs === undefined)) return [];
+    const met = sign * ours >= sign * (limit ?? ratio * theirs);
+    return [{ ...target, ours, rival, theirs, met }];
+  });
+}
+
+function longestScriptTarget(results) {
+  const longest = (workload) => results[workload][OURS].longestScript.median;
+  return Object.keys(results)
+    .filter((workload) => results[workload][OURS])
+    .sort((a, b) => longest(b) - longest(a))
+    .slice(0, 1)
+    .map((workload) => ({ ...LONGEST_SCRIPT, label: `Longest script (${workload})`, workload, alone: true }));
+}

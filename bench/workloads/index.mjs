@@ -1,0 +1,30 @@
+// A workload has two halves. `createJobs(contender, redis)` runs in each of a contender's processes;
+// `sample({ contender, workers, server, seconds })` calls those jobs and gives one round's metrics.
+// Optional: `processes(contender)`, `lease`, `warmUp: false`, and `restart`, the contenders that get
+// new processes for every round.
+import { cache } from './cache.mjs';
+import { handoff } from './handoff.mjs';
+import { held, heldTenfold } from './held.mjs';
+import { hot } from './hot.mjs';
+import { limiter, limiterFull } from './limiter.mjs';
+import { readers, readersTenfold } from './readers.mjs';
+import { decorator, distinct, distinctTenfold, single } from './uncontended.mjs';
+import { waiters, waitersTenfold } from './waiters.mjs';
+
+export const WORKLOADS = [
+  single,
+  distinct,
+  distinctTenfold,
+  hot,
+  handoff,
+  waiters,
+  waitersTenfold,
+  held,
+  heldTenfold,
+  readers,
+  readersTenfold,
+  limiter,
+  limiterFull,
+  decorator,
+  cache,
+];

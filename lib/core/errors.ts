@@ -1,0 +1,96 @@
+export type RedissonErrorCode =
+  | 'LOCK_NOT_ACQUIRED'
+  | 'LIMIT_EXCEEDED'
+  | 'LOCK_LOST'
+  | 'REDIS_UNAVAILABLE'
+  | 'CLIENT_CLOSED'
+  | 'LOCK_UPGRADE'
+  | 'DEADLOCK'
+  | 'INVALID_ARGUMENT';
+
+const BRAND = Symbol.for('nestjs-redisson.error');
+
+/** The base of every error that this library raises. */
+export abstract class RedissonError extends Error {
+  static readonly code?: RedissonErrorCode;
+  readonly code: RedissonErrorCode;
+
+  constructor(message: string, options?: { cause?: unknown }) {
+    super(message, options);
+    this.name = new.target.name;
+    this.code = new.target.code!;
+    Object.defineProperty(this, BRAND, { value: true });
+  }
+
+  /** An app can load both the ESM and the CommonJS build; `instanceof` must hold across them. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    if (Function.prototype[Symbol.hasInstance].call(this, value)) return true;
+    if (typeof value !== 'object' || value === null || !(BRAND in value)) return false;
+    return (
+      this === RedissonError || (Object.hasOwn(this, 'code') && Reflect.get(value, 'code') === this.code)
+    );
+  }
+}
+
+/** The lock stayed busy for the whole `waitTime`. */
+export class LockNotAcquiredError extends RedissonError {
+  static override readonly code = 'LOCK_NOT_ACQUIRED';
+}
+
+/** A semaphore or limiter had no permit in time, or too many callers are waiting. */
+export class LimitExceededError extends RedissonError {
+  static override readonly code = 'LIMIT_EXCEEDED';
+
+  /** @param retryAfter Milliseconds until the same call could succeed, when that is known. */
+  constructor(
+    message: string,
+    readonly retryAfter?: number,
+  ) {
+    super(message);
+  }
+}
+
+/** The hold ended before its owner released it, so someone else may have entered. */
+export class LockLostError extends RedissonError {
+  static override readonly code = 'LOCK_LOST';
+}
+
+/** Redis did not answer, or refused the command. */
+export class RedisUnavailableError extends RedissonError {
+  static override readonly code = 'REDIS_UNAVAILABLE';
+}
+
+export class ClientClosedError extends RedissonError {
+  static override readonly code = 'CLIENT_CLOSED';
+
+  constructor(message = 'The Redisson client is closed or shutting down. Retry on another instance.') {
+    super(message);
+  }
+}
+
+/** A write lock was requested inside a read lock of the same name. */
+export class LockUpgradeError extends RedissonError {
+  static override readonly code = 'LOCK_UPGRADE';
+}
+
+/** This call was chosen to break a cycle of waits (`onDeadlock: 'reject'`). */
+export class DeadlockError extends RedissonError {
+  static override readonly code = 'DEADLOCK';
+}
+
+export class InvalidArgumentError extends RedissonError {
+  static override readonly code = 'INVALID_ARGUMENT';
+}
+
+/** Users' text as it appears in a message: quoted, with control characters escaped. */
+export function quote(text: string): string {
+  return JSON.stringify(text).replace(
+    /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
+    (character) => `\\u{${character.codePointAt(0)!.toString(16)}}`,
+  );
+}
+
+export function messageOf(error: unknown): string {
+  const message = (error as Partial<Error> | null | undefined)?.message;
+  return typeof message === 'string' ? message : String(error);
+}

@@ -1,0 +1,54 @@
+import { channel } from 'node:diagnostics_channel';
+
+export type PrimitiveKind = 'lock' | 'read-lock' | 'permit' | 'semaphore' | 'latch' | 'rate-limiter';
+
+/** One call on a primitive. All events of that call carry the same `id`. */
+export interface CallEvent {
+  readonly id: number;
+  readonly kind: PrimitiveKind;
+  readonly name: string;
+  /** A decorator's key template, or the `label` option: safe as a metric label, unlike `name`. */
+  readonly label: string | undefined;
+}
+
+export interface CacheEvent {
+  readonly cache: string;
+  readonly key: string;
+}
+
+/** What is published on each `node:diagnostics_channel`. Times are milliseconds. */
+export interface RedissonEvents {
+  /** The call could not proceed at once. Either `acquired` or `refused` follows. */
+  'nestjs-redisson:wait': CallEvent;
+  /** For a lock, read lock or permit, `released` follows when the owner releases it. */
+  'nestjs-redisson:acquired': CallEvent & { readonly waited: number };
+  'nestjs-redisson:released': CallEvent & { readonly held: number };
+  'nestjs-redisson:lost': CallEvent & { readonly reason: string };
+  /** `reason` is `'busy'`, `'aborted'` or an error's `code`. */
+  'nestjs-redisson:refused': CallEvent & { readonly waited: number; readonly reason: string };
+  /** The holder of each name waits for the next, and the last for the first. */
+  'nestjs-redisson:deadlock': { readonly cycle: readonly string[]; readonly rejected: boolean };
+  'nestjs-redisson:cache-hit': CacheEvent;
+  'nestjs-redisson:cache-miss': CacheEvent;
+}
+
+interface TypedChannel<Message> {
+  readonly hasSubscribers: boolean;
+  publish(message: Message): void;
+}
+
+function open<Name extends keyof RedissonEvents>(name: Name): TypedChannel<RedissonEvents[Name]> {
+  return channel(name);
+}
+
+/** Check `hasSubscribers` before building a message, so that silence is free. */
+export const events = {
+  wait: open('nestjs-redisson:wait'),
+  acquired: open('nestjs-redisson:acquired'),
+  released: open('nestjs-redisson:released'),
+  lost: open('nestjs-redisson:lost'),
+  refused: open('nestjs-redisson:refused'),
+  deadlock: open('nestjs-redisson:deadlock'),
+  cacheHit: open('nestjs-redisson:cache-hit'),
+  cacheMiss: open('nestjs-redisson:cache-miss'),
+};

@@ -1,0 +1,148 @@
+import { type Duration, toLifetime } from '../arguments.js';
+import { ignore, now } from '../clock.js';
+import { LockLostError, LockUpgradeError, messageOf, quote } from '../errors.js';
+import type { Runtime } from '../runtime.js';
+import { type Call, WAIT_OPTIONS, type WaitOptions } from '../waiting/call.js';
+import { Refusal } from '../waiting/target.js';
+import { Claim, type Resource } from './claim.js';
+import { ActiveHold, type Hold } from './hold.js';
+import type { Terms } from './lease.js';
+import { claimsIn, runInScope } from './scope.js';
+
+export interface HoldOptions extends WaitOptions {
+  /** The hold ends after this long and is never renewed. Default: renewed until released. */
+  leaseTime?: Duration;
+}
+
+export const HOLD_OPTIONS = [...WAIT_OPTIONS, 'leaseTime'] as const;
+
+/** What one acquisition is for. */
+export interface Order<R extends Resource = Resource> {
+  readonly runtime: Runtime;
+  /** In the order in which every client takes them. */
+  readonly resources: readonly R[];
+  readonly internal?: boolean;
+  /** The last step, once everything is held. */
+  complete?(claims: readonly Claim[]): Promise<void>;
+}
+
+/** Takes all the resources or none, re-entering those that the call's scope holds. */
+export async function acquire(
+  order: Order,
+  call: Call,
+  leaseTime: Duration | undefined,
+): Promise<ActiveHold | Refusal> {
+  const { runtime, resources, internal = false } = order;
+  const { claims } = call;
+  call.silent = internal;
+  const fixed = leaseTime === undefined ? undefined : toLifetime(leaseTime, 'leaseTime');
+  const terms = termsFor(runtime, fixed, resources.length);
+  let outcome: ActiveHold | Refusal | undefined;
+  try {
+    while (outcome === undefined) {
+      const reentered = call.scope === undefined ? undefined : await reenter(resources, call);
+      if (reentered instanceof Refusal) return (outcome = reentered);
+
+      for (const resource of resources) {
+        const base = reentered?.get(resource);
+        if (base !== undefined && base.permits >= (resource.permits ?? 0)) continue;
+        const lease = await resource.take(call, terms, base?.permits ?? 0);
+        if (lease instanceof Refusal) return (outcome = lease);
+        lease.subject = internal ? undefined : call.subject;
+        claims.push(Claim.on(lease, resource, base));
+      }
+
+      if (order.complete) await order.complete(claims);
+      if (fixed !== undefined && terms.renewed) {
+        await Promise.all(claims.filter((claim) => !claim.parent).map((claim) => claim.lease.fix(fixed)));
+      }
+      const lost = claims.find((claim) => claim.lease.lost);
+      if (lost === undefined) {
+        runtime.lines.admit(call);
+        outcome = new ActiveHold(call, internal);
+      } else if (lost !== claims.at(-1) && !lost.parent && fixed === undefined && now() < call.deadline) {
+        // An earlier name was lost during the wait for a later one.
+        await releaseQuietly(claims);
+      } else {
+        throw lost.lease.lost!;
+      }
+    }
+    return outcome;
+  } catch (error) {
+    for (const claim of claims.splice(0)) claim.discard();
+    call.reportFailure(error);
+    throw error;
+  } finally {
+    if (outcome instanceof Refusal && claims.length > 0) await releaseQuietly(claims);
+    if (outcome instanceof Refusal) call.reportBusy();
+    else if (outcome !== undefined) call.reportAcquired();
+  }
+}
+
+/** Runs `fn` under the hold and releases it. The body's own error wins over a lost hold. */
+export async function runAndRelease<T>(
+  runtime: Runtime,
+  hold: ActiveHold,
+  fn: (hold: Hold) => T,
+): Promise<Awaited<T>> {
+  let result: Awaited<T>;
+  try {
+    const scope = hold.openScope();
+    try {
+      result = await runInScope(scope, () => fn(hold));
+    } finally {
+      hold.closeScope(scope);
+    }
+  } catch (error) {
+    await hold.release().catch(ignore);
+    throw error;
+  }
+  try {
+    await hold.release();
+  } catch (error) {
+    if (error instanceof LockLostError) throw error;
+    // The work is done and was guarded throughout. Failing now would invite doing it twice.
+    runtime.log.warn('release', `A release failed; it is retried until the lease ends. ${messageOf(error)}`);
+  }
+  return result;
+}
+
+/** Several names are renewed until all are held, so that their `leaseTime` starts together. */
+function termsFor({ watchdog }: Runtime, fixed: number | undefined, resources: number): Terms {
+  if (fixed === undefined) return watchdog;
+  return resources === 1
+    ? { duration: fixed, renewed: false }
+    : { duration: Math.max(fixed, watchdog.duration), renewed: true };
+}
+
+/** The innermost claim that a live scope has on the resource. */
+export function findClaim(
+  claims: readonly Claim[],
+  { runtime, key }: Pick<Resource, 'runtime' | 'key'>,
+): Claim | undefined {
+  return claims.find(({ resource }) => resource.key === key && resource.runtime === runtime);
+}
+
+async function reenter(resources: readonly Resource[], call: Call): Promise<Map<Resource, Claim> | Refusal> {
+  const reentered = new Map<Resource, Claim>();
+  for (const resource of resources) {
+    // Looked up afresh, since a scope may end during the wait for an earlier turn.
+    const outer = findClaim(claimsIn(call.scope), resource);
+    if (outer === undefined) continue;
+    if (outer.lease.lost) throw outer.lease.lost;
+    if (resource.exclusive && !outer.exclusive) {
+      throw new LockUpgradeError(
+        `Cannot take the write lock ${quote(resource.name)} inside its read lock: two such callers would wait for each other. Take the write lock first.`,
+      );
+    }
+    const claim = await outer.reenter(resource, call);
+    if (claim instanceof Refusal) return claim;
+    call.claims.push(claim);
+    reentered.set(resource, claim);
+  }
+  return reentered;
+}
+
+function releaseQuietly(claims: Claim[]): Promise<unknown> {
+  return Promise.allSettled(claims.splice(0).map(async (claim) => claim.release()));
+}

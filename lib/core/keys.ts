@@ -1,0 +1,84 @@
+import calculateSlot from 'cluster-key-slot';
+import { invalid } from './arguments.js';
+
+const NAMESPACE = 'nestjs-redisson:';
+const BRACE = /[{}]/;
+
+const tagBySlot: string[] = [];
+let tagsTried = 0;
+
+function tagForSlot(slot: number): string {
+  while (tagBySlot[slot] === undefined) {
+    const tag = (tagsTried++).toString(36);
+    tagBySlot[calculateSlot(tag)] ??= tag;
+  }
+  return tagBySlot[slot];
+}
+
+function embeddedTag(key: string): string | undefined {
+  return /^[^{]*\{([^}]+)\}/.exec(key)?.[1];
+}
+
+/** Text that, put between braces, hashes to the slot of `key`. */
+function slotTag(key: string): string {
+  return BRACE.test(key) ? (embeddedTag(key) ?? tagForSlot(calculateSlot(key))) : key;
+}
+
+/** Names keys and channels. Each starts with the prefix and lies in the slot of its main key. */
+export class Keys {
+  constructor(
+    readonly prefix: string,
+    private readonly clustered: boolean,
+  ) {
+    if (prefix.includes('{') && embeddedTag(prefix) === undefined) {
+      throw invalid('keyPrefix', "free of '{', or contain a whole hash tag such as '{shop}:'", prefix);
+    }
+  }
+
+  main(name: string): string {
+    return this.prefix + name;
+  }
+
+  /** What Java Redisson puts into the names that accompany `key`. */
+  javaTag(key: string): string {
+    return this.inSlotOf(key, key.includes('{') ? key : `{${key}}`);
+  }
+
+  /** Java's latch adds braces to every name. */
+  javaLatchTag(key: string): string {
+    return this.inSlotOf(key, `{${key}}`);
+  }
+
+  /** A name that only this library uses. Unlike Java's, it tells `a` from `{a}`. */
+  own(kind: string, key: string): string {
+    const tagged = BRACE.test(key) ? `{${slotTag(key)}}${key}` : `{${key}}`;
+    return `${this.prefix}${NAMESPACE}${kind}:${tagged}`;
+  }
+
+  /** Like `own`, for what belongs to one call and needs only the slot. */
+  scratch(kind: string, key: string, id: string): string {
+    return `${this.prefix}${NAMESPACE}${kind}:{${slotTag(key)}}${id}`;
+  }
+
+  /** A key in the library's namespace that brings its own hash tag, if it needs one. */
+  internal(name: string): string {
+    return this.prefix + NAMESPACE + name;
+  }
+
+  isInternal(key: string): boolean {
+    return key.startsWith(this.internal(''));
+  }
+
+  private inSlotOf(key: string, javaForm: string): string {
+    if (!this.clustered || !BRACE.test(key)) return javaForm;
+    const tag = embeddedTag(this.prefix + javaForm);
+    return tag !== undefined && calculateSlot(`{${tag}}`) === calculateSlot(key)
+      ? javaForm
+      : `{${slotTag(key)}}${key}`;
+  }
+}
+
+/** A SCAN pattern for the keys that start with exactly this text. */
+export function startingWith(text: string): string {
+  return `${text.replace(/[\\*?[\]]/g, '\\$&')}*`;
+}

@@ -1,0 +1,131 @@
+import type { Cluster, ClusterNode, ClusterOptions, Redis, RedisOptions } from 'ioredis';
+import {
+  checkFunction,
+  checkObject,
+  checkOptions,
+  type Duration,
+  invalid,
+  toCount,
+  toFlag,
+  toLifetime,
+  toTimeLimit,
+} from './arguments.js';
+import { InvalidArgumentError } from './errors.js';
+import type { RedissonLogger } from './log.js';
+
+export interface ReplicaSyncOptions {
+  /** How many replicas must confirm a grant. Default: one, if the master has any. */
+  replicas?: number | string;
+  /** How long they may take. Default: 1 s. */
+  timeout?: Duration;
+}
+
+export interface RedissonOptions {
+  /** A `redis://` or `rediss://` URL. Default: the local server. */
+  url?: string;
+  /** ioredis options: password, db, TLS, sentinels. Where the URL says otherwise, the URL wins. */
+  redis?: Omit<RedisOptions, 'port' | 'db'> & { port?: number | string; db?: number | string };
+  cluster?: { nodes: ClusterNode[]; options?: ClusterOptions };
+  /** An ioredis client to borrow the address and credentials from. Never closed or reconfigured. */
+  client?: Redis | Cluster;
+  /** Starts every key and channel of this library. */
+  keyPrefix?: string;
+  /** The lease of a hold without `leaseTime`, renewed every third of it. Default: 30 s. */
+  lockWatchdogTimeout?: Duration;
+  /** For calls that wait. Default: 60 s in decorators and caches, no limit in direct calls. */
+  waitTime?: Duration;
+  /** The longest time without an answer from Redis before a call fails. Default: 5 s. */
+  commandTimeout?: Duration;
+  /** Count a grant only once replicas have it. Default: on with Sentinel or Cluster. */
+  replicaSync?: ReplicaSyncOptions | boolean;
+  /** Default: `'report'`, which logs and publishes the cycle. `'reject'` also fails one member. */
+  onDeadlock?: 'report' | 'reject';
+  /** Turn this library's errors into HTTP answers. Default: true. */
+  mapHttpErrors?: boolean | string;
+  /** How long `close()` lets holders finish. Default: 10 s. */
+  shutdownTimeout?: Duration;
+  /** How many callers may wait in this client before more are refused. Default: 100,000. */
+  maxWaiters?: number | string;
+  /** Default: Nest's logger under `RedissonModule`, else the console. */
+  logger?: RedissonLogger;
+}
+
+export interface ReplicaSyncSettings {
+  readonly replicas: number | undefined;
+  readonly timeout: number;
+}
+
+/** The checked options that do not concern the address of Redis. */
+export interface Settings {
+  readonly lockWatchdogTimeout: number;
+  readonly waitTime: number | undefined;
+  readonly commandTimeout: number;
+  /** Undefined leaves it to the topology. */
+  readonly replicaSync: ReplicaSyncSettings | false | undefined;
+  readonly onDeadlock: 'report' | 'reject';
+  readonly mapHttpErrors: boolean;
+  readonly shutdownTimeout: number;
+  readonly maxWaiters: number;
+  readonly logger: RedissonLogger;
+}
+
+export const DEFAULT_REPLICA_SYNC: ReplicaSyncSettings = { replicas: undefined, timeout: 1000 };
+/** For calls made on behalf of a request, which should not hang for ever. */
+export const DEFAULT_REQUEST_WAIT = 60_000;
+
+const KNOWN: readonly (keyof RedissonOptions)[] = [
+  'url',
+  'redis',
+  'cluster',
+  'client',
+  'keyPrefix',
+  'lockWatchdogTimeout',
+  'waitTime',
+  'commandTimeout',
+  'replicaSync',
+  'onDeadlock',
+  'mapHttpErrors',
+  'shutdownTimeout',
+  'maxWaiters',
+  'logger',
+];
+
+export function toSettings(options: RedissonOptions): Settings {
+  checkOptions(options, KNOWN, 'The Redisson configuration');
+  const { onDeadlock = 'report', logger = console, waitTime } = options;
+  if (onDeadlock !== 'report' && onDeadlock !== 'reject') {
+    throw invalid('onDeadlock', "'report' or 'reject'", onDeadlock);
+  }
+  checkObject(logger, 'logger');
+  for (const level of ['warn', 'error'] as const)
+    checkFunction(Reflect.get(logger, level), `logger.${level}`);
+
+  const commandTimeout = toLifetime(options.commandTimeout ?? '5s', 'commandTimeout');
+  const lockWatchdogTimeout = toLifetime(options.lockWatchdogTimeout ?? '30s', 'lockWatchdogTimeout');
+  if (lockWatchdogTimeout < 100) {
+    throw new InvalidArgumentError(
+      `lockWatchdogTimeout must be at least 100 ms, but is ${lockWatchdogTimeout} ms. For seconds, write '30s'.`,
+    );
+  }
+  return {
+    lockWatchdogTimeout,
+    waitTime: waitTime === undefined ? undefined : toTimeLimit(waitTime, 'waitTime'),
+    commandTimeout,
+    replicaSync: toReplicaSync(options.replicaSync),
+    onDeadlock,
+    mapHttpErrors: toFlag(options.mapHttpErrors ?? true, 'mapHttpErrors'),
+    shutdownTimeout: toTimeLimit(options.shutdownTimeout ?? '10s', 'shutdownTimeout'),
+    maxWaiters: toCount(options.maxWaiters ?? 100_000, 'maxWaiters', 1),
+    logger,
+  };
+}
+
+function toReplicaSync(option: RedissonOptions['replicaSync']): Settings['replicaSync'] {
+  if (option === undefined) return undefined;
+  if (typeof option !== 'object') return toFlag(option, 'replicaSync') && DEFAULT_REPLICA_SYNC;
+  checkOptions(option, ['replicas', 'timeout'], 'replicaSync');
+  return {
+    replicas: option.replicas === undefined ? undefined : toCount(option.replicas, 'replicaSync.replicas'),
+    timeout: toLifetime(option.timeout ?? DEFAULT_REPLICA_SYNC.timeout, 'replicaSync.timeout'),
+  };
+}

@@ -1,0 +1,80 @@
+import { Cluster, Redis, type RedisOptions } from 'ioredis';
+import { checkObject, checkOptions, invalid, toCount } from '../arguments.js';
+import { InvalidArgumentError } from '../errors.js';
+import type { RedissonOptions } from '../options.js';
+
+/** The ioredis client that says where Redis is. It is the users' connection; ours are modelled on it. */
+export interface Endpoint {
+  readonly redis: Redis | Cluster;
+  readonly borrowed: boolean;
+  /** The ioredis client's own prefix, then ours. */
+  readonly prefix: string;
+}
+
+/** Checks the connection options. Nothing connects yet. */
+export function toEndpoint(options: RedissonOptions): Endpoint {
+  const { client, cluster, url, redis, keyPrefix = '' } = options;
+  if ([client, cluster, url ?? redis].filter((source) => source !== undefined).length > 1) {
+    throw new InvalidArgumentError('Give only one of: url and redis; cluster; client.');
+  }
+  if (typeof keyPrefix !== 'string') throw invalid('keyPrefix', 'a string', keyPrefix);
+  if (client !== undefined && typeof client?.duplicate !== 'function') {
+    throw new InvalidArgumentError('client must be an ioredis Redis or Cluster instance.');
+  }
+  const model = client ?? (cluster === undefined ? createRedis(url, redis) : createCluster(cluster));
+  if (!isCluster(model) && model.options.sentinels && model.options.role !== 'master') {
+    throw invalid("The ioredis option 'role'", "'master', as locks are written", model.options.role);
+  }
+  return {
+    redis: model,
+    borrowed: client !== undefined,
+    prefix: (model.options.keyPrefix ?? '') + keyPrefix,
+  };
+}
+
+export function isCluster(redis: Redis | Cluster): redis is Cluster {
+  return redis.isCluster;
+}
+
+function createRedis(url: string | undefined, options: RedissonOptions['redis'] = {}): Redis {
+  checkObject(options, 'redis');
+  if (options.port !== undefined) toCount(options.port, 'redis.port', 1, 65_535);
+  if (options.db !== undefined) toCount(options.db, 'redis.db');
+  if (options.sentinels && (options.sentinels.length === 0 || !options.name)) {
+    throw new InvalidArgumentError(
+      "With Sentinel, give at least one of redis.sentinels and the master's redis.name.",
+    );
+  }
+  const lazy = { ...(options as RedisOptions), lazyConnect: true };
+  if (url === undefined) return new Redis(lazy);
+  checkUrl(url);
+  return new Redis(url, lazy);
+}
+
+/** The URL may hold a password, so no part of it is repeated. */
+function checkUrl(url: string): void {
+  const refuse = (fault: string): never => {
+    throw new InvalidArgumentError(
+      `url ${fault}. Write redis://[user:password@]host[:port][/db], or rediss:// for TLS, and percent-encode the password.`,
+    );
+  };
+  if (typeof url !== 'string' || !/^rediss?:\/\//.test(url))
+    refuse('does not start with redis:// or rediss://');
+  const parsed = URL.parse(url) ?? refuse('is not a valid URL');
+  if (parsed.hostname === '') refuse('names no host');
+  if (!/^\/?\d*$/.test(parsed.pathname) || parsed.hash)
+    refuse('has something other than a database number after the host');
+  try {
+    decodeURIComponent(parsed.username + parsed.password);
+  } catch {
+    refuse("has a bare '%' in its user or password");
+  }
+}
+
+function createCluster(cluster: NonNullable<RedissonOptions['cluster']>): Cluster {
+  checkOptions(cluster, ['nodes', 'options'], 'cluster');
+  if (!Array.isArray(cluster.nodes) || cluster.nodes.length === 0) {
+    throw new InvalidArgumentError('cluster.nodes must list at least one node.');
+  }
+  return new Cluster(cluster.nodes, { ...cluster.options, lazyConnect: true });
+}

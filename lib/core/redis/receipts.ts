@@ -1,0 +1,45 @@
+import { ignore, now } from '../clock.js';
+import type { Request } from './request.js';
+import { Script } from './script.js';
+import type { Transport } from './transport.js';
+
+const discard = new Script<number, [receipt: string], []>({
+  name: 'receipt.discard',
+  keys: ['receipt'],
+  args: [],
+  body: `
+  return redis.call('DEL', receipt)`,
+});
+
+/** Replies with what the batch answered if it ran. If it has not, it never will. */
+const revoke = new Script<unknown[], [receipt: string], [life: number]>({
+  name: 'receipt.revoke',
+  keys: ['receipt'],
+  args: ['life'],
+  body: `
+  redis.call('SET', receipt, '', 'NX', 'PX', life)
+  local replies = redis.call('GET', receipt)
+  return replies == '' and {} or cmsgpack.unpack(replies)`,
+});
+
+/** Looks after the keys that make a `once` script count once. */
+export class Receipts {
+  constructor(private readonly transport: Transport) {}
+
+  discard(receipt: string): void {
+    this.transport.run(discard, [receipt], []).catch(ignore);
+  }
+
+  /** Settles a batch whose outcome is unknown, as soon as Redis can be reached. */
+  revoke<Reply>(receipt: string, requests: Request<Reply>[]): void {
+    const { receiptLife } = this.transport.environment;
+    void this.transport.persist(now() + receiptLife, async () => {
+      const replies = await this.transport.run(revoke, [receipt], [receiptLife]);
+      requests.forEach((request, index) => {
+        const reply = replies[index];
+        if (reply === undefined) request.onUnrun?.();
+        else if (typeof reply !== 'string') request.onOrphaned?.(reply as Reply);
+      });
+    });
+  }
+}

@@ -1,0 +1,149 @@
+import { ignore } from '../clock.js';
+import type { Log } from '../log.js';
+import { isDemoted, isPassing, isRefusal, reasonOf } from './failures.js';
+import type { Link } from './link.js';
+import type { Links } from './links.js';
+
+/** Gets each message, and `undefined` whenever messages may have been missed. */
+export type Listener = (message: string | undefined) => void;
+
+interface Subscription {
+  readonly listeners: Set<Listener>;
+  link: Link | undefined;
+  live: boolean;
+  linger: NodeJS.Timeout | undefined;
+}
+
+/** A busy name is waited for again and again, so its subscription outlives the last listener briefly. */
+const LINGER = 100;
+
+/** Delivers wake-up messages. It promises nothing: listeners poll too, and each poll mends the subscription. */
+export class Subscriber {
+  private readonly subscriptions = new Map<string, Subscription>();
+  private readonly wired = new WeakSet<Link>();
+  private readonly unsentBarriers = new Map<Link, Promise<void>>();
+  private sharded: boolean;
+
+  constructor(
+    private readonly links: Links,
+    private readonly log: Log,
+  ) {
+    this.sharded = links.topology.clustered;
+  }
+
+  /** Adds the listener if it is new, and subscribes if the channel's current master has not been asked. */
+  listen(channel: string, listener: Listener): void {
+    let subscription = this.subscriptions.get(channel);
+    if (subscription === undefined) {
+      subscription = { listeners: new Set(), link: undefined, live: false, linger: undefined };
+      this.subscriptions.set(channel, subscription);
+    }
+    const isNew = !subscription.listeners.has(listener);
+    subscription.listeners.add(listener);
+    const link = this.linkFor(channel);
+    if (link !== undefined && link !== subscription.link) void this.subscribe(channel, subscription, link);
+    else if (isNew && subscription.live) listener(undefined);
+  }
+
+  unlisten(channel: string, listener: Listener): void {
+    const subscription = this.subscriptions.get(channel);
+    if (!subscription?.listeners.delete(listener) || subscription.listeners.size > 0) return;
+    subscription.linger ??= setTimeout(() => {
+      subscription.linger = undefined;
+      if (subscription.listeners.size > 0) return;
+      this.subscriptions.delete(channel);
+      this.unsubscribe(channel, subscription);
+    }, LINGER).unref();
+  }
+
+  isLive(channel: string): boolean {
+    return this.subscriptions.get(channel)?.live ?? false;
+  }
+
+  /** Every message that arrives after this resolves was published after it was called. */
+  barrier(channel: string): Promise<void> {
+    const link = this.subscriptions.get(channel)?.link;
+    if (link === undefined) return Promise.resolve();
+    let barrier = this.unsentBarriers.get(link);
+    if (barrier === undefined) {
+      barrier = link.dialled.then(() => {
+        this.unsentBarriers.delete(link);
+        return link.redis.ping().then(ignore, ignore);
+      });
+      this.unsentBarriers.set(link, barrier);
+    }
+    return barrier;
+  }
+
+  private linkFor(channel: string): Link | undefined {
+    const { topology } = this.links;
+    const address = topology.masterOf(topology.slotOf(channel));
+    if (address === undefined) return undefined;
+    const link = this.links.get('messages', address);
+    if (!this.wired.has(link)) this.wire(link);
+    return link;
+  }
+
+  private wire(link: Link): void {
+    this.wired.add(link);
+    const deliver = (channel: string, message: string): void => {
+      const subscription = this.subscriptions.get(channel);
+      if (subscription?.link === link) notify(subscription, message);
+    };
+    link.redis.on('message', deliver).on('smessage', deliver);
+    // Redis drops the subscriptions of a slot that moves. Starting afresh finds the new owner.
+    link.redis.on('moved', () => link.close('a slot moved'));
+    link.onClose(() => {
+      for (const subscription of this.subscriptions.values()) {
+        if (subscription.link !== link) continue;
+        const wasLive = subscription.live;
+        subscription.link = undefined;
+        subscription.live = false;
+        if (wasLive) notify(subscription, undefined);
+      }
+    });
+  }
+
+  private async subscribe(channel: string, subscription: Subscription, link: Link): Promise<void> {
+    this.unsubscribe(channel, subscription);
+    subscription.link = link;
+    await link.dialled;
+    if (subscription.link !== link) return;
+    const { sharded } = this;
+    try {
+      await link.answered(sharded ? link.redis.ssubscribe(channel) : link.redis.subscribe(channel));
+    } catch (error) {
+      if (subscription.link !== link) return;
+      subscription.link = undefined;
+      const reason = reasonOf(error);
+      if (sharded && reason.includes('unknown command')) {
+        this.sharded = false;
+        return this.subscribe(channel, subscription, link);
+      }
+      if (isRefusal(error) && !isPassing(reason) && !isDemoted(reason)) {
+        this.log.warnOnce(
+          'subscribe',
+          `Redis refused a subscription, so waiters poll once a second: ${reason}`,
+        );
+      }
+      return;
+    }
+    if (subscription.link !== link) return;
+    subscription.live = true;
+    notify(subscription, undefined);
+  }
+
+  private unsubscribe(channel: string, subscription: Subscription): void {
+    const { link } = subscription;
+    subscription.link = undefined;
+    subscription.live = false;
+    if (link?.state !== 'ready') return;
+    link
+      .answered(this.sharded ? link.redis.sunsubscribe(channel) : link.redis.unsubscribe(channel))
+      .catch(ignore);
+  }
+}
+
+function notify(subscription: Subscription, message: string | undefined): void {
+  for (const listener of subscription.listeners) listener(message);
+}

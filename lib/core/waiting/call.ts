@@ -1,0 +1,86 @@
+import { type Duration, invalid, toTimeLimit } from '../arguments.js';
+import { now } from '../clock.js';
+import { RedissonError } from '../errors.js';
+import { type CallEvent, events, type PrimitiveKind } from '../events.js';
+import type { Claim } from '../holds/claim.js';
+import { currentScope, type Scope } from '../holds/scope.js';
+import { Refusal } from './target.js';
+
+export interface WaitOptions {
+  /** How long to wait for others to make way. 0 is one attempt. */
+  waitTime?: Duration;
+  /** Aborts the wait, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
+  /** Names this kind of call in telemetry, where the name itself would be too varied. */
+  label?: string;
+}
+
+export const WAIT_OPTIONS = ['waitTime', 'signal', 'label'] as const;
+
+let lastId = 0;
+
+/** One call that may have to wait, from its start until it proceeds or gives up. */
+export class Call {
+  readonly subject: CallEvent;
+  readonly startedAt = now();
+  readonly waitTime: number;
+  readonly deadline: number;
+  readonly signal: AbortSignal | undefined;
+  readonly scope: Scope | undefined = currentScope();
+  /** What a call for several names has taken so far. */
+  readonly claims: Claim[] = [];
+  /** Waiting long is this call's purpose, so it draws no warning. */
+  patient = false;
+  /** The library's own call, which publishes no events. */
+  silent = false;
+  private waited = false;
+
+  constructor(kind: PrimitiveKind, name: string, options: WaitOptions, defaultWait: number) {
+    const { waitTime, signal, label } = options;
+    if (signal !== undefined && typeof signal?.throwIfAborted !== 'function') {
+      throw invalid('signal', 'an AbortSignal', signal);
+    }
+    if (label !== undefined && typeof label !== 'string') throw invalid('label', 'a string', label);
+    this.waitTime = waitTime === undefined ? defaultWait : toTimeLimit(waitTime, 'waitTime');
+    this.deadline = this.startedAt + this.waitTime;
+    this.signal = signal;
+    this.subject = { id: ++lastId, kind, name, label };
+  }
+
+  /** Runs a wait that ends in no hold, and publishes how it ended. */
+  async reported<Value>(wait: () => Promise<Value | Refusal>): Promise<Value | Refusal> {
+    try {
+      const outcome = await wait();
+      if (outcome instanceof Refusal) this.reportBusy();
+      else this.reportAcquired();
+      return outcome;
+    } catch (error) {
+      this.reportFailure(error);
+      throw error;
+    }
+  }
+
+  reportWaiting(): void {
+    if (this.waited || this.silent) return;
+    this.waited = true;
+    if (events.wait.hasSubscribers) events.wait.publish(this.subject);
+  }
+
+  reportAcquired(): void {
+    if (events.acquired.hasSubscribers && !this.silent)
+      events.acquired.publish({ ...this.subject, waited: now() - this.startedAt });
+  }
+
+  reportBusy(): void {
+    this.reportRefused('busy');
+  }
+
+  reportFailure(error: unknown): void {
+    this.reportRefused(error instanceof RedissonError ? error.code : 'aborted');
+  }
+
+  private reportRefused(reason: string): void {
+    if (!events.refused.hasSubscribers || this.silent) return;
+    events.refused.publish({ ...this.subject, waited: now() - this.startedAt, reason });
+  }
+}

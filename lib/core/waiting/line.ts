@@ -1,0 +1,235 @@
+import { Alarm, now } from '../clock.js';
+import { RedisUnavailableError } from '../errors.js';
+import { CallerLimitError } from '../redis/delivery.js';
+import type { Listener } from '../redis/subscriber.js';
+import { onAbort } from './abort.js';
+import type { Call } from './call.js';
+import type { Lines } from './lines.js';
+import { type Grant, Refusal, type Target } from './target.js';
+import { Waiter, WaiterQueue } from './waiter.js';
+
+/** Messages get lost, so a blocked line asks again this often. */
+export const POLL_INTERVAL = 1000;
+/** The most waiters that ask at once when there is room for many. */
+const MAX_ROUND = 512;
+
+/**
+ * The callers of one client who wait for the same thing, in order of arrival. Only the front asks
+ * Redis, in rounds that never overlap. Nobody is told "busy" except on an answer that came after
+ * their time ran out, so an outage is reported as an outage.
+ */
+export class Line<Want, Value> {
+  private readonly queue = new WaiterQueue<Want, Value>();
+  /** Waiters whose time is up, and who leave at the next refusal. */
+  private due: Waiter<Want, Value>[] = [];
+  private arrivals = 0;
+  private screenedUpTo = 0;
+  private asking = false;
+  /** Something changed since the current round was sent. */
+  private news = false;
+  private retry: Alarm | undefined;
+  private listener: Listener | undefined;
+
+  /** @param key Where `lines` keeps it. A caller who will not wait gets a private line without one. */
+  constructor(
+    private readonly lines: Lines,
+    readonly target: Target<Want, Value>,
+    readonly key: unknown,
+  ) {}
+
+  get isEmpty(): boolean {
+    return this.queue.head === undefined;
+  }
+
+  enter(call: Call, want: Want, permits: number): Promise<Value | Refusal> {
+    const waiter = new Waiter<Want, Value>(call, want, permits, ++this.arrivals);
+    const behindOthers = this.asking || !this.isEmpty;
+    this.queue.add(waiter);
+    const { signal } = call;
+    if (signal !== undefined) waiter.stopListening = onAbort(signal, () => this.fail(waiter, signal.reason));
+    if (this.key === undefined) this.due.push(waiter);
+    else this.lines.waiting++;
+
+    if (behindOthers) {
+      this.target.arrived?.(waiter);
+      if (!this.asking) this.startWaiting(waiter);
+      if (this.queue.head === waiter || (this.target.screen && call.deadline < Infinity)) this.wake();
+    } else {
+      void this.ask();
+    }
+    return waiter.outcome;
+  }
+
+  /** Asks again soon. Messages that arrive together cause one round. */
+  wake(): void {
+    if (this.asking) {
+      this.news = true;
+    } else if (!this.isEmpty) {
+      this.asking = true;
+      queueMicrotask(() => void this.ask());
+    }
+  }
+
+  /** For a change that this client made, which a live subscription reports anyway. */
+  wakeUnlessListening(): void {
+    const [channel] = this.target.channels;
+    if (this.listener === undefined || !this.lines.subscriber.isLive(channel!)) this.wake();
+  }
+
+  /** Passes a value straight to the first waiter, if no round is under way and it accepts. */
+  offer(value: Value, accepts: (want: Want) => boolean): boolean {
+    const { head } = this.queue;
+    if (this.asking || head === undefined || !accepts(head.want)) return false;
+    void this.remove(head, false);
+    head.resolve(value);
+    return true;
+  }
+
+  failWhere(matches: (call: Call) => boolean, error: unknown): void {
+    for (const waiter of this.queue.after(0)) if (matches(waiter.call)) this.fail(waiter, error);
+  }
+
+  private async ask(): Promise<void> {
+    this.asking = true;
+    this.retry?.cancel();
+    let room = 1;
+    while (!this.isEmpty) {
+      this.news = false;
+      const round = this.queue.front(Math.min(room, MAX_ROUND));
+      const outcome = await (round.length === 1 ? this.attempt(round[0]!) : this.attemptAll(round));
+      room = outcome instanceof Refusal ? 0 : outcome;
+      if (room > 0) continue;
+      if (this.isEmpty) break;
+
+      // After our own exclusive grant, whatever news there is came before it.
+      if (!(outcome instanceof Refusal)) this.news = false;
+      const refusal = outcome instanceof Refusal ? outcome : new Refusal(Infinity);
+      const retryAt =
+        now() + (this.target.predictable ? refusal.retryIn : Math.min(refusal.retryIn, POLL_INTERVAL));
+      if (this.target.screen && this.key !== undefined) await this.screen(retryAt, refusal);
+      this.block(refusal);
+      room = 1;
+      if (this.isEmpty || this.news) continue;
+      this.retry = new Alarm(retryAt, () => this.wake());
+      break;
+    }
+    this.asking = false;
+    if (this.isEmpty) this.dissolve();
+  }
+
+  /** Resolves to the refusal, or else to how many may ask next. */
+  private async attempt(waiter: Waiter<Want, Value>): Promise<Refusal | number> {
+    let outcome: Grant<Value> | Refusal;
+    try {
+      outcome = await this.target.attempt(waiter, this.key !== undefined);
+    } catch (error) {
+      const affectsAll = error instanceof RedisUnavailableError && !(error instanceof CallerLimitError);
+      if (affectsAll) this.failWhere(() => true, error);
+      else this.fail(waiter, error);
+      return 1;
+    }
+    if (outcome instanceof Refusal) return outcome;
+    const shutOut = this.lines.shutOut(waiter.call);
+    if (shutOut) this.fail(waiter, shutOut);
+    if (!waiter.inLine) {
+      this.target.discard?.(outcome.value, waiter.want);
+      return 1;
+    }
+    void this.remove(waiter, true);
+    waiter.resolve(outcome.value);
+    return outcome.room;
+  }
+
+  private async attemptAll(round: Waiter<Want, Value>[]): Promise<Refusal | number> {
+    const outcomes = await Promise.all(round.map((waiter) => this.attempt(waiter)));
+    return outcomes.find((outcome) => outcome instanceof Refusal) ?? outcomes.at(-1)!;
+  }
+
+  /** Turns away those who cannot succeed in time. */
+  private async screen(retryAt: number, refusal: Refusal): Promise<void> {
+    const head = this.queue.head!;
+    const newcomers = this.queue.after(this.screenedUpTo);
+    this.screenedUpTo = this.arrivals;
+    if (head !== newcomers[0] && head.call.deadline < retryAt && !this.news) this.refuse(head, refusal);
+    const ahead = newcomers.reduce((permits, waiter) => permits - waiter.permits, this.queue.permits);
+    try {
+      const refusals = await this.target.screen!(newcomers, ahead);
+      refusals.forEach((hopeless, index) => hopeless && this.refuse(newcomers[index]!, hopeless));
+    } catch (error) {
+      this.failWhere(() => true, error);
+    }
+  }
+
+  /** The front cannot go on: those out of time leave, and the rest settle down to wait. */
+  private block(refusal: Refusal): void {
+    const { due } = this;
+    this.due = [];
+    for (const waiter of due) this.refuse(waiter, refusal);
+    if (this.isEmpty) return;
+
+    const newcomers = [];
+    for (let waiter = this.queue.tail; waiter && !waiter.alarm; waiter = waiter.previous)
+      newcomers.push(waiter);
+    if (newcomers.at(-1) === this.queue.head && this.lines.isOverfull)
+      this.fail(newcomers.pop()!, this.lines.overflow());
+    for (const waiter of newcomers.reverse()) this.startWaiting(waiter);
+    if (this.queue.head === undefined) return;
+
+    this.lines.slowWaits.check(this.queue.head.call, this.target, refusal);
+    this.listener ??= (message) => {
+      if (message !== undefined) this.target.heard?.(message);
+      this.wake();
+    };
+    for (const channel of this.target.channels) this.lines.subscriber.listen(channel, this.listener);
+  }
+
+  private startWaiting(waiter: Waiter<Want, Value>): void {
+    if (!waiter.inLine) return;
+    waiter.alarm = new Alarm(waiter.call.deadline, () => {
+      this.due.push(waiter);
+      if (!this.asking) this.wake();
+    });
+    const { resource } = this.target;
+    if (resource) this.lines.deadlocks.watch(waiter, resource, (error) => this.fail(waiter, error));
+    waiter.call.reportWaiting();
+  }
+
+  private refuse(waiter: Waiter<Want, Value>, refusal: Refusal): void {
+    if (!waiter.inLine) return;
+    // The caller hears only after its place in Redis is gone, so that it blocks nobody by then.
+    waiter.resolve(this.leave(waiter)?.then(() => refusal) ?? refusal);
+  }
+
+  private fail(waiter: Waiter<Want, Value>, error: unknown): void {
+    if (!waiter.inLine) return;
+    void this.leave(waiter);
+    waiter.reject(error);
+  }
+
+  private leave(waiter: Waiter<Want, Value>): Promise<unknown> | undefined {
+    const wasFirst = waiter === this.queue.head;
+    const departure = this.remove(waiter, false);
+    // The next may want less, or hold a later ticket.
+    if (wasFirst) this.wake();
+    return departure;
+  }
+
+  private remove(waiter: Waiter<Want, Value>, granted: boolean): Promise<unknown> | undefined {
+    this.queue.remove(waiter);
+    waiter.stopListening?.();
+    if (waiter.alarm) {
+      waiter.alarm.cancel();
+      this.lines.deadlocks.unwatch(waiter);
+    }
+    if (this.key !== undefined) this.lines.waiting--;
+    if (this.isEmpty && !this.asking) this.dissolve();
+    return this.target.departed?.(waiter, granted, this.isEmpty);
+  }
+
+  private dissolve(): void {
+    this.retry?.cancel();
+    this.lines.forget(this.key);
+    if (this.listener === undefined) return;
+    for (const channel of this.target.channels) this.lines.subscriber.unlisten(channel, this.listener);
+  }
+}

@@ -1,0 +1,127 @@
+import { ANNOUNCE, CLOCK, EXTEND } from '../../core/redis/shared.lua.js';
+import { Script } from '../../core/redis/script.js';
+import { MODE_OF, WAKE } from './hash.lua.js';
+
+/**
+ * The queue is one sorted set, so that one EXISTS shows that nobody is ahead. By score:
+ *
+ *   below 0   marks that lapse at minus the score: a line's heartbeat, a revoked id, 'strangers'
+ *   0         readers who have sat out a write, and go before the next
+ *   0.5       readers who wait for the next write
+ *   from 1    writers, in order of arrival
+ *
+ * A ticket is `<line>#<number>`. A fair line has one for each caller. Any other line has a single
+ * ticket, number 0, for all its callers. A ticket counts only while its line's heartbeat does.
+ */
+export const QUEUE = `${CLOCK}${EXTEND}
+local FAIR_HEARTBEAT, HEARTBEAT, TIME_TO_CLAIM, MAX_SWEEP = 5000, 2500, 250, 200
+
+local function parse(ticket)
+  local line, number = string.match(ticket, '^(.*)#(%d+)$')
+  return line, tonumber(number)
+end
+
+local function mark(queue, member, life)
+  redis.call('ZADD', queue, -(now_ms() + life), member)
+  extend(queue, life)
+end
+
+local function life_left(queue, member)
+  local score = redis.call('ZSCORE', queue, member)
+  return score and math.max(0, -score - now_ms()) or 0
+end
+
+local function beat(queue, ticket)
+  local line, number = parse(ticket)
+  mark(queue, line, number > 0 and FAIR_HEARTBEAT or HEARTBEAT)
+end
+
+local function drop_lapsed_marks(queue)
+  redis.call('ZREMRANGEBYSCORE', queue, -now_ms(), '(0')
+end
+
+local function enqueue_writer(queue, ticket)
+  local last = redis.call('ZRANGE', queue, -1, -1, 'WITHSCORES')[2]
+  redis.call('ZADD', queue, 'NX', math.floor(math.max(0, tonumber(last) or 0)) + 1, ticket)
+  beat(queue, ticket)
+end
+
+-- Takes a served ticket out. A fair line may have others, which need its heartbeat.
+local function dequeue(queue, ticket)
+  if ticket ~= '' and redis.call('ZREM', queue, ticket) == 1 then
+    local line, number = parse(ticket)
+    if number > 0 then
+      beat(queue, ticket)
+    else
+      redis.call('ZREM', queue, line)
+    end
+  end
+end
+
+-- If another line is first in this range of scores, returns how soon to ask again.
+-- When the lock is free for it, a line that is not fair must come quickly or lose its place.
+local function wait_behind(queue, min, max, ticket, is_free)
+  local own_line, own_number = parse(ticket)
+  for _ = 1, MAX_SWEEP do
+    local first = redis.call('ZRANGEBYSCORE', queue, min, max, 'LIMIT', 0, 1)[1]
+    if not first then
+      return nil
+    end
+    local line, number = parse(first)
+    if line == own_line and number >= own_number then
+      return nil
+    end
+    -- An earlier ticket of our own line is a leftover, since a line is served in order.
+    local life = line == own_line and 0 or life_left(queue, line)
+    if is_free and number == 0 and life > TIME_TO_CLAIM then
+      mark(queue, line, TIME_TO_CLAIM)
+      return TIME_TO_CLAIM
+    elseif life > 0 then
+      return life
+    end
+    redis.call('ZREM', queue, first)
+  end
+  return 0
+end
+
+-- Java's waiters have no tickets. They get a moment after our release, ahead of our own waiters.
+local function wait_for_strangers(queue, ticket)
+  local life = ticket ~= '' and life_left(queue, 'strangers') or 0
+  return life > 0 and life or nil
+end`;
+
+/** Takes out a ticket, and with the line's last caller its heartbeat. */
+export const leaveQueue = new Script<
+  number,
+  [lock: string, queue: string],
+  [ticket: string, last: 0 | 1, tag: string]
+>({
+  name: 'lock.leave',
+  keys: ['lock', 'queue'],
+  args: ['ticket', 'last', 'tag'],
+  uses: [QUEUE, ANNOUNCE, WAKE, MODE_OF],
+  // On the connection of the acquisitions, so that it cannot overtake the one that queued.
+  needsReplicas: () => false,
+  body: `
+  local removed = redis.call('ZREM', queue, ticket)
+  if last == '1' then
+    redis.call('ZREM', queue, (parse(ticket)))
+  end
+  local mode = mode_of(lock)
+  if removed == 1 and (mode == 'free' or mode == 'read') and redis.call('EXISTS', queue) == 1 then
+    wake(tag, '0')
+  end
+  return removed`,
+});
+
+/** Marks an id so that no acquisition with it succeeds for a while. */
+export const revoke = new Script<number, [queue: string], [id: string, life: number]>({
+  name: 'lock.revoke',
+  keys: ['queue'],
+  args: ['id', 'life'],
+  uses: [QUEUE],
+  body: `
+  drop_lapsed_marks(queue)
+  mark(queue, id, tonumber(life))
+  return 1`,
+});

@@ -1,0 +1,161 @@
+import { isGrant, type TakeReply } from '../../core/holds/take.js';
+import { RENEWAL_BATCH_SIZE, Script } from '../../core/redis/script.js';
+import { ANNOUNCE, CLOCK, EXTEND } from '../../core/redis/shared.lua.js';
+import { HAS_FIELD, HELD_BY, MODE_OF, WAKE } from './hash.lua.js';
+import { QUEUE } from './queue.lua.js';
+
+/**
+ * Each reader has a field in the lock and, as Java requires, a key whose TTL is its lease.
+ * `readers` sorts ours by expiry, so that a release need not look at every other reader.
+ */
+const READERS = `
+local function keep_reader(lock, readers, hold, id, lease)
+  extend(lock, lease)
+  -- A write that Redis allows when out of memory; after one, it allows the rest.
+  redis.call('PEXPIRE', hold, lease)
+  redis.call('SET', hold, '1', 'PX', lease)
+  redis.call('ZADD', readers, now_ms() + lease, id)
+  extend(readers, lease)
+end
+
+local function drop_expired_readers(lock, readers)
+  local expired = redis.call('ZRANGEBYSCORE', readers, '-inf', '(' .. integer(now_ms()), 'LIMIT', 0, 100)
+  if #expired > 0 then
+    redis.call('ZREM', readers, unpack(expired))
+    redis.call('HDEL', lock, unpack(expired))
+  end
+end`;
+
+/** `joins` is set for callers who were waiting when their line was let in. They enter with it. */
+export const acquireRead = new Script<
+  TakeReply,
+  [lock: string, queue: string, readers: string, hold: string],
+  [id: string, lease: number, ticket: string, joins: 0 | 1]
+>({
+  name: 'read.acquire',
+  keys: ['lock', 'queue', 'readers', 'hold'],
+  args: ['id', 'lease', 'ticket', 'joins'],
+  uses: [QUEUE, MODE_OF, HELD_BY, READERS],
+  needsReplicas: isGrant,
+  body: `
+  local mode = mode_of(lock)
+  local has_queue = redis.call('EXISTS', queue) == 1
+  local refusal, place
+  if has_queue then
+    drop_lapsed_marks(queue)
+    if life_left(queue, id) > 0 then
+      return { -1 }
+    end
+  end
+  if mode == 'write' or mode == 'string' then
+    refusal, place = held_by(lock, mode), 0
+  elseif has_queue and not (mode == 'read' and (joins == '1' or redis.call('HEXISTS', lock, id) == 1)) then
+    local has_sat_out = tonumber(redis.call('ZSCORE', queue, ticket) or 1) == 0
+    local wait = not has_sat_out and wait_behind(queue, 1, '+inf', ticket, mode == 'free')
+      or mode == 'free' and wait_for_strangers(queue, ticket)
+    refusal, place = wait and { wait }, has_sat_out and 0 or 0.5
+  end
+  if refusal then
+    if ticket ~= '' then
+      redis.call('ZADD', queue, place, ticket)
+      beat(queue, ticket)
+    end
+    return refusal
+  end
+  if has_queue then
+    dequeue(queue, ticket)
+  end
+  -- The index outlives a lock that someone else deleted. Its entries then go stale all together.
+  local latest = redis.call('ZRANGE', readers, -1, -1)[1]
+  if latest and redis.call('HEXISTS', lock, latest) == 0 then
+    redis.call('UNLINK', readers)
+  end
+  redis.call('HSET', lock, 'mode', 'read', id, '1')
+  keep_reader(lock, readers, hold, id, lease)
+  drop_expired_readers(lock, readers)
+  return 1000000`,
+});
+
+type HolderKeys = [lock: string, readers: string, hold: string];
+
+/** Also the downgrade: a writer with this id becomes a reader. A lease of 0 keeps the expiry. */
+export const renewRead = new Script<number, HolderKeys, [id: string, lease: number, tag: string]>({
+  name: 'read.renew',
+  keys: ['lock', 'readers', 'hold'],
+  args: ['id', 'lease', 'tag'],
+  uses: [CLOCK, EXTEND, HAS_FIELD, ANNOUNCE, WAKE, READERS],
+  batchSize: RENEWAL_BATCH_SIZE / 2,
+  body: `
+  if has_field(lock, id) then
+    if redis.call('EXISTS', hold) == 0 then
+      return 0
+    elseif lease ~= '0' then
+      keep_reader(lock, readers, hold, id, lease)
+    end
+    return 1
+  elseif not has_field(lock, id .. ':write') then
+    return 0
+  end
+  redis.call('UNLINK', readers)
+  redis.call('HSET', lock, 'mode', 'read', id, '1')
+  redis.call('HDEL', lock, id .. ':write')
+  keep_reader(lock, readers, hold, id, lease ~= '0' and lease or math.max(1, redis.call('PTTL', lock)))
+  wake(tag, '1')
+  return 1`,
+});
+
+/** Leaves the lock with the longest lease among the other readers, or deletes it. */
+export const releaseRead = new Script<number, HolderKeys, [id: string, tag: string, queue: string]>({
+  name: 'read.release',
+  keys: ['lock', 'readers', 'hold'],
+  args: ['id', 'tag', 'queue'],
+  uses: [
+    QUEUE,
+    HAS_FIELD,
+    ANNOUNCE,
+    WAKE,
+    READERS,
+    `
+local function longest_foreign_lease(lock, tag)
+  local longest = 0
+  local fields = redis.call('HGETALL', lock)
+  for i = 1, #fields, 2 do
+    for hold = 1, tonumber(fields[i + 1]) or 0 do
+      local key = prefix .. tag .. ':' .. fields[i] .. ':rwlock_timeout:' .. hold
+      longest = math.max(longest, redis.call('PTTL', key))
+    end
+  end
+  return longest
+end`,
+  ],
+  body: `
+  local was_live = redis.call('DEL', hold)
+  redis.call('ZREM', readers, id)
+  local lease = 0
+  if has_field(lock, id) then
+    redis.call('HDEL', lock, id)
+    drop_expired_readers(lock, readers)
+    local latest = redis.call('ZRANGE', readers, -1, -1, 'WITHSCORES')[2]
+    lease = latest and math.max(0, latest - now_ms() + 1) or 0
+    if redis.call('HLEN', lock) - 1 > redis.call('ZCARD', readers) then
+      -- Java readers too. While one of ours remains, the lock's TTL already covers everyone.
+      if lease > 0 then
+        return was_live
+      end
+      lease = longest_foreign_lease(lock, tag)
+    end
+  elseif has_field(lock, id .. ':write') then
+    was_live = 1
+  else
+    return 0
+  end
+  if lease > 0 then
+    redis.call('PEXPIRE', lock, lease)
+  else
+    redis.call('UNLINK', lock, readers)
+    if wake(tag, '0') then
+      pcall(mark, queue, 'strangers', 10)
+    end
+  end
+  return was_live`,
+});

@@ -1,0 +1,100 @@
+import { CLOCK, EXTEND } from '../../core/redis/shared.lua.js';
+
+/**
+ * Both algorithms define the same functions, in microseconds:
+ *
+ *   load(key, rate, per, burst)   the state of one limiter, with `free` permits
+ *   wait_for(state, permits)      how long until that many more could have been granted
+ *   save(state)                   records `state.taken`
+ */
+
+/**
+ * A sorted set of grants, scored by time. Each member is `<before> <after>`: the running total of
+ * permits around that grant, so that counting a window reads two entries however many it has.
+ */
+export const SLIDING_WINDOW = `${CLOCK}${EXTEND}
+local function totals(entry)
+  local before, after = string.match(entry, '^(%d+) (%d+)$')
+  return tonumber(before), tonumber(after)
+end
+
+local function load(key, rate, per)
+  local state = { key = key, rate = rate, per = per, total = 0, stored = 0, taken = 0, time = now_us() }
+  local last = redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')
+  if last[1] then
+    state.total = select(2, totals(last[1]))
+    state.time = math.max(now_us(), last[2] + 1)
+    state.expired = redis.call('ZCOUNT', key, '-inf', now_us() - per)
+    local first = redis.call('ZRANGE', key, state.expired, state.expired)[1]
+    state.stored = first and state.total - totals(first) or 0
+  end
+  state.free = rate - state.stored
+  return state
+end
+
+-- When the nth permit of the current window was granted.
+local function time_of(state, n)
+  if n > state.stored then
+    return state.time
+  end
+  local wanted = state.total - state.stored + n
+  local low = state.expired
+  local high = math.min(low + n, redis.call('ZCARD', state.key)) - 1
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    if select(2, totals(redis.call('ZRANGE', state.key, middle, middle)[1])) < wanted then
+      low = middle + 1
+    else
+      high = middle
+    end
+  end
+  return tonumber(redis.call('ZRANGE', state.key, low, low, 'WITHSCORES')[2])
+end
+
+-- Each permit can be granted one window after the permit that is a whole rate before it.
+local function wait_for(state, permits)
+  local used = state.stored + state.taken
+  local position = used + permits
+  if position <= state.rate then
+    return 0
+  end
+  local windows = math.min(math.ceil(permits / state.rate), math.floor((position - 1) / state.rate))
+  local n = position - windows * state.rate
+  state.times = state.times or {}
+  state.times[n] = state.times[n] or time_of(state, n)
+  return state.times[n] + windows * state.per - now_us()
+end
+
+local function save(state)
+  local entry = integer(state.total) .. ' ' .. integer(state.total + state.taken)
+  redis.call('ZADD', state.key, state.time, entry)
+  if (state.expired or 0) > 0 then
+    redis.call('ZREMRANGEBYRANK', state.key, 0, math.min(state.expired, 500) - 1)
+  end
+  extend(state.key, math.ceil((state.time + state.per - now_us()) / 1000) + 1)
+end`;
+
+/**
+ * GCRA as one string, `<time> <debt> <interval>`. Debt is counted in permits rather than as an
+ * arrival time, so that it keeps its meaning when a deploy changes the rate.
+ */
+export const GCRA = `${CLOCK}
+local function load(key, rate, per, burst)
+  local state = { key = key, interval = per / rate, burst = burst, debt = 0, taken = 0 }
+  local time, debt, interval = string.match(redis.call('GET', key) or '', '^(%S+) (%S+) (%S+)$')
+  if time then
+    state.debt = math.max(0, debt - math.max(0, now_us() - time) / math.min(state.interval, tonumber(interval)))
+  end
+  state.free = math.floor(burst - state.debt)
+  return state
+end
+
+local function wait_for(state, permits)
+  return math.max(0, state.debt + state.taken + permits - state.burst) * state.interval
+end
+
+local function save(state)
+  local debt = state.debt + state.taken
+  local text = string.format('%.0f %.17g %.17g', now_us(), debt, state.interval)
+  redis.call('SET', state.key, text, 'PX', integer(math.min(2 ^ 52, math.ceil(debt * state.interval / 1000) + 1)))
+end`;

@@ -1,0 +1,148 @@
+import type { Operation } from '../core/redis/operation.js';
+import { RENEWAL_BATCH_SIZE, Script } from '../core/redis/script.js';
+import { ANNOUNCE } from '../core/redis/shared.lua.js';
+import { WAKE } from '../primitives/lock/hash.lua.js';
+
+/**
+ * An entry is one string: a value, or the marker of whoever may store the next one. Storing requires
+ * the marker to be still there, so anything that overwrites or deletes it voids that store.
+ * Writers hold a lock beside the entry, and while it is held no fill starts.
+ */
+const READ = `
+local function read(entry)
+  local text = redis.pcall('GET', entry)
+  if type(text) == 'table' and not string.find(text.err, 'WRONGTYPE') then
+    error(text.err, 0)
+  end
+  return type(text) == 'string' and text or nil
+end`;
+
+/** The hit path. Each reply is wrapped, so that no stored text can pass for a failure. */
+export const readEntry: Operation<[text: string | null], [entry: string], []> = {
+  batchSize: 32,
+  impatient: true,
+  send: ({ redis }, { keys }) => redis.mget(keys).then((texts) => texts.map((text) => [text])),
+};
+
+export type Lookup = ['value', text: string] | ['granted'] | ['filling', ttl: number] | ['writing'];
+
+/** `unreadable` is the SHA-1 of a value that the caller could not decode and may replace, or `*` for any. */
+export const lookUpOrFill = new Script<
+  Lookup,
+  [entry: string, writers: string],
+  [marker: string, lease: number, unreadable: string]
+>({
+  name: 'cache.fill',
+  keys: ['entry', 'writers'],
+  args: ['marker', 'lease', 'unreadable'],
+  uses: [READ],
+  impatient: true,
+  body: `
+  local text = read(entry)
+  if text and text ~= marker then
+    local kind = string.match(text, '^%z(%a+) ')
+    local ttl = kind == 'fill' and redis.call('PTTL', entry) or -1
+    if ttl >= 0 then
+      return { 'filling', ttl + 1 }
+    elseif not kind and (unreadable == '' or (unreadable ~= '*' and redis.sha1hex(text) ~= unreadable)) then
+      return { 'value', text }
+    end
+  end
+  if redis.call('EXISTS', writers) == 1 then
+    return { 'writing' }
+  end
+  redis.call('SET', entry, marker, 'PX', lease)
+  return { 'granted' }`,
+});
+
+export const renewFill = new Script<number, [entry: string], [marker: string, lease: number]>({
+  name: 'cache.renew',
+  keys: ['entry'],
+  args: ['marker', 'lease'],
+  uses: [READ],
+  batchSize: RENEWAL_BATCH_SIZE,
+  body: `
+  return read(entry) == marker and redis.call('PEXPIRE', entry, lease) or 0`,
+});
+
+/** Replaces the fill's marker with the value, or with nothing if `ttl` is 0. */
+export const endFill = new Script<
+  number,
+  [entry: string],
+  [marker: string, text: string, ttl: number, tag: string]
+>({
+  name: 'cache.store',
+  keys: ['entry'],
+  args: ['marker', 'text', 'ttl', 'tag'],
+  uses: [READ, ANNOUNCE, WAKE],
+  impatient: true,
+  body: `
+  if read(entry) ~= marker then
+    return 0
+  end
+  redis.call('DEL', entry)
+  if ttl ~= '0' then
+    redis.call('SET', entry, text, 'PX', ttl)
+  end
+  wake(tag, '0')
+  return 1`,
+});
+
+/** Replies 0 if the writer no longer holds the lock. */
+export const beginWrite = new Script<
+  number,
+  [entry: string, writers: string],
+  [holder: string, marker: string, life: number]
+>({
+  name: 'cache.mark',
+  keys: ['entry', 'writers'],
+  args: ['holder', 'marker', 'life'],
+  needsReplicas: (marked) => marked === 1,
+  body: `
+  if redis.call('HEXISTS', writers, holder .. ':write') == 0 then
+    return 0
+  end
+  redis.call('SET', entry, marker, 'PX', life)
+  return 1`,
+});
+
+/**
+ * Stores the text if nothing has disturbed the write, and otherwise empties the entry. Emptying is
+ * always safe, so a repeated or late run can only cost a miss.
+ */
+export const endWrite = new Script<
+  number,
+  [entry: string, writers: string],
+  [holder: string, marker: string, text: string, ttl: number]
+>({
+  name: 'cache.put',
+  keys: ['entry', 'writers'],
+  args: ['holder', 'marker', 'text', 'ttl'],
+  uses: [READ],
+  body: `
+  local current = read(entry)
+  local holds = ttl ~= '0' and redis.call('HEXISTS', writers, holder .. ':write') == 1
+  if not (holds and current == text) then
+    redis.call('DEL', entry)
+  end
+  if holds and current == marker then
+    redis.call('SET', entry, text, 'PX', ttl)
+  end
+  return 1`,
+});
+
+/** Writes even when there is nothing to delete, so that WAIT covers an earlier copy's deletion. */
+export const evictEntry = new Script<number, [entry: string], [tag: string]>({
+  name: 'cache.evict',
+  keys: ['entry'],
+  args: ['tag'],
+  uses: [ANNOUNCE, WAKE],
+  needsReplicas: () => true,
+  body: `
+  if redis.call('DEL', entry) == 0 then
+    redis.pcall('SET', entry, '')
+    redis.call('DEL', entry)
+  end
+  wake(tag, '0')
+  return 1`,
+});

@@ -1,0 +1,38 @@
+import type { Runtime } from '../core/runtime.js';
+import { LockKeys } from '../primitives/lock/keys.js';
+
+/** Escaped so that a name cannot run into a key, nor either into the hash tag around them. */
+function escape(text: string, special: RegExp): string {
+  return text.replace(special, (character) => `%${character.charCodeAt(0).toString(16).toUpperCase()}`);
+}
+
+/** Names the Redis keys of one cache. */
+export class CacheKeys {
+  /** Starts the key of every entry. */
+  readonly start: string;
+  private readonly writersStart: string;
+
+  constructor(
+    private readonly runtime: Runtime,
+    name: string,
+  ) {
+    const { keys } = runtime;
+    const opening = `{${escape(name, /[%{}:]/g)}:`;
+    this.start = keys.internal(`cache:${opening}`);
+    this.writersStart = keys.internal(`cache-writers:${opening}`).slice(keys.prefix.length);
+  }
+
+  entry(key: string): string {
+    return `${this.start}${escape(key, /[%{}]/g)}}`;
+  }
+
+  /** The name of the lock that writers of this entry take. */
+  writersOf(entry: string): string {
+    return this.writersStart + entry.slice(this.start.length);
+  }
+
+  /** Readers of the entry listen on that lock's channels. */
+  lockOf(entry: string): LockKeys {
+    return new LockKeys(this.runtime.keys, this.writersOf(entry));
+  }
+}

@@ -1,0 +1,42 @@
+import { checkFunction, checkOptions, type Duration, toLifetime, toTimeLimit } from '../core/arguments.js';
+import { type Codec, JSON_CODEC } from './codec.js';
+
+export interface CacheOptions<T = unknown> {
+  /** The longest an entry lives. Each gets 90 to 100% of it, so that entries do not expire together. */
+  ttl: Duration;
+  /** The TTL of `null` and `undefined`; 0 never caches them. Default: `ttl` for null, 0 for undefined. */
+  notFoundTtl?: Duration;
+  /** Default: JSON. */
+  codec?: Codec<T>;
+  /** How long a writer waits for its turn, and a reader for another's load. Default: the client's, else 60 s. */
+  waitTime?: Duration;
+}
+
+export const CACHE_OPTIONS = ['ttl', 'notFoundTtl', 'codec', 'waitTime'] as const;
+
+export class CacheSettings<T> {
+  readonly codec: Codec<T>;
+  readonly waitTime: number | undefined;
+  private readonly ttl: number;
+  private readonly notFoundTtl: number | undefined;
+
+  constructor(options: CacheOptions<T>) {
+    checkOptions(options, CACHE_OPTIONS, "The cache's configuration");
+    const { ttl, notFoundTtl, codec = JSON_CODEC as Codec<T>, waitTime } = options;
+    for (const method of ['encode', 'decode'])
+      checkFunction(Reflect.get(Object(codec), method), `codec.${method}`);
+    this.codec = codec;
+    this.ttl = toLifetime(ttl, 'ttl');
+    if (notFoundTtl !== undefined) {
+      this.notFoundTtl = toTimeLimit(notFoundTtl, 'notFoundTtl') && toLifetime(notFoundTtl, 'notFoundTtl');
+    }
+    if (waitTime !== undefined) this.waitTime = toTimeLimit(waitTime, 'waitTime');
+  }
+
+  /** 0 for a value that is not to be cached. */
+  ttlOf(value: T): number {
+    const isFound = value !== null && value !== undefined;
+    const ttl = isFound ? this.ttl : (this.notFoundTtl ?? (value === null ? this.ttl : 0));
+    return Math.ceil(ttl * (1 - Math.random() / 10));
+  }
+}

@@ -1,1 +1,54 @@
-export {};
+export { RedissonClient } from './client.js';
+
+export type { Duration } from './core/arguments.js';
+export {
+  ClientClosedError,
+  DeadlockError,
+  InvalidArgumentError,
+  LimitExceededError,
+  LockLostError,
+  LockNotAcquiredError,
+  LockUpgradeError,
+  RedissonError,
+  type RedissonErrorCode,
+  RedisUnavailableError,
+} from './core/errors.js';
+export type { CacheEvent, CallEvent, PrimitiveKind, RedissonEvents } from './core/events.js';
+export type { HoldOptions } from './core/holds/acquire.js';
+export type { Hold } from './core/holds/hold.js';
+export { currentHold } from './core/holds/scope.js';
+export type { Holder } from './core/identity.js';
+export type { RedissonLogger } from './core/log.js';
+export type { RedissonOptions, ReplicaSyncOptions } from './core/options.js';
+export type { WaitOptions } from './core/waiting/call.js';
+export type { PermitOptions } from './core/waiting/permits.js';
+
+export type { LockInfo, LockWaiter } from './primitives/inspection/inspection.js';
+export type { CountDownLatch } from './primitives/latch/latch.js';
+export type { LeaderElection } from './primitives/leader-election/leader-election.js';
+export type { FencedHold, FencedLockOptions, Lock, ReadWriteLock } from './primitives/lock/lock.js';
+export type {
+  PermitExpirableSemaphore,
+  PermitHoldOptions,
+  PermitSemaphoreOptions,
+} from './primitives/permit-semaphore/permit-semaphore.js';
+export type { RateLimiter, RateLimiterOptions } from './primitives/rate-limiter/rate-limiter.js';
+export type { Semaphore } from './primitives/semaphore/semaphore.js';
+
+export type { Cache, CacheKey } from './cache/cache.js';
+export type { Codec } from './cache/codec.js';
+export type { CacheOptions } from './cache/settings.js';
+
+export { Cached, type CachedOptions, CacheEvict, CachePut } from './nest/decorators/cache.decorators.js';
+export { InjectRedis, REDIS_CONNECTION } from './nest/decorators/inject-redis.decorator.js';
+export {
+  Locked,
+  type LockedOptions,
+  ReadLocked,
+  type ReadLockedOptions,
+  WriteLocked,
+} from './nest/decorators/locked.decorator.js';
+export { OnOneInstance } from './nest/decorators/on-one-instance.decorator.js';
+export { RateLimited, type RateLimitedOptions } from './nest/decorators/rate-limited.decorator.js';
+export type { GuardDecorator } from './nest/guard-method.js';
+export { type RedissonAsyncOptions, RedissonModule } from './nest/redisson.module.js';

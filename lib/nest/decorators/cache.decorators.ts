@@ -1,0 +1,75 @@
+import type { Cache } from '../../cache/cache.js';
+import { CACHE_OPTIONS, type CacheOptions, CacheSettings } from '../../cache/settings.js';
+import { checkName, checkOptions } from '../../core/arguments.js';
+import { InvalidArgumentError } from '../../core/errors.js';
+import type { Binding } from '../binding.js';
+import { type GuardDecorator, guardMethod } from '../guard-method.js';
+import { compileKey, type Key, type Keys, type MethodSite, onlyName } from '../method-key.js';
+
+/** Decorators with the same `cache` and key address the same entry. Share one constant between them. */
+export interface CachedOptions<T = unknown> extends CacheOptions<T> {
+  /** The name that `getCache` takes. Default: `'default'`. */
+  cache?: string;
+}
+
+type CacheDecorator<Args extends unknown[]> = GuardDecorator<Args, PromiseLike<unknown>>;
+
+/** Returns the cached result if there is one, and otherwise runs the method once for all replicas. */
+export function Cached<Args extends unknown[] = [], T = unknown>(
+  key: Key<Args>,
+  options: CachedOptions<T>,
+): CacheDecorator<Args> {
+  return guardMethod('Cached', false, (site) => {
+    const [methodKey, cacheOf] = [compileKey(key, site), compileCache(options, site)];
+    return (invocation, proceed) =>
+      cacheOf(invocation.binding).getOrLoad(onlyName(methodKey, invocation), proceed);
+  });
+}
+
+/** Runs the method as the entry's writer, and caches what it returns. */
+export function CachePut<Args extends unknown[] = [], T = unknown>(
+  key: Key<Args>,
+  options: CachedOptions<T>,
+): CacheDecorator<Args> {
+  return guardMethod('CachePut', false, (site) => {
+    const [methodKey, cacheOf] = [compileKey(key, site), compileCache(options, site)];
+    return (invocation, proceed) =>
+      cacheOf(invocation.binding).putAfter(onlyName(methodKey, invocation), proceed);
+  });
+}
+
+/** Runs the method as the writer of one or more entries, and leaves them empty. */
+export function CacheEvict<Args extends unknown[] = [], T = unknown>(
+  key: Keys<Args>,
+  options: Partial<CachedOptions<T>> = {},
+): CacheDecorator<Args> {
+  return guardMethod('CacheEvict', false, (site) => {
+    // It stores nothing, so any TTL will do.
+    const [methodKey, cacheOf] = [
+      compileKey(key, site),
+      compileCache({ ...options, ttl: options.ttl ?? 1 }, site),
+    ];
+    return (invocation, proceed) => {
+      const cache = cacheOf(invocation.binding);
+      // Sorted, so that two writers of the same entries cannot wait for each other.
+      const keys = [...new Set(methodKey.names(invocation))].sort();
+      return keys.reduceRight((write, name) => () => cache.evictAfter(name, write), proceed)();
+    };
+  });
+}
+
+function compileCache<T>(options: CachedOptions<T>, site: MethodSite): (binding: Binding) => Cache {
+  checkOptions(options, [...CACHE_OPTIONS, 'cache'], 'Its second argument');
+  if (site.declaresObservable)
+    throw new InvalidArgumentError('An Observable cannot be cached. Return a Promise.');
+  const { cache: name = 'default', ...cacheOptions } = options;
+  checkName(name, 'cache');
+  new CacheSettings(cacheOptions);
+  const caches = new WeakMap<Binding, Cache>();
+  return (binding) => {
+    let cache = caches.get(binding);
+    if (cache === undefined)
+      caches.set(binding, (cache = binding.client.getCache(name, cacheOptions as CacheOptions)));
+    return cache;
+  };
+}

@@ -1,0 +1,14 @@
+import { type GuardDecorator, guardMethod } from '../guard-method.js';
+import { compileKey, deriveKey, type Key, onlyName } from '../method-key.js';
+
+/**
+ * For scheduled jobs: runs the method on the one replica that leads the election `key`, and resolves
+ * to undefined on the others. A lock would not do, since a short job frees it before a replica with a
+ * slower clock starts the same tick. Default key: `Class.method`.
+ */
+export function OnOneInstance<Args extends unknown[] = []>(key?: Key<Args>): GuardDecorator<Args> {
+  return guardMethod('OnOneInstance', false, (site) => {
+    const methodKey = key === undefined ? deriveKey(site, `.${site.name}`) : compileKey(key, site);
+    return (invocation, proceed) => invocation.binding.runOnLeader(onlyName(methodKey, invocation), proceed);
+  });
+}

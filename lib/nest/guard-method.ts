@@ -1,0 +1,106 @@
+import { isObservable, Observable } from 'rxjs';
+import { InvalidArgumentError, messageOf } from '../core/errors.js';
+import { bindingOf, requestBinding } from './binding.js';
+import { guardObservable } from './guard-observable.js';
+import type { Invocation, MethodSite } from './method-key.js';
+
+/** Calls `proceed` under some protection, and keeps that up until its promise settles. */
+export type Guard = (invocation: Invocation, proceed: () => Promise<unknown>) => Promise<unknown>;
+
+export interface GuardOptions {
+  /** Says that the method returns an Observable, where the compiler emits no `design:returntype`. */
+  observable?: boolean;
+}
+
+type Guardable = PromiseLike<unknown> | Observable<unknown>;
+
+/** Fits a method that returns `Result`, and whose arguments suit a key function that takes `Args`. */
+export type GuardDecorator<Args extends unknown[] = [], Result = Guardable> = <
+  Method extends (...args: never[]) => Result,
+>(
+  target: object,
+  property: string | symbol,
+  descriptor: TypedPropertyDescriptor<Method> &
+    (((...args: Args) => void) extends (...args: Parameters<Method>) => void
+      ? unknown
+      : "The key function's parameters must match the method's"),
+) => void;
+
+type Method = (this: unknown, ...args: unknown[]) => unknown;
+
+const RETURNS_OBSERVABLE = Symbol.for('nestjs-redisson.observable');
+
+/** The one wrapper behind every decorator. `makeGuard` runs once, when the class is defined. */
+export function guardMethod<Args extends unknown[], Result = Guardable>(
+  decorator: string,
+  observable: boolean | undefined,
+  makeGuard: (site: MethodSite) => Guard,
+): GuardDecorator<Args, Result> {
+  return (prototype, property, typedDescriptor) => {
+    const descriptor = typedDescriptor as PropertyDescriptor | undefined;
+    const original: unknown = descriptor?.value;
+    if (typeof prototype === 'function' || typeof original !== 'function') {
+      throw new InvalidArgumentError(
+        `@${decorator} works only on instance methods, and ${String(property)} is not one.`,
+      );
+    }
+    const name = String(property);
+    const declaresObservable =
+      observable === true ||
+      isObservableType(Reflect.getOwnMetadata('design:returntype', prototype, property));
+    const site = { prototype, name, title: `${prototype.constructor.name}.${name}`, declaresObservable };
+    const guard = withContext(`@${decorator} on ${site.title}`, () => makeGuard(site));
+    if (declaresObservable) Reflect.defineMetadata(RETURNS_OBSERVABLE, true, prototype, property);
+    requestBinding(prototype);
+    // Read at the first call, when every decorator of the method has had its say.
+    let streams: boolean | undefined;
+    descriptor!.value = keepIdentity(original as Method, function (...args) {
+      streams ??= Reflect.hasOwnMetadata(RETURNS_OBSERVABLE, prototype, property);
+      const start = (proceed: () => Promise<unknown>, signal?: AbortSignal): Promise<unknown> =>
+        guard({ binding: bindingOf(this, site.title), instance: this as object, args, signal }, proceed);
+      const invoke = (): unknown => (original as Method).apply(this, args);
+      return streams ? guardObservable(start, invoke) : guardPromise(start, invoke, site);
+    });
+  };
+}
+
+function guardPromise(
+  start: (proceed: () => Promise<unknown>) => Promise<unknown>,
+  invoke: () => unknown,
+  site: MethodSite,
+): Promise<unknown> {
+  try {
+    return start(async () => {
+      const result = await invoke();
+      if (!isObservable(result)) return result;
+      throw new InvalidArgumentError(
+        `${site.title} returned an Observable, which would run unguarded. Declare its return type as Observable<T>, without async, or pass { observable: true }.`,
+      );
+    });
+  } catch (error) {
+    return Promise.reject(error as Error);
+  }
+}
+
+function isObservableType(type: unknown): boolean {
+  return type === Observable || (typeof type === 'function' && isObservable(type.prototype));
+}
+
+/** Nest keeps routes, guards and schedules as metadata on the function itself. */
+function keepIdentity(original: Method, wrapper: Method): Method {
+  Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
+  for (const key of Reflect.getOwnMetadataKeys(original)) {
+    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, original), wrapper);
+  }
+  return wrapper;
+}
+
+function withContext<T>(context: string, make: () => T): T {
+  try {
+    return make();
+  } catch (error) {
+    throw error instanceof InvalidArgumentError
+      ? new InvalidArgumentError(`${context}: ${messageOf(error)}`)
+      : error;
+  }
+}

@@ -1,0 +1,61 @@
+import { invalid } from '../core/arguments.js';
+import { type Binding, DERIVES_NAME } from './binding.js';
+import { compileTemplate } from './key-template.js';
+
+/** A template such as `'order:#{0.id}'`, or a function of the method's arguments. */
+export type Key<Args extends unknown[]> = string | ((...args: Args) => string);
+/** Like `Key`, where several are allowed. */
+export type Keys<Args extends unknown[]> =
+  string | readonly string[] | ((...args: Args) => string | readonly string[]);
+
+/** A decorated method. */
+export interface MethodSite {
+  readonly prototype: object;
+  readonly name: string;
+  /** `Class.method`, for messages. */
+  readonly title: string;
+  readonly declaresObservable: boolean;
+}
+
+export interface Invocation {
+  readonly binding: Binding;
+  readonly instance: object;
+  readonly args: unknown[];
+  /** Aborts when the subscriber of an Observable goes away. */
+  readonly signal: AbortSignal | undefined;
+}
+
+export interface MethodKey {
+  /** The same for every call, and so fit for a metric. */
+  readonly label: string;
+  /** Unchecked: the primitive that gets them checks them. */
+  names(invocation: Invocation): readonly string[];
+}
+
+export function compileKey<Args extends unknown[]>(key: Keys<Args>, site: MethodSite): MethodKey {
+  if (typeof key === 'function')
+    return { label: site.title, names: ({ args }) => [key(...(args as Args))].flat() };
+  const templates = [key].flat();
+  if (templates.length === 0) throw invalid('The number of keys', 'at least 1', 0);
+  const expansions = templates.map(compileTemplate);
+  return { label: templates.join(', '), names: ({ args }) => expansions.map((expand) => expand(args)) };
+}
+
+/** The name of the instance's own class, so that inherited and declared methods agree; then `suffix`. */
+export function deriveKey(site: MethodSite, suffix = ''): MethodKey {
+  Reflect.defineMetadata(DERIVES_NAME, true, site.prototype.constructor);
+  return {
+    label: site.prototype.constructor.name + suffix,
+    names: ({ binding, instance }) => {
+      const owner = instance.constructor as abstract new () => unknown;
+      binding.noteDerivedName(owner);
+      return [owner.name + suffix];
+    },
+  };
+}
+
+export function onlyName(key: MethodKey, invocation: Invocation): string {
+  const names = key.names(invocation);
+  if (names.length !== 1) throw invalid(`The key of ${key.label}`, 'one string', names);
+  return names[0]!;
+}

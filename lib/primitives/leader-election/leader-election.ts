@@ -1,0 +1,138 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { checkFunction, checkName } from '../../core/arguments.js';
+import { ignore } from '../../core/clock.js';
+import {
+  ClientClosedError,
+  InvalidArgumentError,
+  LockLostError,
+  messageOf,
+  quote,
+} from '../../core/errors.js';
+import type { ActiveHold, Hold } from '../../core/holds/hold.js';
+import { runInScope } from '../../core/holds/scope.js';
+import type { Runtime } from '../../core/runtime.js';
+import { onAbort } from '../../core/waiting/abort.js';
+import { RedisLock } from '../lock/lock.js';
+
+/** One candidate. Among all that share a name, at most one leads. */
+export interface LeaderElection {
+  readonly name: string;
+  /** Reads the clock, so it turns false before anyone else can lead. */
+  readonly isLeader: boolean;
+  /**
+   * Campaigns until `stop()`. `onElected` runs each time this candidate wins, and `hold.signal`
+   * aborts when that term ends. Resolves after the first attempt, won or not, and never rejects.
+   */
+  start(onElected: (hold: Hold) => unknown): Promise<void>;
+  /** Stops campaigning and, if it leads, hands over at once. */
+  stop(): Promise<void>;
+  /** Runs the job if this candidate leads, and else resolves to undefined. A handover waits for it. */
+  runIfLeader<T>(job: (hold: Hold) => T): Promise<Awaited<T> | undefined>;
+}
+
+const RETRY_DELAY = 500;
+
+export class RedisLeaderElection implements LeaderElection {
+  readonly #runtime: Runtime;
+  readonly #lock: RedisLock;
+  readonly #jobs = new Set<Promise<unknown>>();
+  readonly #stopQuietly = (): void => void this.stop();
+  #campaign: { stop: AbortController; ended: Promise<void> } | undefined;
+  #ending: Promise<void> = Promise.resolve();
+  #hold: ActiveHold | undefined;
+
+  constructor(
+    runtime: Runtime,
+    readonly name: string,
+  ) {
+    this.#runtime = runtime;
+    this.#lock = new RedisLock(runtime, [checkName(name, 'The election name')], {});
+  }
+
+  get isLeader(): boolean {
+    return this.#hold?.held ?? false;
+  }
+
+  start(onElected: (hold: Hold) => unknown): Promise<void> {
+    checkFunction(onElected, 'The argument of start()');
+    if (this.#runtime.isShuttingDown) throw new ClientClosedError();
+    if (this.#campaign !== undefined) {
+      throw new InvalidArgumentError(
+        `The election ${quote(this.name)} has already been started. Call stop() first.`,
+      );
+    }
+    return new Promise((attempted) => {
+      const stop = new AbortController();
+      // Outside the caller's scope, or a caller who holds this name would be re-entered.
+      const ended = runInScope(undefined, () => this.#run(onElected, stop.signal, attempted));
+      this.#campaign = { stop, ended };
+      this.#runtime.onShutdown.add(this.#stopQuietly);
+    });
+  }
+
+  stop(): Promise<void> {
+    const campaign = this.#campaign;
+    if (campaign !== undefined) {
+      this.#campaign = this.#hold = undefined;
+      this.#runtime.onShutdown.delete(this.#stopQuietly);
+      campaign.stop.abort();
+      this.#ending = campaign.ended;
+    }
+    return this.#ending;
+  }
+
+  async runIfLeader<T>(job: (hold: Hold) => T): Promise<Awaited<T> | undefined> {
+    const hold = this.#hold;
+    if (!hold?.held) return undefined;
+    const running = hold.run(job);
+    this.#jobs.add(running);
+    try {
+      return await running;
+    } finally {
+      this.#jobs.delete(running);
+    }
+  }
+
+  async #run(onElected: (hold: Hold) => unknown, signal: AbortSignal, attempted: () => void): Promise<void> {
+    for (let isFirst = true; !signal.aborted; isFirst = false) {
+      try {
+        const hold = await this.#lock.campaign(isFirst ? { signal, waitTime: 0 } : { signal });
+        const term = hold && this.#lead(hold, onElected, signal);
+        attempted();
+        await term;
+      } catch (error) {
+        attempted();
+        if (signal.aborted) return;
+        const message = `The election ${quote(this.name)} will be tried again. ${messageOf(error)}`;
+        this.#runtime.log.warn(`election ${this.name}`, message, 30_000);
+        await sleep(RETRY_DELAY, undefined, { signal }).catch(ignore);
+      }
+    }
+  }
+
+  async #lead(hold: ActiveHold, onElected: (hold: Hold) => unknown, stopped: AbortSignal): Promise<void> {
+    if (!stopped.aborted && !hold.signal.aborted) {
+      let stopListening: (() => void)[] = [];
+      const ended = new Promise<void>((resolve) => {
+        stopListening = [stopped, hold.signal].map((signal) => onAbort(signal, resolve));
+      });
+      this.#hold = hold;
+      hold.run(onElected).catch((error: unknown) => {
+        if (hold.signal.aborted) return;
+        this.#runtime.log.error(
+          `The leader of ${quote(this.name)} failed, and still leads: ${messageOf(error)}`,
+        );
+      });
+      await ended;
+      for (const stop of stopListening) stop();
+    }
+    if (this.#hold === hold) this.#hold = undefined;
+    if (hold.held) await Promise.allSettled(this.#jobs);
+    hold.abort(
+      new LockLostError(
+        `This process no longer leads ${quote(this.name)}, because its election was stopped.`,
+      ),
+    );
+    await hold.release().catch(ignore);
+  }
+}

@@ -24,7 +24,8 @@ export function invalid(what: string, expected: string, value: unknown): Invalid
 
 export function checkName(name: unknown, what = 'The name'): string {
   if (typeof name !== 'string' || name === '') throw invalid(what, 'a non-empty string', name);
-  if (Buffer.byteLength(name) > MAX_NAME_BYTES) throw invalid(what, 'at most 1,024 bytes long', name);
+  if (name.length * 3 > MAX_NAME_BYTES && Buffer.byteLength(name) > MAX_NAME_BYTES)
+    throw invalid(what, 'at most 1,024 bytes long', name);
   // Every lone surrogate is encoded as U+FFFD, so different names would share a key.
   if (!name.isWellFormed()) throw invalid(what, 'well-formed Unicode', name);
   return name;

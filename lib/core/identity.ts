@@ -18,15 +18,20 @@ const JAVA_ID = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}:-?\d+$/;
 /** Makes ids of the form `host/pid/random/sequence[/time]`, unique across all clients. */
 export class Identity {
   readonly client = `${hostname().replace(/[/#]/g, '-')}/${process.pid}/${randomBytes(8).toString('base64url')}`;
+  private readonly start = `${this.client}/`;
   private sequence = 0;
+  private time = 0;
+  private timeText = '';
 
   next(): string {
-    return `${this.client}/${++this.sequence}`;
+    return this.start + ++this.sequence;
   }
 
   /** The time lets an operator see a hold's age without a second field in Java's layout. */
   nextHolder(): string {
-    return `${this.next()}/${Date.now()}`;
+    const time = Date.now();
+    if (time !== this.time) [this.time, this.timeText] = [time, `/${time}`];
+    return this.next() + this.timeText;
   }
 }
 

@@ -82,9 +82,12 @@ export async function acquire(
 /** Runs `fn` under the hold and releases it. The body's own error wins over a lost hold. */
 export async function runAndRelease<T>(
   runtime: Runtime,
-  hold: ActiveHold,
+  acquiring: Promise<ActiveHold | Refusal>,
   fn: (hold: Hold) => T,
+  toError: (refusal: Refusal) => Error,
 ): Promise<Awaited<T>> {
+  const hold = await acquiring;
+  if (hold instanceof Refusal) throw toError(hold);
   let result: Awaited<T>;
   try {
     const scope = hold.openScope();

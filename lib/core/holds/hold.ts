@@ -81,21 +81,18 @@ export class ActiveHold implements Hold {
     return tokens.includes(undefined) ? undefined : Math.max(...(tokens as number[]));
   }
 
-  async release(): Promise<void> {
-    if (this.released) return;
+  release(): Promise<void> {
+    if (this.released) return Promise.resolve();
     const loss = (this.#lossAtRelease = this.loss);
     this.released = true;
     this.#enclosing = undefined;
-    for (const stop of this.#stopListening ?? []) stop();
-    if (events.released.hasSubscribers && !this.internal)
+    if (this.#stopListening) for (const stop of this.#stopListening) stop();
+    if (events.released.hasSubscribers && !this.internal) {
       events.released.publish({ ...this.#subject, held: now() - this.#acquiredAt });
-    try {
-      await (this.#claims.length === 1 ? this.#claims[0]!.release() : releaseAll(this.#claims));
-    } catch (error) {
-      if (loss === undefined && error instanceof LockLostError) this.abort((this.#lossAtRelease = error));
-      throw loss ?? error;
     }
-    if (loss !== undefined) throw loss;
+    const claims = this.#claims;
+    const released = (claims.length === 1 ? claims[0]!.release() : releaseAll(claims)) ?? Promise.resolve();
+    return loss === undefined ? released : released.finally(() => Promise.reject(loss));
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -1,27 +1,39 @@
 import type { Lease } from './lease.js';
 
-interface Group {
-  readonly leases: Set<Lease>;
-  readonly ticker: NodeJS.Timeout;
+/** An array in which each lease knows its position. A Set that changes this often burdens the collector. */
+class LeaseList {
+  readonly leases: Lease[] = [];
+
+  add(lease: Lease): void {
+    lease.position = this.leases.push(lease) - 1;
+  }
+
+  remove(lease: Lease): void {
+    const last = this.leases.pop()!;
+    if (last !== lease) this.leases[(last.position = lease.position)] = last;
+    lease.position = -1;
+  }
 }
 
 const MAX_PERIOD = 2 ** 31 - 1;
 
 /** Knows every live lease of a client. Those of one duration renew in one tick, and so in few commands. */
 export class LeaseKeeper {
-  private readonly groups = new Map<number, Group>();
-  private readonly fixed = new Set<Lease>();
+  private readonly groups = new Map<number, LeaseList>();
+  private readonly fixed = new LeaseList();
   private readonly retries = new Set<Lease>();
   private count = 0;
   private whenEmpty: (() => void) | undefined;
 
   add(lease: Lease): void {
-    this.setFor(lease).add(lease);
+    this.listFor(lease).add(lease);
     this.count++;
   }
 
   remove(lease: Lease): void {
-    if (this.setFor(lease).delete(lease) && --this.count === 0) this.whenEmpty?.();
+    if (lease.position < 0) return;
+    this.listFor(lease).remove(lease);
+    if (--this.count === 0) this.whenEmpty?.();
   }
 
   /** Without this, two failures in a row would lose the lease. */
@@ -37,7 +49,7 @@ export class LeaseKeeper {
   }
 
   all(): Lease[] {
-    return [...this.fixed, ...[...this.groups.values()].flatMap((group) => [...group.leases])];
+    return [this.fixed, ...this.groups.values()].flatMap(({ leases }) => leases);
   }
 
   find(id: string): Lease | undefined {
@@ -49,19 +61,20 @@ export class LeaseKeeper {
     while (this.count > 0) await new Promise<void>((resolve) => (this.whenEmpty = resolve));
   }
 
-  private setFor({ terms: { renewed, duration } }: Lease): Set<Lease> {
-    return renewed ? (this.groups.get(duration) ?? this.startGroup(duration)).leases : this.fixed;
+  private listFor({ terms: { renewed, duration } }: Lease): LeaseList {
+    return renewed ? (this.groups.get(duration) ?? this.startGroup(duration)) : this.fixed;
   }
 
-  private startGroup(duration: number): Group {
-    const leases = new Set<Lease>();
+  private startGroup(duration: number): LeaseList {
+    const group = new LeaseList();
     const tick = (): void => {
-      for (const lease of leases) lease.renew();
-      if (leases.size > 0) return;
-      clearInterval(group.ticker);
+      // A copy, because a lease that turns out to be lost leaves the list.
+      for (const lease of group.leases.slice()) lease.renew();
+      if (group.leases.length > 0) return;
+      clearInterval(ticker);
       this.groups.delete(duration);
     };
-    const group = { leases, ticker: setInterval(tick, Math.min(duration / 3, MAX_PERIOD)).unref() };
+    const ticker = setInterval(tick, Math.min(duration / 3, MAX_PERIOD)).unref();
     this.groups.set(duration, group);
     return group;
   }

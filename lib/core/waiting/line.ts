@@ -13,6 +13,9 @@ export const POLL_INTERVAL = 1000;
 /** The most waiters that ask at once when there is room for many. */
 const MAX_ROUND = 512;
 
+/** The refusal that ended a round, or else how many may ask in the next. */
+type RoundResult = Refusal | number;
+
 /**
  * The callers of one client who wait for the same thing, in order of arrival. Only the front asks
  * Redis, in rounds that never overlap. Nobody is told "busy" except on an answer that came after
@@ -55,7 +58,7 @@ export class Line<Want, Value> {
       if (!this.asking) this.startWaiting(waiter);
       if (this.queue.head === waiter || (this.target.screen && call.deadline < Infinity)) this.wake();
     } else {
-      void this.ask();
+      this.ask();
     }
     return waiter.outcome;
   }
@@ -66,7 +69,7 @@ export class Line<Want, Value> {
       this.news = true;
     } else if (!this.isEmpty) {
       this.asking = true;
-      queueMicrotask(() => void this.ask());
+      queueMicrotask(() => this.ask());
     }
   }
 
@@ -89,60 +92,68 @@ export class Line<Want, Value> {
     for (const waiter of this.queue.after(0)) if (matches(waiter.call)) this.fail(waiter, error);
   }
 
-  private async ask(): Promise<void> {
+  private ask(room = 1): void {
+    const { head } = this.queue;
+    if (head === undefined) return this.dissolve();
     this.asking = true;
+    this.news = false;
     this.retry?.cancel();
-    let room = 1;
-    while (!this.isEmpty) {
-      this.news = false;
-      const round = this.queue.front(Math.min(room, MAX_ROUND));
-      const outcome = await (round.length === 1 ? this.attempt(round[0]!) : this.attemptAll(round));
-      room = outcome instanceof Refusal ? 0 : outcome;
-      if (room > 0) continue;
-      if (this.isEmpty) break;
-
-      // After our own exclusive grant, whatever news there is came before it.
-      if (!(outcome instanceof Refusal)) this.news = false;
-      const refusal = outcome instanceof Refusal ? outcome : new Refusal(Infinity);
-      const retryAt =
-        now() + (this.target.predictable ? refusal.retryIn : Math.min(refusal.retryIn, POLL_INTERVAL));
-      if (this.target.screen && this.key !== undefined) await this.screen(retryAt, refusal);
-      this.block(refusal);
-      room = 1;
-      if (this.isEmpty || this.news) continue;
-      this.retry = new Alarm(retryAt, () => this.wake());
-      break;
+    // Callbacks rather than await: under AsyncLocalStorage, promises are most of an uncontended lock's cost.
+    if (room === 1) {
+      void this.attempt(head, (result) => this.proceed(result));
+      return;
     }
-    this.asking = false;
-    if (this.isEmpty) this.dissolve();
+    const round = this.queue.front(Math.min(room, MAX_ROUND));
+    void Promise.all(round.map((waiter) => this.attempt(waiter, (result) => result))).then((results) =>
+      this.proceed(results.find((result) => result instanceof Refusal) ?? results.at(-1)!),
+    );
   }
 
-  /** Resolves to the refusal, or else to how many may ask next. */
-  private async attempt(waiter: Waiter<Want, Value>): Promise<Refusal | number> {
-    let outcome: Grant<Value> | Refusal;
-    try {
-      outcome = await this.target.attempt(waiter, this.key !== undefined);
-    } catch (error) {
-      const affectsAll = error instanceof RedisUnavailableError && !(error instanceof CallerLimitError);
-      if (affectsAll) this.failWhere(() => true, error);
-      else this.fail(waiter, error);
-      return 1;
-    }
-    if (outcome instanceof Refusal) return outcome;
+  private attempt<T>(waiter: Waiter<Want, Value>, then: (result: RoundResult) => T): Promise<T> {
+    return this.target.attempt(waiter, this.key !== undefined).then(
+      (outcome) => then(outcome instanceof Refusal ? outcome : this.deliver(waiter, outcome)),
+      (error: unknown) => {
+        const affectsAll = error instanceof RedisUnavailableError && !(error instanceof CallerLimitError);
+        if (affectsAll) this.failWhere(() => true, error);
+        else this.fail(waiter, error);
+        return then(1);
+      },
+    );
+  }
+
+  private deliver(waiter: Waiter<Want, Value>, { value, room }: Grant<Value>): number {
     const shutOut = this.lines.shutOut(waiter.call);
     if (shutOut) this.fail(waiter, shutOut);
     if (!waiter.inLine) {
-      this.target.discard?.(outcome.value, waiter.want);
+      this.target.discard?.(value, waiter.want);
       return 1;
     }
     void this.remove(waiter, true);
-    waiter.resolve(outcome.value);
-    return outcome.room;
+    waiter.resolve(value);
+    return room;
   }
 
-  private async attemptAll(round: Waiter<Want, Value>[]): Promise<Refusal | number> {
-    const outcomes = await Promise.all(round.map((waiter) => this.attempt(waiter)));
-    return outcomes.find((outcome) => outcome instanceof Refusal) ?? outcomes.at(-1)!;
+  private proceed(result: RoundResult): void {
+    if (this.isEmpty) return this.dissolve();
+    if (result === 0) {
+      // After our own exclusive grant, whatever news there is came before it.
+      this.news = false;
+      return this.rest(new Refusal(Infinity), now() + POLL_INTERVAL);
+    }
+    if (!(result instanceof Refusal)) return this.ask(result);
+
+    this.target.refused?.();
+    const retryAt =
+      now() + (this.target.predictable ? result.retryIn : Math.min(result.retryIn, POLL_INTERVAL));
+    if (!this.target.screen || this.key === undefined) return this.rest(result, retryAt);
+    void this.screen(retryAt, result).then(() => this.rest(result, retryAt));
+  }
+
+  private rest(refusal: Refusal, retryAt: number): void {
+    this.block(refusal);
+    if (this.isEmpty || this.news) return this.ask();
+    this.asking = false;
+    this.retry = new Alarm(retryAt, () => this.wake());
   }
 
   /** Turns away those who cannot succeed in time. */
@@ -185,6 +196,7 @@ export class Line<Want, Value> {
 
   private startWaiting(waiter: Waiter<Want, Value>): void {
     if (!waiter.inLine) return;
+    this.lines.blocked++;
     waiter.alarm = new Alarm(waiter.call.deadline, () => {
       this.due.push(waiter);
       if (!this.asking) this.wake();
@@ -219,6 +231,7 @@ export class Line<Want, Value> {
     waiter.stopListening?.();
     if (waiter.alarm) {
       waiter.alarm.cancel();
+      this.lines.blocked--;
       this.lines.deadlocks.unwatch(waiter);
     }
     if (this.key !== undefined) this.lines.waiting--;
@@ -227,8 +240,9 @@ export class Line<Want, Value> {
   }
 
   private dissolve(): void {
+    this.asking = false;
     this.retry?.cancel();
-    this.lines.forget(this.key);
+    if (this.key !== undefined) this.lines.forget(this.key);
     if (this.listener === undefined) return;
     for (const channel of this.target.channels) this.lines.subscriber.unlisten(channel, this.listener);
   }

@@ -25,10 +25,12 @@ export interface Target<Want, Value> {
   readonly predictable?: boolean;
   /** What waiters are waiting for, if one holder can block them for ever. */
   readonly resource?: { readonly id: string; readonly name: string };
-  /** Asks once. `queued` is false for a caller who will not wait. */
+  /** Asks once. `queued` is false for a caller who will not wait. Rejects rather than throws. */
   attempt(waiter: Waiter<Want, Value>, queued: boolean): Promise<Grant<Value> | Refusal>;
   /** Gives back a grant whose caller has gone. Must not throw. */
   discard?(value: Value, want: Want): void;
+  /** A round ended in a refusal, and callers are still waiting. */
+  refused?(): void;
   /** A waiter joined behind others. */
   arrived?(waiter: Waiter<Want, Value>): void;
   /** A waiter left. Must not reject. */

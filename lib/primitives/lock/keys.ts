@@ -12,7 +12,8 @@ export class LockKeys {
   ) {
     this.main = keys.main(name);
     this.tag = keys.javaTag(this.main);
-    this.queue = keys.own('queue', this.main);
+    // Java gives `a` and `{a}` the same tag, and they must not share a queue.
+    this.queue = keys.internal(this.tag === this.main ? 'queue:=' : 'queue:') + this.tag;
   }
 
   get readers(): string {

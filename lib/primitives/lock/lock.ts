@@ -98,7 +98,7 @@ export class RedisLock<H extends Hold = Hold> implements Lock<H> {
     const handsOver = style === 'write' && !fenced && !internal;
     const resources = names.map((name) => new LockResource(runtime, name, style, handsOver));
     const tokenTtl = fenced ? toTokenTtl(variant.tokenTtl) : 0;
-    this.name = names.join(', ');
+    this.name = names.length === 1 ? names[0]! : names.join(', ');
     this.#side = side ?? 'any';
     this.#order = {
       runtime,
@@ -108,13 +108,19 @@ export class RedisLock<H extends Hold = Hold> implements Lock<H> {
     };
   }
 
-  async withLock<T>(fn: (hold: H) => T, options = NO_OPTIONS): Promise<Awaited<T>> {
-    checkFunction(fn, 'The first argument of withLock()');
-    const { runtime } = this.#order;
-    const call = this.#call(options, runtime.waitTime);
-    const hold = await acquire(this.#order, call, options.leaseTime);
-    if (hold instanceof Refusal) throw this.#busy(call, hold);
-    return runAndRelease(runtime, hold, fn as (hold: Hold) => T);
+  withLock<T>(fn: (hold: H) => T, options = NO_OPTIONS): Promise<Awaited<T>> {
+    // Not async, which would cost three more promises for each call.
+    try {
+      checkFunction(fn, 'The first argument of withLock()');
+      const { runtime } = this.#order;
+      const call = this.#call(options, runtime.waitTime);
+      const acquiring = acquire(this.#order, call, options.leaseTime);
+      return runAndRelease(runtime, acquiring, fn as (hold: Hold) => T, (refusal) =>
+        this.#busy(call, refusal),
+      );
+    } catch (error) {
+      return Promise.reject(error as Error);
+    }
   }
 
   async lock(options = NO_OPTIONS): Promise<H> {

@@ -90,6 +90,13 @@ local function wait_for_strangers(queue, ticket)
   return life > 0 and life or nil
 end`;
 
+/**
+ * For a release, which declares no queue so that it works while its slot is migrating. The name is
+ * that of `LockKeys.queue`. Failing here would only cost a Java waiter its turn.
+ */
+export const MAKE_WAY_FOR_STRANGERS = `${QUEUE}
+pcall(mark, prefix .. 'nestjs-redisson:queue:' .. (tag == lock and '=' or '') .. tag, 'strangers', 10)`;
+
 /** Takes out a ticket, and with the line's last caller its heartbeat. */
 export const leaveQueue = new Script<
   number,

@@ -2,7 +2,7 @@ import { isGrant, type TakeReply } from '../../core/holds/take.js';
 import { RENEWAL_BATCH_SIZE, Script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK, EXTEND } from '../../core/redis/shared.lua.js';
 import { HAS_FIELD, HELD_BY, MODE_OF, WAKE } from './hash.lua.js';
-import { QUEUE } from './queue.lua.js';
+import { MAKE_WAY_FOR_STRANGERS, QUEUE } from './queue.lua.js';
 
 /**
  * Each reader has a field in the lock and, as Java requires, a key whose TTL is its lease.
@@ -105,12 +105,13 @@ export const renewRead = new Script<number, HolderKeys, [id: string, lease: numb
 });
 
 /** Leaves the lock with the longest lease among the other readers, or deletes it. */
-export const releaseRead = new Script<number, HolderKeys, [id: string, tag: string, queue: string]>({
+export const releaseRead = new Script<number, HolderKeys, [id: string, tag: string]>({
   name: 'read.release',
   keys: ['lock', 'readers', 'hold'],
-  args: ['id', 'tag', 'queue'],
+  args: ['id', 'tag'],
   uses: [
-    QUEUE,
+    CLOCK,
+    EXTEND,
     HAS_FIELD,
     ANNOUNCE,
     WAKE,
@@ -154,7 +155,7 @@ end`,
   else
     redis.call('UNLINK', lock, readers)
     if wake(tag, '0') then
-      pcall(mark, queue, 'strangers', 10)
+      ${MAKE_WAY_FOR_STRANGERS}
     end
   end
   return was_live`,

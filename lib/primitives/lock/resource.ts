@@ -40,6 +40,7 @@ export class LockResource implements Resource {
 
   wakeLocalWaiters(): void {
     const { lines } = this.runtime;
+    if (lines.blocked === 0) return;
     for (const style of STYLES) lines.find(this.lineKey(style))?.wakeUnlessListening();
   }
 }

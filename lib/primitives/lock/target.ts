@@ -1,7 +1,7 @@
 import { ignore, now } from '../../core/clock.js';
 import type { Lease } from '../../core/holds/lease.js';
 import { takeLease } from '../../core/holds/take.js';
-import { type Grant, Refusal, type Target } from '../../core/waiting/target.js';
+import type { Grant, Refusal, Target } from '../../core/waiting/target.js';
 import type { Waiter } from '../../core/waiting/waiter.js';
 import { leaveQueue } from './queue.lua.js';
 import { acquireRead } from './read.lua.js';
@@ -32,14 +32,14 @@ export class LockTarget implements Target<LockWant, Lease> {
     return { id: this.lock.key, name: this.lock.name };
   }
 
-  async attempt(waiter: LockWaiter, queued: boolean): Promise<Grant<Lease> | Refusal> {
+  attempt(waiter: LockWaiter, queued: boolean): Promise<Grant<Lease> | Refusal> {
     const { call, want } = waiter;
     const { runtime, keys, name, style } = this.lock;
     const { duration } = want.terms;
     const ticket = queued ? this.ticketOf(waiter) : '';
     this.enrolled ||= queued;
 
-    const outcome = await takeLease(runtime, call, name, want.terms, (id) => {
+    return takeLease(runtime, call, name, want.terms, (id) => {
       if (style !== 'read') {
         const request = runtime.transport.submit(
           acquireWrite,
@@ -55,15 +55,10 @@ export class LockTarget implements Target<LockWant, Lease> {
       );
       return [new ReadTenure(want.resource, id), request];
     });
+  }
 
-    const refused = outcome instanceof Refusal;
-    if (!refused && this.wasRefused) this.phaseOpenedAt = now();
-    if (refused) this.enrolled ||= queued;
-    else
-      this.enrolled &&=
-        style === 'fair' && (this.wasRefused || waiter.next !== undefined || waiter.number > 1);
-    this.wasRefused = refused;
-    return outcome;
+  refused(): void {
+    this.enrolled = this.wasRefused = true;
   }
 
   discard(lease: Lease): void {
@@ -82,6 +77,12 @@ export class LockTarget implements Target<LockWant, Lease> {
 
   departed(waiter: LockWaiter, granted: boolean, last: boolean): Promise<unknown> | undefined {
     const { runtime, keys, style } = this.lock;
+    if (granted) {
+      if (this.wasRefused) this.phaseOpenedAt = now();
+      // A grant takes out its own ticket, but leaves a fair line's heartbeat.
+      this.enrolled = style === 'fair' && (this.wasRefused || waiter.number > 1 || !last);
+      this.wasRefused = false;
+    }
     if (!this.enrolled || !(last || (style === 'fair' && !granted))) return undefined;
     return runtime.transport
       .run(leaveQueue, [keys.main, keys.queue], [this.ticketOf(waiter), last ? 1 : 0, keys.tag])

@@ -37,8 +37,8 @@ export class WriteTenure extends LockTenure implements Tenure {
   }
 
   release(): Request<number> {
-    const { main, tag, queue } = this.lock.keys;
-    return this.lock.runtime.transport.submit(releaseWrite, [main], [this.id, tag, queue]);
+    const { main, tag } = this.lock.keys;
+    return this.lock.runtime.transport.submit(releaseWrite, [main], [this.id, tag]);
   }
 
   asShared(): Tenure {
@@ -47,6 +47,7 @@ export class WriteTenure extends LockTenure implements Tenure {
 
   handOver(lease: Lease): boolean {
     const { runtime } = this.lock;
+    if (runtime.lines.blocked === 0) return false;
     const line = runtime.lines.find<LockWant, Lease>(this.lock.lineKey('write'));
     if (line === undefined || now() - lease.confirmedAt > TURN || lease.fencingToken !== undefined)
       return false;
@@ -62,8 +63,7 @@ export class ReadTenure extends LockTenure implements Tenure {
   }
 
   release(): Request<number> {
-    const { tag, queue } = this.lock.keys;
-    return this.lock.runtime.transport.submit(releaseRead, this.keys, [this.id, tag, queue]);
+    return this.lock.runtime.transport.submit(releaseRead, this.keys, [this.id, this.lock.keys.tag]);
   }
 
   private get keys(): [lock: string, readers: string, hold: string] {

@@ -49,10 +49,11 @@ export class RedisPermitSemaphore implements PermitExpirableSemaphore {
 
   async withPermit<T>(fn: (hold: Hold) => T, options: PermitHoldOptions = {}): Promise<Awaited<T>> {
     checkFunction(fn, 'The first argument of withPermit()');
-    return runAndRelease(this.#runtime, await this.acquire(options), fn);
+    const call = this.#call(options, this.#runtime.waitTime);
+    return runAndRelease(this.#runtime, this.#take(call, options), fn, () => noPermits(call));
   }
 
-  async acquire(options: PermitHoldOptions = {}): Promise<ActiveHold> {
+  async acquire(options: PermitHoldOptions = {}): Promise<Hold> {
     const call = this.#call(options, this.#runtime.waitTime);
     const hold = await this.#take(call, options);
     if (hold instanceof Refusal) throw noPermits(call);

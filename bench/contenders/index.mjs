@@ -34,5 +34,6 @@ export const CONTENDERS = {
   'no-lock': { role: 'limit', adapter: 'no-lock', label: 'no lock, one task' },
 };
 
-export const RENEWING_PEERS = ['redis-semaphore', 'redis-semaphore-tuned', 'redlock', 'node-redisson'];
-export const LOCK_PEERS = [...RENEWING_PEERS, 'verrou', 'murlock'];
+// Tuning redis-semaphore changes nothing about how many renewals it sends.
+export const RENEWING_PEERS = ['redis-semaphore', 'redlock', 'node-redisson'];
+export const LOCK_PEERS = [...RENEWING_PEERS, 'redis-semaphore-tuned', 'verrou', 'murlock'];

@@ -3,7 +3,7 @@ import { median } from './statistics.mjs';
 
 /** Runs one workload. Gives, by contender and metric, the median and the range over the rounds. */
 export async function measure(workload, server, { rounds, seconds }) {
-  const { contenders, processes = () => 1, restart = [], warmUp = true } = workload;
+  const { contenders, processes = () => 1, restart = [], warmUps = () => 1 } = workload;
   const teams = new Map();
   const samples = new Map(contenders.map((contender) => [contender, []]));
 
@@ -19,7 +19,7 @@ export async function measure(workload, server, { rounds, seconds }) {
     teams.set(contender, workers);
     const setup = { workload: workload.name, contender, address: server.address };
     await Promise.all(workers.map((worker) => worker.call('open', setup)));
-    if (warmUp) await takeSample(contender, 'warm-up');
+    for (let left = warmUps(contender); left > 0; left--) await takeSample(contender, 'warm-up');
   }
 
   async function stopTeam(contender) {

@@ -16,7 +16,12 @@ export const METRICS = {
   longestScript: { heading: 'Longest script, ms', unit: ' ms' },
 };
 
-export const formatNumber = (value) => value.toLocaleString('en', { maximumSignificantDigits: 3 });
+export const formatNumber = (value) =>
+  value.toLocaleString('en', {
+    maximumSignificantDigits: 3,
+    maximumFractionDigits: 3,
+    roundingPriority: 'lessPrecision',
+  });
 
 export function formatMetric(metric, value) {
   return metric === 'longestScript' && value < SLOWLOG_FLOOR ? `< ${SLOWLOG_FLOOR}` : formatNumber(value);

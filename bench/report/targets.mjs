@@ -58,5 +58,10 @@ function longestScriptTarget(results) {
     .filter((workload) => results[workload][OURS])
     .sort((a, b) => longest(b) - longest(a))
     .slice(0, 1)
-    .map((workload) => ({ ...LONGEST_SCRIPT, label: `Longest script (${workload})`, workload, alone: true }));
+    .map((workload) => ({
+      ...LONGEST_SCRIPT,
+      label: `Our longest script (in ${workload})`,
+      workload,
+      alone: true,
+    }));
 }

@@ -14,7 +14,7 @@ function holding(name, count, contenders) {
     metrics: ['commands', 'lost', 'heapBytes', 'redisBytes', 'redisCpuHeld', 'longestScript'],
     lease: LEASE,
     restart: contenders,
-    warmUp: false,
+    warmUps: () => 0,
 
     createJobs(contender, redis) {
       const steps = [];

@@ -15,6 +15,8 @@ export const hot = {
   processes: (contender) => (contender === 'no-lock' ? 1 : 4),
   // Each of its waits leaves a timer that sends a command a lease later, during someone else's turn.
   restart: ['node-redisson'],
+  // Processes that take turns need longer to reach full speed. Those of node-redisson all wake on every release.
+  warmUps: (contender) => (['node-redisson', 'no-lock'].includes(contender) ? 1 : 3),
 
   createJobs: (contender, redis) => ({
     async run({ name, tasks, deadline }) {

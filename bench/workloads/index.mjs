@@ -1,7 +1,7 @@
 // A workload has two halves. `createJobs(contender, redis)` runs in each of a contender's processes;
 // `sample({ contender, workers, server, seconds })` calls those jobs and gives one round's metrics.
-// Optional: `processes(contender)`, `lease`, `warmUp: false`, and `restart`, the contenders that get
-// new processes for every round.
+// Optional: `processes(contender)`, `warmUps(contender)`, `lease`, and `restart`, the contenders that
+// get new processes for every round.
 import { cache } from './cache.mjs';
 import { handoff } from './handoff.mjs';
 import { held, heldTenfold } from './held.mjs';

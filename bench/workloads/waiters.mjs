@@ -4,6 +4,7 @@ import { commandsPerSecond, heapBytes } from '../harness/probes.mjs';
 import { checkNoUpdateLost, hold, increment, times } from './shared.mjs';
 
 const SETTLE_TIME = 300;
+const COUNTING_TIME = 1000;
 
 function waiting(name, count, contenders) {
   return {
@@ -13,7 +14,7 @@ function waiting(name, count, contenders) {
     metrics: ['commands', 'heapBytes', 'redisBytes', 'redisCpu', 'longestScript'],
     processes: () => 2,
     restart: contenders,
-    warmUp: false,
+    warmUps: () => 0,
 
     createJobs(contender, redis) {
       let release;
@@ -30,13 +31,13 @@ function waiting(name, count, contenders) {
         release: () => release(),
         // Loads code and scripts, which are no waiter's bytes.
         prime: () => Promise.all(times(2, () => contender.withLock('spare', () => sleep(1)))).then(() => {}),
-        async wait(seconds) {
+        async wait() {
           const before = heapBytes();
           served = Promise.all(times(count, () => contender.withLock('busy', section)));
           // The round trip lets the first attempts leave before the time to settle starts.
           await redis.ping();
           await sleep(SETTLE_TIME);
-          const commands = await commandsPerSecond(seconds * 1000);
+          const commands = await commandsPerSecond(COUNTING_TIME);
           if (entered > 0) throw new Error(`${entered} waiters entered a lock that was held`);
           return { commands, heapBytes: (heapBytes() - before) / count };
         },
@@ -44,10 +45,10 @@ function waiting(name, count, contenders) {
       };
     },
 
-    async sample({ contender, workers: [holder, waiter], server, seconds }) {
+    async sample({ contender, workers: [holder, waiter], server }) {
       await Promise.all([holder.call('take'), waiter.call('prime')]);
       const before = await server.bytes();
-      const sample = await waiter.call('wait', 2 * seconds);
+      const sample = await waiter.call('wait');
       sample.redisBytes = ((await server.bytes()) - before) / count;
       // Serving the queue shows whether our cost per waiter is flat. Peers can take minutes over it.
       if (contender === OURS) {

@@ -28,7 +28,7 @@ export interface RedissonOptions {
   cluster?: { nodes: ClusterNode[]; options?: ClusterOptions };
   /** An ioredis client to borrow the address and credentials from. Never closed or reconfigured. */
   client?: Redis | Cluster;
-  /** Starts every key and channel of this library. */
+  /** Starts every key and channel of this library. To prefix `client.redis` too, use `redis.keyPrefix`. */
   keyPrefix?: string;
   /** The lease of a hold without `leaseTime`, renewed every third of it. Default: 30 s. */
   lockWatchdogTimeout?: Duration;

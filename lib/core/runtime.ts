@@ -2,7 +2,7 @@ import type { Cluster, Redis } from 'ioredis';
 import { ignore, settleWithin } from './clock.js';
 import type { Terms } from './holds/lease.js';
 import { LeaseKeeper } from './holds/lease-keeper.js';
-import { claimsIn } from './holds/scope.js';
+import { claimsIn, runInScope } from './holds/scope.js';
 import { Identity } from './identity.js';
 import { Keys } from './keys.js';
 import { Log } from './log.js';
@@ -69,7 +69,7 @@ export class Runtime {
 
   get redis(): Redis | Cluster {
     const { redis, borrowed } = this.endpoint;
-    if (!borrowed && redis.status === 'wait') redis.connect().catch(ignore);
+    if (!borrowed && redis.status === 'wait') runInScope(undefined, () => void redis.connect().catch(ignore));
     return redis;
   }
 

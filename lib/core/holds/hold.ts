@@ -128,7 +128,9 @@ export class ActiveHold implements Hold {
   }
 
   abort(reason: Error): void {
-    (this.#controller ??= new AbortController()).abort(reason);
+    const controller = (this.#controller ??= new AbortController());
+    // A loss is noticed on shared timers and sockets. Listeners must not inherit the scope that started those.
+    runInScope(undefined, () => controller.abort(reason));
   }
 
   #countScope(change: number): void {

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { type Duration, invalid, toTimeLimit } from '../arguments.js';
 import { now } from '../clock.js';
 import { RedissonError } from '../errors.js';
@@ -34,6 +35,8 @@ export class Call {
   /** The library's own call, which publishes no events. */
   silent = false;
   private waited = false;
+  /** The wait may be noticed during another caller's round, and a tracer needs this one's context. */
+  private readonly inCallersContext = events.wait.hasSubscribers ? AsyncLocalStorage.snapshot() : undefined;
 
   constructor(kind: PrimitiveKind, name: string, options: WaitOptions, defaultWait: number) {
     const { waitTime, signal, label } = options;
@@ -63,7 +66,7 @@ export class Call {
   reportWaiting(): void {
     if (this.waited || this.silent) return;
     this.waited = true;
-    if (events.wait.hasSubscribers) events.wait.publish(this.subject);
+    this.inCallersContext?.(() => events.wait.publish(this.subject));
   }
 
   reportAcquired(): void {

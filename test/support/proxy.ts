@@ -11,6 +11,8 @@ export type { Match, Request };
 export interface Held {
   /** Resolves when the first matching request reaches the proxy. */
   caught: Promise<Request>;
+  /** Resolves when the server next answers on that connection: for `holdReplies`, the request has run. */
+  withheld: Promise<void>;
   /** Lets everything through. Requests of a client that has gone have run by the time it resolves. */
   deliver(): Promise<void>;
 }
@@ -108,10 +110,20 @@ export class FaultProxy {
     for (const link of this.links) link.cut();
   }
 
+  /** Cuts every connection once, at the client's end only, so that held requests can still be delivered. */
+  cutClients(): void {
+    for (const link of this.links) link.client.destroy();
+  }
+
   /** Cuts every connection that has subscribed, and each that tries to until `heal()`. */
   cutSubscribers(): void {
     for (const link of this.links) if (link.subscriber) link.cut();
     this.rules.add((_, link) => (link.subscriber ? link.cut() : undefined));
+  }
+
+  /** Connections that have subscribed stay open, and never carry anything again. */
+  silenceSubscribers(): void {
+    for (const link of this.links) if (link.subscriber) link.silence();
   }
 
   /** Ends every fault, and delivers what was held. */
@@ -169,17 +181,20 @@ export class FaultProxy {
 
   private hold(lane: 'requests' | 'replies', match: Match, options: { once?: boolean }): Held {
     const caught = deferred<Request>();
+    const withheld = deferred();
     const gate = deferred();
     const links = new Set<Link>();
     const rule: Rule = (request, link) => {
       if (!matches(match, request)) return;
       if (options.once) this.rules.delete(rule);
       link[lane].holdUntil(gate.promise);
+      link.server.once('data', () => withheld.resolve());
       links.add(link);
       caught.resolve(request);
     };
     const held: Held = {
       caught: caught.promise,
+      withheld: withheld.promise,
       deliver: async () => {
         this.rules.delete(rule);
         this.held.delete(held);

@@ -1,0 +1,13 @@
+export interface Settings {
+  /** Of this replica: A or B. */
+  name: string;
+  redisUrl: string;
+  keyPrefix: string;
+  databaseFile: string;
+}
+
+/** What the launcher told this replica. */
+export function settings(): Settings {
+  if (!process.env.SHOP_SETTINGS) throw new Error('Run the sample with `npm start`.');
+  return JSON.parse(process.env.SHOP_SETTINGS) as Settings;
+}

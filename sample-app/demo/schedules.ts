@@ -1,0 +1,44 @@
+// Who does what, and in which order. Each move waits for the one before, so no race is left to luck.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Stage } from './stage.js';
+
+/** Makes a stall long enough to see on the timeline. No outcome depends on it. */
+const STALL_MS = 200;
+
+export type Schedule = (stage: Stage) => Promise<void>;
+
+/** Writer 1 goes on once Writer 2 has finished, or has reached the step `until`. */
+export async function slowWriter(stage: Stage, until: 'wait' | 'call' = 'wait'): Promise<void> {
+  const finishFirst = await stage.start('Writer 1', 'A', { price: 20, stall: true, until: 'stall' });
+  const finishSecond = await stage.start('Writer 2', 'B', { price: 30, until });
+  await sleep(STALL_MS);
+  await Promise.all([finishFirst(), finishSecond()]);
+  await stage.play('Reader', 'B');
+}
+
+export async function slowReader(stage: Stage, { withCompany = false } = {}): Promise<void> {
+  const finishReader = await stage.start('Reader 1', 'A', { stall: true, until: 'stall' });
+  if (withCompany) await stage.play('Reader 2', 'B');
+  const finishWriter = await stage.start('Writer', 'B', { price: 20, until: 'wait' });
+  await sleep(STALL_MS);
+  await Promise.all([finishReader(), finishWriter()]);
+  await stage.play('Reader 2', 'B');
+}
+
+export async function writeThenExpire(stage: Stage): Promise<void> {
+  await stage.play('Reader 1', 'A');
+  await stage.play('Writer', 'B', { price: 20 });
+  await stage.play('Reader 2', 'A');
+  while (await stage.isCached()) await sleep(20);
+  await stage.play('Reader 2', 'A');
+}
+
+export async function stampede(stage: Stage): Promise<void> {
+  const crowd = { calls: 100, stall: true, until: 'miss' } as const;
+  const finishes = await Promise.all([
+    stage.start('Readers 1–100', 'A', crowd),
+    stage.start('Readers 101–200', 'B', crowd),
+  ]);
+  await sleep(STALL_MS);
+  await Promise.all(finishes.map((finish) => finish()));
+}

@@ -1,0 +1,45 @@
+import type { Step } from './actor.js';
+import type { Part } from './actors.controller.js';
+import { post } from './post.js';
+import type { Replica } from './replicas.service.js';
+
+export interface Lane {
+  actor: string;
+  replica: string;
+  steps: Step[];
+}
+
+type Action = Omit<Part, 'pattern' | 'productId'>;
+
+/** One run of a scenario: starts actors on the replicas, and collects a lane of steps for each. */
+export class Stage {
+  readonly lanes: Lane[] = [];
+
+  constructor(
+    private readonly replicas: Record<'A' | 'B', Replica>,
+    private readonly subject: Pick<Part, 'pattern' | 'productId'>,
+    /** Whether the product is in the cache now. */
+    readonly isCached: () => Promise<boolean>,
+  ) {}
+
+  /** Resolves at the step `action.until`, with a function that lets the actor finish. */
+  async start(actor: string, replica: 'A' | 'B', action: Action): Promise<() => Promise<void>> {
+    const lane = this.lane(actor, replica);
+    const url = `${this.replicas[replica].url}/demo/actors`;
+    const { id } = await post<{ id: string }>(url, { ...this.subject, ...action });
+    return async () => {
+      lane.steps.push(...(await post<Step[]>(`${url}/${id}/finish`)));
+    };
+  }
+
+  async play(actor: string, replica: 'A' | 'B', action: Action = {}): Promise<void> {
+    const finish = await this.start(actor, replica, action);
+    await finish();
+  }
+
+  private lane(actor: string, replica: string): Lane {
+    let lane = this.lanes.find((candidate) => candidate.actor === actor);
+    if (!lane) this.lanes.push((lane = { actor, replica, steps: [] }));
+    return lane;
+  }
+}

@@ -1,0 +1,134 @@
+import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
+import { type Browser, chromium, type Page } from 'playwright-core';
+import { Shop, START_TIMEOUT } from '../sample/shop.js';
+
+let shop: Shop;
+let browser: Browser;
+let page: Page;
+let problems: string[];
+
+function findChromium() {
+  if (process.env.CHROMIUM) return process.env.CHROMIUM;
+  const search = 'command -v chromium || command -v chromium-browser || command -v google-chrome || true';
+  const path = execFileSync('sh', ['-c', search], { encoding: 'utf8' }).trim();
+  if (!path) throw new Error('Chromium is not on PATH. Install it, or set CHROMIUM to its path.');
+  return path;
+}
+
+beforeAll(async () => {
+  const executablePath = findChromium();
+  shop = new Shop();
+  await shop.printed();
+  browser = await chromium.launch({ executablePath, args: ['--disable-gpu', '--disable-quic'] });
+}, START_TIMEOUT);
+
+afterAll(async () => {
+  await browser?.close();
+  await shop?.dispose();
+});
+
+const click = (name: string) => page.getByRole('button', { name }).click();
+const shown = (selector: string, hasText: string | RegExp) =>
+  page.locator(selector, { hasText }).first().waitFor();
+const scrollsSideways = () => page.evaluate('document.documentElement.scrollWidth > innerWidth');
+
+async function pick(group: string, name: string) {
+  await page.getByRole('group', { name: group }).getByRole('button', { name }).click();
+  await page.locator('.verdict').waitFor();
+  return page.locator('#outcome b').allTextContents();
+}
+
+describe.each([
+  ['laptop', { width: 1280, height: 800 }],
+  ['phone', { width: 360, height: 740 }],
+])('on a %s', (device, viewport) => {
+  /** Set SCREENSHOTS to a folder to keep them. */
+  async function screenshot(name: string) {
+    const folder = process.env.SCREENSHOTS;
+    if (folder) await page.screenshot({ path: join(folder, `${device} ${name}.png`), fullPage: true });
+  }
+
+  beforeEach(async () => {
+    problems = [];
+    page = await browser.newPage({ viewport });
+    page.on('pageerror', (error) => problems.push(error.message));
+    await page.goto(shop.replicas[0]!.url);
+    await page.locator('.verdict').waitFor();
+  });
+
+  afterEach(async () => {
+    await page.close();
+    if (problems.length > 0) throw new Error(`The page threw: ${problems.join('; ')}`);
+  });
+
+  test('each pattern shows its timeline, final values and verdict', async () => {
+    for (const [group, name, outcome, step] of [
+      ['Double write', 'No lock', ['Stale', '$30', '$20'], 'cache set $20'],
+      ['Double write', '@Locked', ['Consistent', '$30', '$30'], 'waits for lock'],
+      ['Double write', '@CachePut', ['Consistent', '$30', '$30'], 'cache hit'],
+      ['Invalidation', 'No lock', ['Stale', '$20', '$10'], 'cache delete'],
+      ['Invalidation', 'Read/write lock', ['Consistent', '$20', '$20'], 'waits for lock'],
+      ['Invalidation', '@CacheEvict', ['Consistent', '$20', '$20'], 'stalls'],
+      ['Expiry only', 'TTL', ['Healed', '$20', '$20'], 'DB write $20'],
+      ['Stampede', 'No protection', ['Stampede', '$10', '$10'], 'DB read $10 ×100'],
+      ['Stampede', '@Cached', ['One load', '$10', '$10'], 'returns $10 ×100'],
+    ] as const) {
+      expect([group, name, await pick(group, name)]).toEqual([group, name, outcome]);
+      await shown('.step', step);
+      expect(await page.locator('.lane').count()).toBe(group === 'Stampede' ? 2 : 3);
+      expect(await scrollsSideways()).toBe(false);
+      await screenshot(`${group} ${name}`.replace('/', '-'));
+    }
+    await page.locator('summary').click();
+    expect(await page.locator('#source').innerText()).toContain('@Cached(');
+    expect(await scrollsSideways()).toBe(false);
+  });
+
+  test('the flash sale, the car park and the school gate run', async () => {
+    await click('Sell with no lock');
+    await shown('#flash-sale output', /oversold by \d+/);
+    await click('Sell with @Locked');
+    await shown('#flash-sale output', 'Sold 50 of 50');
+
+    for (const free of [2, 1, 0]) {
+      await click('A car enters');
+      await shown('#car-park output', `${free} of 3`);
+    }
+    await click('A car enters');
+    await shown('#car-park output', 'full');
+
+    await click('Open the gate');
+    await page.locator('#school-gate .taken').nth(4).waitFor();
+    await screenshot('shop');
+    for (let i = 0; i < 5; i++) await click('A class leaves');
+    await shown('#school-gate output', 'The gate is locked');
+
+    for (const free of [1, 2, 3]) {
+      await click('A car leaves');
+      await shown('#car-park output', `${free} of 3`);
+    }
+    expect(await page.locator('#offline').isVisible()).toBe(false);
+  });
+
+  test('holders, waiters and the leader are live, and a name stays text', async () => {
+    const shelf = '<img src=x onerror=alert(1)><i>jars</i>';
+    await page.locator('#shelf').fill(shelf);
+    await click('Count shelf');
+    await shown('#locks tr', /jars<\/i>write(AB|BA)$/);
+    expect(await scrollsSideways()).toBe(false);
+    await screenshot('locks');
+    await shown('#locks output', shelf);
+    expect(await page.locator('img, i').count()).toBe(0);
+
+    const leader = await page
+      .locator('#locks tr', { hasText: 'shop-leader' })
+      .locator('td')
+      .nth(2)
+      .innerText();
+    expect(await page.locator('nav a', { hasText: 'leader' }).allInnerTexts()).toEqual([
+      `Replica ${leader} leader`,
+    ]);
+  });
+});

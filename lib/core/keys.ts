@@ -1,27 +1,12 @@
-import calculateSlot from 'cluster-key-slot';
 import { invalid } from './arguments.js';
+import { hashTag, slotOf, tagForSlot } from './slots.js';
 
 const NAMESPACE = 'nestjs-redisson:';
 const BRACE = /[{}]/;
 
-const tagBySlot: string[] = [];
-let tagsTried = 0;
-
-function tagForSlot(slot: number): string {
-  while (tagBySlot[slot] === undefined) {
-    const tag = (tagsTried++).toString(36);
-    tagBySlot[calculateSlot(tag)] ??= tag;
-  }
-  return tagBySlot[slot];
-}
-
-function embeddedTag(key: string): string | undefined {
-  return /^[^{]*\{([^}]+)\}/.exec(key)?.[1];
-}
-
 /** Text that, put between braces, hashes to the slot of `key`. */
 function slotTag(key: string): string {
-  return BRACE.test(key) ? (embeddedTag(key) ?? tagForSlot(calculateSlot(key))) : key;
+  return BRACE.test(key) ? (hashTag(key) ?? tagForSlot(slotOf(key))) : key;
 }
 
 /** Names keys and channels. Each starts with the prefix and lies in the slot of its main key. */
@@ -30,7 +15,7 @@ export class Keys {
     readonly prefix: string,
     private readonly clustered: boolean,
   ) {
-    if (prefix.includes('{') && embeddedTag(prefix) === undefined) {
+    if (prefix.includes('{') && hashTag(prefix) === undefined) {
       throw invalid('keyPrefix', "free of '{', or contain a whole hash tag such as '{shop}:'", prefix);
     }
   }
@@ -71,8 +56,8 @@ export class Keys {
 
   private inSlotOf(key: string, javaForm: string): string {
     if (!this.clustered || !BRACE.test(key)) return javaForm;
-    const tag = embeddedTag(this.prefix + javaForm);
-    return tag !== undefined && calculateSlot(`{${tag}}`) === calculateSlot(key)
+    const tagged = this.prefix + javaForm;
+    return hashTag(tagged) !== undefined && slotOf(tagged) === slotOf(key)
       ? javaForm
       : `{${slotTag(key)}}${key}`;
   }

@@ -84,7 +84,7 @@ export const renewRead = new Script<number, HolderKeys, [id: string, lease: numb
   keys: ['lock', 'readers', 'hold'],
   args: ['id', 'lease', 'tag'],
   uses: [CLOCK, EXTEND, HAS_FIELD, ANNOUNCE, WAKE, READERS],
-  batchSize: RENEWAL_BATCH_SIZE / 2,
+  batchSize: RENEWAL_BATCH_SIZE,
   body: `
   if has_field(lock, id) then
     if redis.call('EXISTS', hold) == 0 then

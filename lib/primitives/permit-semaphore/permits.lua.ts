@@ -68,7 +68,7 @@ export const renewPermits = new Script<number, [holds: string], [hold: string, l
   keys: ['holds'],
   args: ['hold', 'lease'],
   uses: [PERMITS],
-  batchSize: RENEWAL_BATCH_SIZE / 2,
+  batchSize: RENEWAL_BATCH_SIZE,
   body: `
   if tonumber(redis.call('ZSCORE', holds, hold) or 0) <= now_ms() then
     return 0

@@ -1,0 +1,128 @@
+import { describe, expect, test } from '@jest/globals';
+import { deferred, until } from '../support/until.js';
+import { useRedis } from '../support/use-redis.js';
+
+// These count what a client sends, which does not depend on the machine. Timings belong to the benchmark.
+
+const env = useRedis('standalone');
+const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
+
+async function observedClient(options = {}) {
+  const proxy = await env.proxy();
+  const client = env.client({ url: proxy.url, ...options });
+  await client.connect();
+  const sentDuring = async (work) => {
+    const before = proxy.requests.length;
+    await work();
+    return proxy.requests.slice(before).map(({ script, command }) => script ?? command);
+  };
+  return { proxy, client, sentDuring };
+}
+
+describe('without contention', () => {
+  test.each([
+    ['a lock', (client) => client.getLock('a'), ['lock.acquire', 'lock.release']],
+    ['a fair lock', (client) => client.getFairLock('a'), ['lock.acquire', 'lock.release']],
+    ['a read lock', (client) => client.getReadWriteLock('a').readLock(), ['read.acquire', 'read.release']],
+    ['a fenced lock', (client) => client.getFencedLock('a'), ['lock.acquire', 'lock.fence', 'lock.release']],
+  ])('%s sends only its own scripts', async (_, lockOf, scripts) => {
+    const { client, sentDuring } = await observedClient();
+    expect(await sentDuring(() => lockOf(client).withLock(() => {}))).toEqual(scripts);
+  });
+
+  test('a permit takes two round trips', async () => {
+    const { client, sentDuring } = await observedClient();
+    const semaphore = client.getPermitExpirableSemaphore('a', { permits: 2 });
+    expect(await sentDuring(() => semaphore.withPermit(() => {}))).toEqual([
+      'permits.acquire',
+      'permits.release',
+    ]);
+  });
+
+  test('re-entry sends nothing', async () => {
+    const { client, sentDuring } = await observedClient();
+    const lock = client.getLock('a');
+    expect(await lock.withLock(() => sentDuring(() => lock.withLock(() => {})))).toEqual([]);
+  });
+
+  test('64 names taken in one tick share two commands, and so do their releases', async () => {
+    const { client, sentDuring } = await observedClient();
+    let holds;
+    const taking = await sentDuring(async () => {
+      holds = await Promise.all(times(64, (index) => client.getLock(`order:${index}`).lock()));
+    });
+    const releasing = await sentDuring(() => Promise.all(holds.map((hold) => hold.release())));
+    expect([taking, releasing]).toEqual([times(2, () => 'lock.acquire'), times(2, () => 'lock.release')]);
+  });
+
+  test('64 limiter decisions share two commands', async () => {
+    const { client, sentDuring } = await observedClient();
+    const limiter = client.getRateLimiter('a', { rate: 100, per: '1m' });
+    const sent = await sentDuring(() => Promise.all(times(64, () => limiter.tryAcquire())));
+    expect(sent.filter((name) => name !== 'receipt.discard')).toEqual(times(2, () => 'window.acquire'));
+  });
+
+  test('a cache hit is one command', async () => {
+    const { client, sentDuring } = await observedClient();
+    const cache = client.getCache('products', { ttl: '1m' });
+    await cache.getOrLoad(1, () => 'hat');
+    expect(await sentDuring(() => cache.getOrLoad(1, () => 'other'))).toEqual(['mget']);
+  });
+});
+
+describe('under load', () => {
+  test('1,000 waiters on a held name send about one command a second', async () => {
+    const hold = await env.client().getLock('a').lock();
+    const { client, proxy, sentDuring } = await observedClient();
+    const waiters = times(1000, () => client.getLock('a').withLock(() => {}));
+    await until(() => proxy.count('subscribe') === 2 && proxy.count('lock.acquire') >= 2);
+
+    const startedAt = performance.now();
+    const polls = proxy.count('lock.acquire') + 3;
+    const sent = await sentDuring(() => until(() => proxy.count('lock.acquire') >= polls));
+    const seconds = (performance.now() - startedAt) / 1000;
+    expect(new Set(sent)).toEqual(new Set(['lock.acquire']));
+    expect(sent.length / seconds).toBeLessThanOrEqual(5);
+
+    await hold.release();
+    await Promise.all(waiters);
+  });
+
+  test('local waiters pass a lock on without asking Redis each time', async () => {
+    const { client, proxy } = await observedClient();
+    await Promise.all(times(2000, () => client.getLock('a').withLock(() => {})));
+    expect(proxy.count('lock.release')).toBeLessThan(1000);
+  });
+
+  test.each([
+    ['fair', (client) => client.getFairLock('a'), {}],
+    ['fenced', (client) => client.getFencedLock('a'), {}],
+    ['leaseTime', (client) => client.getLock('a'), { leaseTime: '1m' }],
+  ])('%s holds each go through Redis', async (_, lockOf, options) => {
+    const { client, proxy } = await observedClient();
+    await Promise.all(times(50, () => lockOf(client).withLock(() => {}, options)));
+    expect(proxy.count('lock.release')).toBe(50);
+  });
+
+  test('10,000 held locks renew in at most 100 commands a round, and none is lost', async () => {
+    const { client, proxy } = await observedClient({ lockWatchdogTimeout: '6s' });
+    const done = deferred();
+    let held = 0;
+    const holders = times(10_000, (index) =>
+      client.getLock(`order:${index}`).withLock(() => {
+        held++;
+        return done.promise;
+      }),
+    );
+    await until(() => held === 10_000);
+
+    const before = proxy.requests.length;
+    const renewals = () => proxy.requests.slice(before).filter(({ script }) => script === 'lock.renew');
+    const renewed = () => renewals().reduce((keys, { args }) => keys + Number(args[1]), 0);
+    await until(() => renewed() >= 10_000);
+    expect(renewals().length / (renewed() / 10_000)).toBeLessThanOrEqual(100);
+
+    done.resolve();
+    await expect(Promise.all(holders)).resolves.toHaveLength(10_000);
+  });
+});

@@ -135,9 +135,11 @@ export class Deadlocks {
     const calls = new Map<BlockedCall, object>();
     for (const [waiter, { id, call, resource, since, blockedAt }] of this.suspects) {
       if (now() - blockedAt < SUSPECT_AFTER || calls.size >= MAX_REPORTED) break;
-      const holds = [
-        ...new Set([...claimsIn(call.scope), ...call.claims].flatMap((claim) => claim.occupies())),
-      ];
+      // Another client's lock may have the same key on a different server.
+      const claims = [...claimsIn(call.scope), ...call.claims].filter(
+        (claim) => claim.resource.runtime.transport === this.transport,
+      );
+      const holds = [...new Set(claims.flatMap((claim) => claim.occupies()))];
       if (holds.length === 0) continue;
       calls.set({ id, wants: resource.id, name: resource.name, holds, since, rejects: this.rejects }, waiter);
     }

@@ -9,7 +9,7 @@ import {
   quote,
 } from '../../core/errors.js';
 import type { ActiveHold, Hold } from '../../core/holds/hold.js';
-import { runInScope } from '../../core/holds/scope.js';
+import { currentScope, holdsIn, runInScope } from '../../core/holds/scope.js';
 import type { Runtime } from '../../core/runtime.js';
 import { onAbort } from '../../core/waiting/abort.js';
 import { RedisLock } from '../lock/lock.js';
@@ -24,18 +24,21 @@ export interface LeaderElection {
    * aborts when that term ends. Resolves after the first attempt, won or not, and never rejects.
    */
   start(onElected: (hold: Hold) => unknown): Promise<void>;
-  /** Stops campaigning and, if it leads, hands over at once. */
+  /** Stops campaigning and, if it leads, hands over as soon as its jobs have ended. */
   stop(): Promise<void>;
   /** Runs the job if this candidate leads, and else resolves to undefined. A handover waits for it. */
   runIfLeader<T>(job: (hold: Hold) => T): Promise<Awaited<T> | undefined>;
 }
 
 const RETRY_DELAY = 500;
+/** Keeps a candidate's days of waiting out of the figures for ordinary locks. */
+const LABEL = 'leader-election';
 
 export class RedisLeaderElection implements LeaderElection {
   readonly #runtime: Runtime;
   readonly #lock: RedisLock;
-  readonly #jobs = new Set<Promise<unknown>>();
+  /** Each running job, and the term that it runs in. */
+  readonly #jobs = new Map<Promise<unknown>, ActiveHold>();
   readonly #stopQuietly = (): void => void this.stop();
   #campaign: { stop: AbortController; ended: Promise<void> } | undefined;
   #ending: Promise<void> = Promise.resolve();
@@ -78,14 +81,18 @@ export class RedisLeaderElection implements LeaderElection {
       campaign.stop.abort();
       this.#ending = campaign.ended;
     }
-    return this.#ending;
+    // The handover waits for the jobs, so a job that waited for it would never end.
+    const isInJob = holdsIn(currentScope()).some((hold) => [...this.#jobs.values()].includes(hold));
+    return isInJob ? Promise.resolve() : this.#ending;
   }
 
   async runIfLeader<T>(job: (hold: Hold) => T): Promise<Awaited<T> | undefined> {
+    checkFunction(job, 'The argument of runIfLeader()');
     const hold = this.#hold;
     if (!hold?.held) return undefined;
-    const running = hold.run(job);
-    this.#jobs.add(running);
+    // Recorded before it starts, in case its first act is to call stop().
+    const running = Promise.resolve().then(() => hold.run(job));
+    this.#jobs.set(running, hold);
     try {
       return await running;
     } finally {
@@ -96,7 +103,7 @@ export class RedisLeaderElection implements LeaderElection {
   async #run(onElected: (hold: Hold) => unknown, signal: AbortSignal, attempted: () => void): Promise<void> {
     for (let isFirst = true; !signal.aborted; isFirst = false) {
       try {
-        const hold = await this.#lock.campaign(isFirst ? { signal, waitTime: 0 } : { signal });
+        const hold = await this.#lock.campaign({ signal, label: LABEL, waitTime: isFirst ? 0 : Infinity });
         const term = hold && this.#lead(hold, onElected, signal);
         attempted();
         await term;
@@ -127,7 +134,7 @@ export class RedisLeaderElection implements LeaderElection {
       for (const stop of stopListening) stop();
     }
     if (this.#hold === hold) this.#hold = undefined;
-    if (hold.held) await Promise.allSettled(this.#jobs);
+    if (hold.held) await Promise.allSettled(this.#jobs.keys());
     hold.abort(
       new LockLostError(
         `This process no longer leads ${quote(this.name)}, because its election was stopped.`,

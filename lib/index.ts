@@ -51,4 +51,5 @@ export {
 export { OnOneInstance } from './nest/decorators/on-one-instance.decorator.js';
 export { RateLimited, type RateLimitedOptions } from './nest/decorators/rate-limited.decorator.js';
 export type { GuardDecorator } from './nest/guard-method.js';
+export { type RedissonHealth, RedissonHealthIndicator } from './nest/redisson.health.js';
 export { type RedissonAsyncOptions, RedissonModule } from './nest/redisson.module.js';

@@ -15,6 +15,7 @@ import type { RedissonOptions } from '../core/options.js';
 import { BINDING } from './binding.js';
 import { REDIS_CONNECTION } from './decorators/inject-redis.decorator.js';
 import { APP_SETTINGS, type AppSettings, DECORATOR_PROVIDERS } from './providers.js';
+import { RedissonHealthIndicator } from './redisson.health.js';
 
 /** `useFactory`, or `useClass` or `useExisting` with a `createRedissonOptions()` method. */
 export type RedissonAsyncOptions = ConfigurableModuleAsyncOptions<RedissonOptions, 'createRedissonOptions'>;
@@ -53,9 +54,10 @@ async function connect(options: RedissonOptions): Promise<RedissonClient> {
         return { settings, log };
       },
     },
+    RedissonHealthIndicator,
     ...DECORATOR_PROVIDERS,
   ],
-  exports: [RedissonClient, REDIS_CONNECTION, BINDING],
+  exports: [RedissonClient, REDIS_CONNECTION, BINDING, RedissonHealthIndicator],
 })
 export class RedissonModule implements BeforeApplicationShutdown, OnApplicationShutdown {
   readonly #client: RedissonClient;

@@ -1,0 +1,82 @@
+import { parseArgs } from 'node:util';
+import { InvalidArgumentError, messageOf } from '../core/errors.js';
+
+export const HELP = `Usage: nestjs-redisson <command> [options]
+
+Commands:
+  locks             List the locks that are held
+  inspect NAME      Show who holds a lock and who waits for it
+  unlock NAME       Take a lock away from its holders
+
+Options:
+  --url URL         redis:// or rediss:// URL of a server or of any cluster node.
+                    Default: REDIS_URL, which keeps a password out of the process list
+  --sentinel GROUP  The URL names a Sentinel; ask it for the master of GROUP.
+                    The Sentinel's own password goes in REDIS_SENTINEL_PASSWORD
+  --prefix PREFIX   The app's keyPrefix
+  --json            Print JSON, one document a line
+  --watch           Repeat locks or inspect every second, until interrupted
+  -y, --yes         Unlock without asking
+  -h, --help        Show this text
+
+Exit codes: 0 done, 1 failed or declined, 2 bad usage`;
+
+export interface CommandLine {
+  readonly command: 'locks' | 'inspect' | 'unlock';
+  /** Empty for `locks`. */
+  readonly name: string;
+  readonly url: string;
+  readonly sentinel: string | undefined;
+  readonly sentinelPassword: string | undefined;
+  readonly prefix: string;
+  readonly json: boolean;
+  readonly watch: boolean;
+  readonly yes: boolean;
+}
+
+const OPTIONS = {
+  url: { type: 'string' },
+  sentinel: { type: 'string' },
+  prefix: { type: 'string', default: '' },
+  json: { type: 'boolean', default: false },
+  watch: { type: 'boolean', default: false },
+  yes: { type: 'boolean', short: 'y', default: false },
+  help: { type: 'boolean', short: 'h', default: false },
+} as const;
+
+function badUsage(fault: string): InvalidArgumentError {
+  return new InvalidArgumentError(`${fault} See nestjs-redisson --help.`);
+}
+
+function parse(
+  args: string[],
+): ReturnType<typeof parseArgs<{ options: typeof OPTIONS; allowPositionals: true }>> {
+  try {
+    return parseArgs({ args, options: OPTIONS, allowPositionals: true });
+  } catch (error) {
+    // An option that has run into its value, as in `--urlredis://`, would be repeated with its password.
+    throw badUsage(
+      messageOf(error)
+        .replace(/rediss?:\/\/.*/s, '…')
+        .replaceAll('\n', ' '),
+    );
+  }
+}
+
+/** No message repeats a positional argument, since a misplaced URL may hold a password. */
+export function parseCommandLine(args: string[], env: NodeJS.ProcessEnv): CommandLine | 'help' {
+  const { values, positionals } = parse(args);
+  const { help, url = env.REDIS_URL, sentinel, ...flags } = values;
+  const [command, ...names] = positionals;
+  if (help) return 'help';
+  if (command !== 'locks' && command !== 'inspect' && command !== 'unlock') {
+    throw badUsage('Give one of the commands locks, inspect and unlock.');
+  }
+  if (names.length !== (command === 'locks' ? 0 : 1)) {
+    throw badUsage(command === 'locks' ? 'locks takes no name.' : `${command} takes one lock name.`);
+  }
+  if (command === 'unlock' && flags.watch) throw badUsage('unlock cannot be watched.');
+  if (!url) throw badUsage('Say where Redis is, with --url or REDIS_URL.');
+  const [name = ''] = names;
+  return { command, name, url, sentinel, sentinelPassword: env.REDIS_SENTINEL_PASSWORD, ...flags };
+}

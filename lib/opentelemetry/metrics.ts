@@ -1,0 +1,40 @@
+import type { Histogram, Meter } from '@opentelemetry/api';
+import type { CallEvent } from '../core/events.js';
+import { attributesOf, type Listeners } from './listeners.js';
+
+/** The SDK's default buckets are made for milliseconds. */
+const BUCKETS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
+
+export function metricListeners(meter: Meter): Listeners {
+  const seconds = (name: string, description: string): Histogram =>
+    meter.createHistogram(name, { description, unit: 's', advice: { explicitBucketBoundaries: BUCKETS } });
+  const acquisitions = seconds('redisson.acquire.duration', 'Time until a call proceeded or gave up');
+  const holds = seconds('redisson.hold.duration', 'Time from acquiring to releasing');
+  const waiting = meter.createUpDownCounter('redisson.waiting', { description: 'Calls that are waiting' });
+  const losses = meter.createCounter('redisson.lost', { description: 'Leases lost before their release' });
+  const deadlocks = meter.createCounter('redisson.deadlocks', { description: 'Cycles of waits found' });
+  const reads = meter.createCounter('redisson.cache.reads', { description: 'Cache hits and misses' });
+
+  /** Every wait ends in `acquired` or `refused`, which takes it out. */
+  const waits = new Set<number>();
+  const settle = (event: CallEvent & { waited: number }, outcome: string): void => {
+    if (waits.delete(event.id)) waiting.add(-1, attributesOf(event));
+    acquisitions.record(event.waited / 1000, attributesOf(event, outcome));
+  };
+  const read = (cache: string, outcome: string): void =>
+    reads.add(1, { 'redisson.cache': cache, 'redisson.outcome': outcome });
+
+  return {
+    'nestjs-redisson:wait': (event) => {
+      waits.add(event.id);
+      waiting.add(1, attributesOf(event));
+    },
+    'nestjs-redisson:acquired': (event) => settle(event, 'acquired'),
+    'nestjs-redisson:refused': (event) => settle(event, event.reason),
+    'nestjs-redisson:released': (event) => holds.record(event.held / 1000, attributesOf(event)),
+    'nestjs-redisson:lost': (event) => losses.add(1, attributesOf(event)),
+    'nestjs-redisson:deadlock': ({ rejected }) => deadlocks.add(1, { 'redisson.rejected': rejected }),
+    'nestjs-redisson:cache-hit': ({ cache }) => read(cache, 'hit'),
+    'nestjs-redisson:cache-miss': ({ cache }) => read(cache, 'miss'),
+  };
+}

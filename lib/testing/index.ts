@@ -1,0 +1,2 @@
+export { FakeRedissonClient, type FakeRedissonOptions } from './fake-client.js';
+export { RedissonTestingModule } from './redisson-testing.module.js';

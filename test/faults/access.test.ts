@@ -5,7 +5,9 @@ import { callEverything, everyCall, failureOf } from './primitives.js';
 import { subscribed, waiting } from './watch.js';
 
 const password = 'default-secret';
-const user = { username: 'app', password: 'app-secret', rules: ['~*', '&*', '+@all', '-@admin'] };
+// Redis 6.2 counts all of CLUSTER as administration.
+const rules = ['~*', '&*', '+@all', '-@admin', '+cluster|slots', '+cluster|info'];
+const user = { username: 'app', password: 'app-secret', rules };
 
 describe.each(['standalone', 'sentinel', 'cluster'] as const)('on %s', (topology) => {
   describe.each([

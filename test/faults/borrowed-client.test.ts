@@ -21,7 +21,8 @@ const borrowed: (Redis | Cluster)[] = [];
 
 function lend<T extends Redis | Cluster>(connection: T): T {
   borrowed.push(connection);
-  return quiet(connection);
+  quiet(connection);
+  return connection;
 }
 
 afterEach(() => borrowed.splice(0).forEach((connection) => connection.disconnect()));

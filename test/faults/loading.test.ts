@@ -6,15 +6,14 @@ import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 import { callEverything, everyCall, failureOf, holdKinds } from './primitives.js';
 
-const FILLERS = 200;
-const MICROSECONDS_PER_KEY = 15_000;
+const FILLERS = 40;
+// A loading server answers its clients each time it has read this much.
+const FILLER_BYTES = 2 * 1024 * 1024;
+const MICROSECONDS_PER_KEY = 75_000;
 
 const folder = await mkdtemp(join(tmpdir(), 'nestjs-redisson-data-'));
 const env = useRedis('standalone', {
-  args: [
-    ...['--dir', folder, '--rdbcompression', 'no'],
-    ...['--key-load-delay', String(MICROSECONDS_PER_KEY), '--loading-process-events-interval-bytes', '1024'],
-  ],
+  args: ['--dir', folder, '--rdbcompression', 'no', '--key-load-delay', String(MICROSECONDS_PER_KEY)],
 });
 
 afterAll(() => rm(folder, { recursive: true }));
@@ -22,12 +21,13 @@ afterAll(() => rm(folder, { recursive: true }));
 test('while a server loads its data, a hasty call names LOADING, patient ones succeed and holds survive', async () => {
   const client = env.client({ commandTimeout: '20s' });
   const holds = await Promise.all(holdKinds.map(({ kind, open }) => open(client, kind).lock()));
-  for (let index = 0; index < FILLERS; index++) await env.admin.set(`filler:${index}`, 'x'.repeat(2048));
+  for (let index = 0; index < FILLERS; index++)
+    await env.admin.setrange(`filler:${index}`, FILLER_BYTES, 'x');
   await env.admin.save();
 
   await env.topology.kill();
   const restarted = env.topology.restart();
-  const hasty = env.client({ commandTimeout: 700 });
+  const hasty = env.client({ commandTimeout: 1000 });
   const patient = callEverything(client, 'patient');
   await until(async () => (await failureOf(hasty.getLock('hasty').tryLock())).message.includes('LOADING'));
   await restarted;

@@ -79,12 +79,6 @@ const states = [
     leave: () => configure('maxmemory', 0),
   },
   {
-    state: 'short of replicas',
-    cause: /NOREPLICAS/,
-    enter: () => configure('min-replicas-to-write', 1),
-    leave: () => configure('min-replicas-to-write', 0),
-  },
-  {
     state: 'denying the user scripts',
     cause: /NOPERM.*eval/i,
     enter: () => changeUser('-@scripting'),

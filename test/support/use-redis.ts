@@ -46,7 +46,7 @@ export function useRedis<Name extends TopologyName = TopologyName>(
     await Promise.all(workers.splice(0).map((worker) => worker.kill()));
     await Promise.all(clients.splice(0).map((client) => client.close()));
     await Promise.all(proxies.splice(0).map((proxy) => proxy.stop()));
-    const masters = await topology.masters();
+    const masters = (await topology?.masters()) ?? [];
     await Promise.all(masters.filter((master) => master.alive).map((master) => master.admin.flushall()));
     logs.length = 0;
   });

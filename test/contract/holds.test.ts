@@ -4,7 +4,7 @@ import { describe, expect, test } from '@jest/globals';
 import { currentHold, type Hold, LockLostError } from 'nestjs-redisson';
 import { aborted, blocked, failureOf, range } from '../locks/helpers.js';
 import { deferred, until } from '../support/until.js';
-import { useRedis } from '../support/use-redis.js';
+import { useRedis } from '../locks/use-redis.js';
 import { type Guard, type Kind, kinds, lockKinds } from './kinds.js';
 
 const redis = useRedis();

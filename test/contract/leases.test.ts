@@ -3,7 +3,7 @@ import { describe, expect, test } from '@jest/globals';
 import { currentHold, type Hold, LockLostError } from 'nestjs-redisson';
 import { aborted, blocked, freezeUntil } from '../locks/helpers.js';
 import { until } from '../support/until.js';
-import { useRedis } from '../support/use-redis.js';
+import { useRedis } from '../locks/use-redis.js';
 import { forEveryKind, type Guard, kinds } from './kinds.js';
 
 const WATCHDOG = 1500;

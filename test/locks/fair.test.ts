@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import type { RedissonClient } from 'nestjs-redisson';
 import { until } from '../support/until.js';
-import { useRedis } from '../support/use-redis.js';
+import { useRedis } from './use-redis.js';
 import { blocked, range } from './helpers.js';
 
 const JOBS = 'locks/jobs.js';

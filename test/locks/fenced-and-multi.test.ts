@@ -8,7 +8,7 @@ import {
   LockNotAcquiredError,
 } from 'nestjs-redisson';
 import { until } from '../support/until.js';
-import { useRedis } from '../support/use-redis.js';
+import { useRedis } from './use-redis.js';
 import { aborted, blocked, range } from './helpers.js';
 
 const redis = useRedis();

@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { InvalidArgumentError, LockLostError } from 'nestjs-redisson';
 import { lockKinds } from '../contract/kinds.js';
-import { useRedis } from '../support/use-redis.js';
+import { useRedis } from './use-redis.js';
 import { blocked, failureOf } from './helpers.js';
 
 const redis = useRedis();

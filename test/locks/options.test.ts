@@ -11,7 +11,7 @@ import {
 import { kinds } from '../contract/kinds.js';
 import { HOST } from '../support/nodes.js';
 import { until } from '../support/until.js';
-import { useRedis } from '../support/use-redis.js';
+import { useRedis } from './use-redis.js';
 import { blocked, failureOf } from './helpers.js';
 
 const SECRET = 'hunter2';

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import { kinds } from '../contract/kinds.js';
 import { until } from '../support/until.js';
-import { useRedis } from '../support/use-redis.js';
+import { useRedis } from './use-redis.js';
 import { blocked, range } from './helpers.js';
 
 const JOBS = 'locks/jobs.js';

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import { type Hold, LockLostError, type RedissonOptions } from 'nestjs-redisson';
-import { useRedis } from '../support/use-redis.js';
+import { useRedis } from './use-redis.js';
 import { aborted, blocked, range } from './helpers.js';
 
 const redis = useRedis();

@@ -8,7 +8,7 @@ import {
   LockUpgradeError,
 } from 'nestjs-redisson';
 import { deferred, until } from '../support/until.js';
-import { useRedis } from '../support/use-redis.js';
+import { useRedis } from './use-redis.js';
 import { aborted, blocked, failureOf, range } from './helpers.js';
 
 const redis = useRedis('standalone');

@@ -3,7 +3,7 @@ import { expect, test } from '@jest/globals';
 import { ClientClosedError, LockLostError } from 'nestjs-redisson';
 import { kinds } from '../contract/kinds.js';
 import { deferred, until } from '../support/until.js';
-import { useRedis } from '../support/use-redis.js';
+import { useRedis } from './use-redis.js';
 import { aborted, blocked, failureOf } from './helpers.js';
 
 const redis = useRedis('standalone');

@@ -17,6 +17,15 @@ local function read(entry)
   return type(text) == 'string' and text or nil
 end`;
 
+/** Writes even when there is nothing to delete, so that WAIT covers an earlier copy's deletion. */
+const EMPTY = `
+local function empty(entry)
+  if redis.call('DEL', entry) == 0 then
+    redis.pcall('SET', entry, '')
+    redis.call('DEL', entry)
+  end
+end`;
+
 /** The hit path. Each reply is wrapped, so that no stored text can pass for a failure. */
 export const readEntry: Operation<[text: string | null], [entry: string], []> = {
   batchSize: 32,
@@ -108,7 +117,8 @@ export const beginWrite = new Script<
 
 /**
  * Stores the text if nothing has disturbed the write, and otherwise empties the entry. Emptying is
- * always safe, so a repeated or late run can only cost a miss.
+ * always safe, so a repeated or late run can only cost a miss. Replicas must confirm it: renewals are
+ * not confirmed, so a new master may have let the lock lapse and a reader store the old row.
  */
 export const endWrite = new Script<
   number,
@@ -118,31 +128,26 @@ export const endWrite = new Script<
   name: 'cache.put',
   keys: ['entry', 'writers'],
   args: ['holder', 'marker', 'text', 'ttl'],
-  uses: [READ],
+  uses: [READ, EMPTY],
+  needsReplicas: () => true,
   body: `
   local current = read(entry)
-  local holds = ttl ~= '0' and redis.call('HEXISTS', writers, holder .. ':write') == 1
-  if not (holds and current == text) then
-    redis.call('DEL', entry)
-  end
-  if holds and current == marker then
+  local undisturbed = current == marker or current == text
+  empty(entry)
+  if ttl ~= '0' and undisturbed and redis.call('HEXISTS', writers, holder .. ':write') == 1 then
     redis.call('SET', entry, text, 'PX', ttl)
   end
   return 1`,
 });
 
-/** Writes even when there is nothing to delete, so that WAIT covers an earlier copy's deletion. */
 export const evictEntry = new Script<number, [entry: string], [tag: string]>({
   name: 'cache.evict',
   keys: ['entry'],
   args: ['tag'],
-  uses: [ANNOUNCE, WAKE],
+  uses: [EMPTY, ANNOUNCE, WAKE],
   needsReplicas: () => true,
   body: `
-  if redis.call('DEL', entry) == 0 then
-    redis.pcall('SET', entry, '')
-    redis.call('DEL', entry)
-  end
+  empty(entry)
   wake(tag, '0')
   return 1`,
 });

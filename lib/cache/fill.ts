@@ -31,9 +31,10 @@ export class Fill implements Tenure {
   }
 
   /** Never rejects: a value that could not be stored is only a later miss. */
-  end(text = '', ttl = 0): Promise<void> {
+  end(text?: string, ttl = 0): Promise<void> {
+    if (text !== undefined && ttl === 0) this.dismissWaiters();
     this.isOpen = false;
-    this.text = text;
+    this.text = text ?? '';
     this.ttl = ttl;
     const ended = this.lease!.release().catch(ignore);
     // Only the first copy carries the value. A retry after a failure just clears the marker.
@@ -58,10 +59,17 @@ export class Fill implements Tenure {
   released(): void {
     this.runtime.lines.find(this.key)?.wakeUnlessListening();
   }
+
+  private dismissWaiters(): void {
+    const target = this.runtime.lines.find(this.key)?.target;
+    if (target instanceof FillTarget) target.uncacheableAt = now();
+  }
 }
 
 /** What a reader does next: return the value, load and fill, or load without caching. */
 export type Step<T> = { hit: T } | { fill: Fill } | { bypass: true };
+
+const BYPASS: Grant<{ bypass: true }> = { value: { bypass: true }, room: Infinity };
 
 /**
  * The readers of one missing entry. Each gets its value from Redis by a request sent after it
@@ -69,6 +77,8 @@ export type Step<T> = { hit: T } | { fill: Fill } | { bypass: true };
  */
 export class FillTarget<T> implements Target<Codec<T>, Step<T>> {
   readonly channels: string[];
+  /** When a load last gave a value that is not cached. Those who waited for it must not now load one by one. */
+  uncacheableAt = -Infinity;
   private readonly terms: Terms;
 
   constructor(
@@ -81,6 +91,7 @@ export class FillTarget<T> implements Target<Codec<T>, Step<T>> {
   }
 
   async attempt({ call, want: codec }: Waiter<Codec<T>, Step<T>>): Promise<Grant<Step<T>> | Refusal> {
+    if (call.startedAt < this.uncacheableAt) return BYPASS;
     for (let unreadable = ''; ;) {
       const fill = new Fill(this.runtime, this.entry, this.writers.tag);
       const lookup = await this.lookUp(fill, unreadable);
@@ -93,7 +104,7 @@ export class FillTarget<T> implements Target<Codec<T>, Step<T>> {
           return new Refusal(lookup[1]);
         case 'writing': {
           const patience = call.startedAt + WAIT_FOR_WRITER - now();
-          return patience > 0 ? new Refusal(patience) : { value: { bypass: true }, room: Infinity };
+          return patience > 0 ? new Refusal(patience) : BYPASS;
         }
         case 'value': {
           const hit = decodeEntry(codec, lookup[1]);

@@ -1,0 +1,87 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  type ReplicatedTopology,
+  startStandalone,
+  topologies,
+  type Topology,
+  type TopologyName,
+} from '../support/topologies.js';
+import { disturbServers, disturbWorker, planWorkerFaults, type Stage } from './faults.js';
+import { readFinalState } from './final-state.js';
+import { clock, Recorder } from './history.js';
+import { Random } from './random.js';
+import { Seat } from './seat.js';
+import { workloads } from './workloads/index.js';
+import { LEASE } from './workloads/workload.js';
+
+const WORKERS = 4;
+const FAILURE_TIMEOUT = 3000;
+const RECOVERY_TIMEOUT = 30_000;
+
+export interface RunOptions {
+  topology: TopologyName;
+  duration: number;
+  seed: string;
+  unsafe: boolean;
+  /** Where the history goes. */
+  folder: string;
+}
+
+/** Resolves to the name of each fault that it caused. */
+export async function run({ topology: kind, duration, seed, unsafe, folder }: RunOptions): Promise<string[]> {
+  const history = new Recorder(folder, 'conductor');
+  const database = await startStandalone();
+  const topology = await topologies[kind]({ failureTimeout: FAILURE_TIMEOUT });
+  const seats = Array.from({ length: WORKERS }, (_, index) => {
+    const assignment = { name: `worker-${index + 1}`, folder, seed, unsafe, options: topology.options };
+    return new Seat(assignment, database.url, history);
+  });
+  try {
+    for (const port of await portsOf(topology)) await Promise.all(seats.map((seat) => seat.addServer(port)));
+    await Promise.all(seats.map((seat) => seat.start()));
+
+    const faults: string[] = [];
+    const stage: Stage = { deadline: clock() + duration, history, count: (fault) => faults.push(fault) };
+    const plans = planWorkerFaults(new Random(`${seed} ${kind} workers`), WORKERS, duration);
+    await Promise.all([
+      ...seats.map((seat, index) => disturbWorker(stage, seat, plans[index]!)),
+      kind !== 'standalone' &&
+        disturbServers(stage, topology as ReplicatedTopology, seats, new Random(`${seed} ${kind} servers`)),
+    ]);
+
+    await recover(seats, history);
+    await stop(seats);
+    // The clients are still open, so a hold that one of them goes on renewing shows.
+    await sleep(1.25 * LEASE);
+    history.record('end', await readFinalState(topology, database.admin));
+    await Promise.all(seats.map((seat) => seat.close()));
+    return faults;
+  } finally {
+    await Promise.all(seats.map((seat) => seat.dispose()));
+    await Promise.all([topology.stop(), database.stop()]);
+  }
+}
+
+async function portsOf(topology: Topology): Promise<number[]> {
+  const masters = await topology.masters();
+  const replicas = await Promise.all(masters.map((master) => topology.replicasOf(master)));
+  return [...masters, ...replicas.flat()].map(({ port }) => port);
+}
+
+/** Lets the workers go on without faults until every workload has succeeded. The checker judges if one has not. */
+async function recover(seats: Seat[], history: Recorder): Promise<void> {
+  const at = clock();
+  history.record('calm', { at });
+  while (clock() < at + RECOVERY_TIMEOUT) {
+    const reports = seats.map(({ worker }) => worker.run<string[]>('succeededSince', at).catch(() => []));
+    if (new Set((await Promise.all(reports)).flat()).size === Object.keys(workloads).length) return;
+    await sleep(200);
+  }
+}
+
+/** Every call has a time limit, so a worker that does not stop has one that hangs, and the run fails. */
+async function stop(seats: Seat[]): Promise<void> {
+  const workers = seats.map(({ worker }) => worker).filter(({ alive }) => alive);
+  for (const worker of workers) worker.signal('stop');
+  await Promise.all(workers.map((worker) => worker.event('stopped')));
+}

@@ -1,0 +1,31 @@
+import { cacheRead, cacheWrite } from './cache.js';
+import * as locks from './locks.js';
+import {
+  burstLimiter,
+  counterSemaphore,
+  latchAwait,
+  latchCountDown,
+  permitSemaphore,
+  windowLimiter,
+} from './synchronizers.js';
+import type { Step } from './workload.js';
+
+/** Each worker runs `loops` copies of a step, and rests for up to `rest` ms between steps. */
+export const workloads: Record<string, { step: Step; loops: number; rest: number }> = {
+  lock: { step: locks.plainLock, loops: 2, rest: 150 },
+  'renewed lock': { step: locks.renewedLock, loops: 1, rest: 100 },
+  'multi-lock': { step: locks.multiLock, loops: 1, rest: 200 },
+  'fair lock': { step: locks.fairLock, loops: 2, rest: 250 },
+  'fenced lock': { step: locks.fencedLock, loops: 1, rest: 100 },
+  'read lock': { step: locks.readLock, loops: 2, rest: 200 },
+  'write lock': { step: locks.writeLock, loops: 1, rest: 200 },
+  'leader election': { step: locks.leaderElection, loops: 1, rest: 200 },
+  'permit semaphore': { step: permitSemaphore, loops: 2, rest: 150 },
+  'counter semaphore': { step: counterSemaphore, loops: 2, rest: 150 },
+  'window limiter': { step: windowLimiter, loops: 1, rest: 120 },
+  'burst limiter': { step: burstLimiter, loops: 1, rest: 120 },
+  'latch await': { step: latchAwait, loops: 1, rest: 800 },
+  'latch countDown': { step: latchCountDown, loops: 1, rest: 80 },
+  'cache read': { step: cacheRead, loops: 2, rest: 80 },
+  'cache write': { step: cacheWrite, loops: 1, rest: 400 },
+};

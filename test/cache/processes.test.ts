@@ -1,0 +1,89 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { describe, expect, test } from '@jest/globals';
+import { readHistory } from '../chaos/history.js';
+import { freshReads } from '../chaos/rules/cache.js';
+import { times } from '../support/topologies/topology.js';
+import { until } from '../support/until.js';
+import { useRedis } from '../support/use-redis.js';
+import { HOUR, mustNotLoad } from './support.js';
+
+const redis = useRedis();
+const JOBS = 'cache/jobs.js';
+const SHORT_LEASE = { lockWatchdogTimeout: 800 };
+const products = () => redis.client().getCache('products', HOUR);
+const readRow = () => redis.admin.get('row');
+
+test('one load serves 200 cold readers in two processes', async () => {
+  const workers = await times(2, () => redis.spawn(JOBS));
+  const results = await Promise.all(workers.map((worker) => worker.run<number[]>('stampede', 100)));
+  expect(results.flat()).toEqual(Array(200).fill(1));
+  expect(await redis.admin.get('loads')).toBe('1');
+});
+
+test('another caller takes over from a loader that dies', async () => {
+  const worker = await redis.spawn(JOBS, SHORT_LEASE);
+  worker.start('loadUntilSignalled', 'never');
+  await worker.event('loading');
+  const cache = products();
+  const read = cache.getOrLoad('a', () => 'taken over');
+  await worker.kill();
+  expect(await read).toBe('taken over');
+  expect(await cache.get('a')).toBe('taken over');
+});
+
+describe.each(['putAfter', 'evictAfter'])('a process in %s', (method) => {
+  test('leaves nothing stale when it is killed between the commit and the cache update', async () => {
+    const cache = products();
+    await redis.admin.set('row', 'old');
+    await cache.getOrLoad('a', readRow);
+    const worker = await redis.spawn(JOBS, SHORT_LEASE);
+    worker.start('commitAndStall', method, 'new');
+    await until(async () => (await cache.get('a')) === undefined);
+    expect(await cache.getOrLoad('a', readRow)).toBe('old');
+    worker.signal('commit');
+    await worker.event('committed');
+    await worker.kill();
+
+    expect(await cache.getOrLoad('a', readRow)).toBe('new');
+    await until(async () => (await cache.getOrLoad('a', readRow)) && cache.get('a'));
+    expect(await cache.getOrLoad('a', mustNotLoad)).toBe('new');
+  });
+
+  test('does not overwrite a later write after a pause that outlasts its lease', async () => {
+    const cache = products();
+    const worker = await redis.spawn(JOBS, SHORT_LEASE);
+    const first = worker.run('commitAndStall', method, 'first').catch((error) => error);
+    worker.signal('commit');
+    await worker.event('committed');
+    worker.pause();
+    await cache.putAfter('a', async () => (await redis.admin.set('row', 'second')) && 'second');
+    worker.resume();
+    worker.signal('finish');
+    expect(await first).toMatchObject({ code: 'LOCK_LOST' });
+    expect(await cache.getOrLoad('a', readRow)).toBe('second');
+  });
+});
+
+test('random reads and writes in four processes keep the promise, which plain cache-aside breaks', async () => {
+  const workers = await times(4, () => redis.spawn(JOBS));
+  async function run(plain: boolean) {
+    const folder = await mkdtemp(join(tmpdir(), 'nestjs-redisson-cache-'));
+    try {
+      await Promise.all(
+        workers.map((worker, index) =>
+          worker.run('readAndWrite', { folder, seed: `seed-${index}`, plain, writes: 30 }),
+        ),
+      );
+      const history = readHistory(folder);
+      expect(history.cacheWrite).toHaveLength(120);
+      expect(history.cacheRead!.length).toBeGreaterThan(120);
+      return [...freshReads(history)];
+    } finally {
+      await rm(folder, { recursive: true });
+    }
+  }
+  expect(await run(false)).toEqual([]);
+  expect(await run(true)).not.toEqual([]);
+});

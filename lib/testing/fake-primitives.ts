@@ -169,6 +169,12 @@ export function fakeElection(ledger: Ledger, name: string): LeaderElection {
   let started = false;
   let term: ActiveHold | null = null;
   const isLeader = (): boolean => started && !ledger.faults.has(name);
+  const stop = async (): Promise<void> => {
+    started = false;
+    term?.abort(new LockLostError(`The election ${quote(name)} was stopped.`));
+    await term?.release().catch(ignore);
+  };
+  ledger.runtime.onShutdown.add(() => void stop());
   return {
     name,
     get isLeader() {
@@ -182,11 +188,7 @@ export function fakeElection(ledger: Ledger, name: string): LeaderElection {
         if (!hold.signal.aborted) ledger.runtime.log.error(`The leader failed: ${messageOf(error)}`);
       });
     },
-    async stop() {
-      started = false;
-      term?.abort(new LockLostError(`The election ${quote(name)} was stopped.`));
-      await term?.release().catch(ignore);
-    },
+    stop,
     async runIfLeader<T>(job: (hold: Hold) => T): Promise<Awaited<T> | undefined> {
       if (!isLeader()) return undefined;
       return await (term?.held ? term.run(job) : seat.withLock(job));

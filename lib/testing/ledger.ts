@@ -60,7 +60,11 @@ export class Ledger {
   }
 
   evict(name: string, reason: string): void {
-    for (const [lease, demand] of this.grants) if (demand.name === name) lease.lose(reason);
+    for (const [lease, demand] of this.grants) {
+      if (demand.name !== name) continue;
+      lease.lose(reason);
+      lease.tenure.release();
+    }
   }
 
   resource(demand: Demand): Resource {
@@ -109,7 +113,8 @@ export class Ledger {
     };
     const lease: Lease = new Lease(this.runtime, demand.name, tenure, terms, now(), false);
     lease.start();
-    lease.onLost(() => update());
+    // Listening sets a timer, which for an endless lease would keep the test's process alive.
+    if (!terms.renewed) lease.onLost(() => update());
     this.grants.set(lease, demand);
     this.taken.push(demand.name);
     return { value: lease, room: 1 };

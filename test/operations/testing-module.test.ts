@@ -168,6 +168,15 @@ describe.each(Object.keys(setups))('%s', (setup) => {
     expect(await rejection(shop.view(1, () => shop.pay(1)))).toBe('LOCK_UPGRADE');
   });
 
+  test('keeps no timer running for a leader, and shuts down without a warning', async () => {
+    const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout').length;
+    const before = timers();
+    await shop.sweep();
+    expect(timers()).toBeLessThanOrEqual(before);
+    await fake.close();
+    expect(console.warn).not.toHaveBeenCalled();
+  });
+
   test('keeps a hold under fake timers', async () => {
     jest.useFakeTimers();
     const hold = await shop.redisson.getLock('slow').lock();

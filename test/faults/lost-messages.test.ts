@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import type { RedissonClient } from 'nestjs-redisson';
-import { deferred } from '../support/until.js';
+import { deferred, until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 import { holdKinds } from './primitives.js';
 import { subscribed, timed } from './watch.js';
@@ -94,6 +94,15 @@ describe.each(obstacles)('a waiter for a $kind', (obstacle) => {
     await unblock();
     expect(await outcome).toBe(true);
   });
+});
+
+test('a subscription that has gone silent is replaced while someone waits on it', async () => {
+  const { proxy, unblock, outcome } = await startWaiting(obstacles[0]!);
+  proxy.requests.length = 0;
+  proxy.silenceSubscribers();
+  await until(() => proxy.count('subscribe') > 0);
+  await unblock();
+  expect(await outcome).toBe(true);
 });
 
 test('a latch that opens and closes again while the subscriber is away lets its waiter through', async () => {

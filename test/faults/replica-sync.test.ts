@@ -53,6 +53,15 @@ describe('with one replica', () => {
     });
   });
 
+  test('callers who queue behind an unconfirmed grant fail within their own waitTime too', async () => {
+    const lock = env.client({ replicaSync: true }).getLock('queued');
+    freeze();
+    const queue = () => Array.from({ length: 10 }, () => failureOf(lock.lock({ waitTime: 200 })));
+    const { result, took } = await timed(() => Promise.all(queue()));
+    expect(result).toMatchObject(result.map(() => unconfirmed));
+    expect(took).toBeLessThan(3000);
+  });
+
   test('an unconfirmed semaphore permit is given back, and a refusal invents none', async () => {
     const client = env.client({ replicaSync: { timeout: 200 } });
     await client.getSemaphore('stock').trySetPermits(PERMITS);

@@ -1,4 +1,6 @@
 import { isObservable, Observable } from 'rxjs';
+import { toFlag } from '../core/arguments.js';
+import { ignore } from '../core/clock.js';
 import { InvalidArgumentError, messageOf } from '../core/errors.js';
 import { bindingOf, requestBinding } from './binding.js';
 import { guardObservable } from './guard-observable.js';
@@ -15,16 +17,18 @@ export interface GuardOptions {
 type Guardable = PromiseLike<unknown> | Observable<unknown>;
 
 /** Fits a method that returns `Result`, and whose arguments suit a key function that takes `Args`. */
-export type GuardDecorator<Args extends unknown[] = [], Result = Guardable> = <
-  Method extends (...args: never[]) => Result,
->(
-  target: object,
-  property: string | symbol,
-  descriptor: TypedPropertyDescriptor<Method> &
-    (((...args: Args) => void) extends (...args: Parameters<Method>) => void
-      ? unknown
-      : "The key function's parameters must match the method's"),
-) => void;
+export interface GuardDecorator<Args extends unknown[] = [], Result = Guardable> {
+  /** Matches no method. It makes the decorator a `MethodDecorator`, which `applyDecorators` asks for. */
+  (target: object, property: string | symbol, descriptor: TypedPropertyDescriptor<'applyDecorators'>): void;
+  <Method extends (...args: never[]) => Result>(
+    target: object,
+    property: string | symbol,
+    descriptor: TypedPropertyDescriptor<Method> &
+      (((...args: Args) => void) extends (...args: Parameters<Method>) => void
+        ? unknown
+        : "The key function's parameters must match the method's"),
+  ): void;
+}
 
 type Method = (this: unknown, ...args: unknown[]) => unknown;
 
@@ -36,8 +40,7 @@ export function guardMethod<Args extends unknown[], Result = Guardable>(
   observable: boolean | undefined,
   makeGuard: (site: MethodSite) => Guard,
 ): GuardDecorator<Args, Result> {
-  return (prototype, property, typedDescriptor) => {
-    const descriptor = typedDescriptor as PropertyDescriptor | undefined;
+  return (prototype: object, property: string | symbol, descriptor: PropertyDescriptor | undefined) => {
     const original: unknown = descriptor?.value;
     if (typeof prototype === 'function' || typeof original !== 'function') {
       throw new InvalidArgumentError(
@@ -45,11 +48,13 @@ export function guardMethod<Args extends unknown[], Result = Guardable>(
       );
     }
     const name = String(property);
+    const title = `${prototype.constructor.name}.${name}`;
+    const context = `@${decorator} on ${title}`;
+    const returnType: unknown = Reflect.getOwnMetadata('design:returntype', prototype, property);
     const declaresObservable =
-      observable === true ||
-      isObservableType(Reflect.getOwnMetadata('design:returntype', prototype, property));
-    const site = { prototype, name, title: `${prototype.constructor.name}.${name}`, declaresObservable };
-    const guard = withContext(`@${decorator} on ${site.title}`, () => makeGuard(site));
+      withContext(context, () => toFlag(observable ?? false, 'observable')) || isObservableType(returnType);
+    const site = { prototype, name, title, declaresObservable };
+    const guard = withContext(context, () => makeGuard(site));
     if (declaresObservable) Reflect.defineMetadata(RETURNS_OBSERVABLE, true, prototype, property);
     requestBinding(prototype);
     // Read at the first call, when every decorator of the method has had its say.
@@ -59,7 +64,9 @@ export function guardMethod<Args extends unknown[], Result = Guardable>(
       const start = (proceed: () => Promise<unknown>, signal?: AbortSignal): Promise<unknown> =>
         guard({ binding: bindingOf(this, site.title), instance: this as object, args, signal }, proceed);
       const invoke = (): unknown => (original as Method).apply(this, args);
-      return streams ? guardObservable(start, invoke) : guardPromise(start, invoke, site);
+      if (streams) return guardObservable(start, invoke);
+      const result = guardPromise(start, invoke, site);
+      return returnType === Promise ? result : refusingSubscribers(result, site);
     });
   };
 }
@@ -73,13 +80,27 @@ function guardPromise(
     return start(async () => {
       const result = await invoke();
       if (!isObservable(result)) return result;
-      throw new InvalidArgumentError(
-        `${site.title} returned an Observable, which would run unguarded. Declare its return type as Observable<T>, without async, or pass { observable: true }.`,
-      );
+      throw undeclaredObservable(site);
     });
   } catch (error) {
     return Promise.reject(error as Error);
   }
+}
+
+/** A caller who expects an Observable would otherwise learn only that `subscribe` is not a function. */
+function refusingSubscribers(result: Promise<unknown>, site: MethodSite): Promise<unknown> {
+  const value = (): never => {
+    result.catch(ignore);
+    throw undeclaredObservable(site);
+  };
+  return Object.defineProperties(result, { subscribe: { value }, pipe: { value } });
+}
+
+function undeclaredObservable(site: MethodSite): InvalidArgumentError {
+  return new InvalidArgumentError(
+    `${site.title} returns an Observable, which would run unguarded. Declare its return type as Observable<T>, ` +
+      'without async and with Observable imported as a value (not `import type`), or pass { observable: true }.',
+  );
 }
 
 function isObservableType(type: unknown): boolean {

@@ -1,4 +1,4 @@
-import { defer, Observable, type ObservableInput, Subscription } from 'rxjs';
+import { defer, Observable, type ObservableInput, takeUntil } from 'rxjs';
 import { currentHold } from '../core/holds/scope.js';
 import { onAbort } from '../core/waiting/abort.js';
 
@@ -13,19 +13,17 @@ export function guardObservable(
   return new Observable((subscriber) => {
     const unsubscribed = new AbortController();
 
-    const proceed = (): Promise<void> => {
-      const work = new Subscription();
-      return new Promise<void>((resolve, reject) => {
-        const lost = currentHold()?.signal;
-        if (subscriber.closed) return resolve();
-        lost?.throwIfAborted();
-        if (lost) work.add(onAbort(lost, () => reject(lost.reason as Error)));
-        work.add(onAbort(unsubscribed.signal, resolve));
-        const source = defer(() => invoke() as ObservableInput<unknown>);
-        work.add(
-          source.subscribe({ next: (value) => subscriber.next(value), error: reject, complete: resolve }),
-        );
-      }).finally(() => work.unsubscribe());
+    const proceed = async (): Promise<void> => {
+      if (subscriber.closed) return;
+      const lost = currentHold()?.signal;
+      lost?.throwIfAborted();
+      const stopped = new Observable<void>((stop) => {
+        stop.add(onAbort(unsubscribed.signal, () => stop.next()));
+        if (lost) stop.add(onAbort(lost, () => stop.error(lost.reason)));
+      });
+      await defer(() => invoke() as ObservableInput<unknown>)
+        .pipe(takeUntil(stopped))
+        .forEach((value) => subscriber.next(value));
     };
 
     start(proceed, unsubscribed.signal).then(

@@ -54,6 +54,12 @@ export function deriveKey(site: MethodSite, suffix = ''): MethodKey {
   };
 }
 
+/** For decorators that take one key. What a function returns is checked by `onlyName`. */
+export function compileOneKey<Args extends unknown[]>(key: Key<Args>, site: MethodSite): MethodKey {
+  if (Array.isArray(key)) throw invalid('The key', 'one string or a function', key);
+  return compileKey(key, site);
+}
+
 export function onlyName(key: MethodKey, invocation: Invocation): string {
   const names = key.names(invocation);
   if (names.length !== 1) throw invalid(`The key of ${key.label}`, 'one string', names);

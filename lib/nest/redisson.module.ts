@@ -20,7 +20,10 @@ import { RedissonHealthIndicator } from './redisson.health.js';
 /** `useFactory`, or `useClass` or `useExisting` with a `createRedissonOptions()` method. */
 export type RedissonAsyncOptions = ConfigurableModuleAsyncOptions<RedissonOptions, 'createRedissonOptions'>;
 
-const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModuleBuilder<RedissonOptions>()
+const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModuleBuilder<RedissonOptions>({
+  // Nest prints the token when the module is imported bare.
+  optionsInjectionToken: Symbol('the options of RedissonModule.forRoot()'),
+})
   .setFactoryMethodName('createRedissonOptions')
   .build();
 

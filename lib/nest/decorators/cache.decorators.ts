@@ -1,10 +1,10 @@
 import type { Cache } from '../../cache/cache.js';
 import { CACHE_OPTIONS, type CacheOptions, CacheSettings } from '../../cache/settings.js';
-import { checkName, checkOptions } from '../../core/arguments.js';
+import { checkName, checkObject, checkOptions } from '../../core/arguments.js';
 import { InvalidArgumentError } from '../../core/errors.js';
 import type { Binding } from '../binding.js';
 import { type GuardDecorator, guardMethod } from '../guard-method.js';
-import { compileKey, type Key, type Keys, type MethodSite, onlyName } from '../method-key.js';
+import { compileKey, compileOneKey, type Key, type Keys, type MethodSite, onlyName } from '../method-key.js';
 
 /** Decorators with the same `cache` and key address the same entry. Share one constant between them. */
 export interface CachedOptions<T = unknown> extends CacheOptions<T> {
@@ -20,7 +20,7 @@ export function Cached<Args extends unknown[] = [], T = unknown>(
   options: CachedOptions<T>,
 ): CacheDecorator<Args> {
   return guardMethod('Cached', false, (site) => {
-    const [methodKey, cacheOf] = [compileKey(key, site), compileCache(options, site)];
+    const [methodKey, cacheOf] = [compileOneKey(key, site), compileCache(options, site)];
     return (invocation, proceed) =>
       cacheOf(invocation.binding).getOrLoad(onlyName(methodKey, invocation), proceed);
   });
@@ -32,7 +32,7 @@ export function CachePut<Args extends unknown[] = [], T = unknown>(
   options: CachedOptions<T>,
 ): CacheDecorator<Args> {
   return guardMethod('CachePut', false, (site) => {
-    const [methodKey, cacheOf] = [compileKey(key, site), compileCache(options, site)];
+    const [methodKey, cacheOf] = [compileOneKey(key, site), compileCache(options, site)];
     return (invocation, proceed) =>
       cacheOf(invocation.binding).putAfter(onlyName(methodKey, invocation), proceed);
   });
@@ -44,6 +44,7 @@ export function CacheEvict<Args extends unknown[] = [], T = unknown>(
   options: Partial<CachedOptions<T>> = {},
 ): CacheDecorator<Args> {
   return guardMethod('CacheEvict', false, (site) => {
+    checkObject(options, 'Its second argument');
     // It stores nothing, so any TTL will do.
     const [methodKey, cacheOf] = [
       compileKey(key, site),

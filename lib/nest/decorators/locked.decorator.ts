@@ -1,4 +1,5 @@
 import { checkOptions, type Duration, toFlag, toLifetime, toTimeLimit } from '../../core/arguments.js';
+import { InvalidArgumentError } from '../../core/errors.js';
 import { type LockVariant, toTokenTtl } from '../../primitives/lock/lock.js';
 import { type GuardDecorator, guardMethod, type GuardOptions } from '../guard-method.js';
 import { compileKey, deriveKey, type Keys } from '../method-key.js';
@@ -45,6 +46,8 @@ function lockDecorator(decorator: string, side: LockVariant['side']): LockDecora
         fenced: toFlag(options.fenced ?? false, 'fenced'),
         tokenTtl: toTokenTtl(options.tokenTtl),
       };
+      if (options.tokenTtl !== undefined && !variant.fenced)
+        throw new InvalidArgumentError('tokenTtl needs fenced.');
       const methodKey = key === undefined ? deriveKey(site) : compileKey(key, site);
       const { label } = methodKey;
 

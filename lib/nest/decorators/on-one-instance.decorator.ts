@@ -1,5 +1,5 @@
 import { type GuardDecorator, guardMethod } from '../guard-method.js';
-import { compileKey, deriveKey, type Key, onlyName } from '../method-key.js';
+import { compileOneKey, deriveKey, type Key, onlyName } from '../method-key.js';
 
 /**
  * For scheduled jobs: runs the method on the one replica that leads the election `key`, and resolves
@@ -8,7 +8,7 @@ import { compileKey, deriveKey, type Key, onlyName } from '../method-key.js';
  */
 export function OnOneInstance<Args extends unknown[] = []>(key?: Key<Args>): GuardDecorator<Args> {
   return guardMethod('OnOneInstance', false, (site) => {
-    const methodKey = key === undefined ? deriveKey(site, `.${site.name}`) : compileKey(key, site);
+    const methodKey = key === undefined ? deriveKey(site, `.${site.name}`) : compileOneKey(key, site);
     return (invocation, proceed) => invocation.binding.runOnLeader(onlyName(methodKey, invocation), proceed);
   });
 }

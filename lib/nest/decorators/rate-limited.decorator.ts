@@ -2,7 +2,7 @@ import { checkOptions, type Duration, toCount, toFlag, toTimeLimit } from '../..
 import { InvalidArgumentError, RedisUnavailableError } from '../../core/errors.js';
 import { toRate } from '../../primitives/rate-limiter/rate-limiter.js';
 import { type Guard, type GuardDecorator, guardMethod, type GuardOptions } from '../guard-method.js';
-import { compileKey, deriveKey, type Key, onlyName } from '../method-key.js';
+import { compileOneKey, deriveKey, type Key, onlyName } from '../method-key.js';
 
 export interface RateLimitedOptions<Args extends unknown[] = []> extends GuardOptions {
   /** Limits calls per this duration. Without it, the limit is on calls running at once. */
@@ -29,7 +29,7 @@ export function RateLimited<Args extends unknown[] = []>(
     const limit = { permits: toCount(permits, 'The limit', 1) };
     const rate = per === undefined ? undefined : toRate({ rate: permits, per, burst });
     const waitTime = options.waitTime === undefined ? undefined : toTimeLimit(options.waitTime, 'waitTime');
-    const methodKey = key === undefined ? deriveKey(site, `.${site.name}`) : compileKey(key, site);
+    const methodKey = key === undefined ? deriveKey(site, `.${site.name}`) : compileOneKey(key, site);
 
     const guard: Guard = async (invocation, proceed) => {
       const { binding, signal } = invocation;

@@ -1,0 +1,88 @@
+import { expect, it } from '@jest/globals';
+import { Cached, CacheEvict, CachePut } from 'nestjs-redisson';
+import { Observable, of } from 'rxjs';
+import { useApps } from './apps.js';
+
+const { redis, service } = useApps();
+const PRICES = { cache: 'prices', ttl: '1m' };
+
+/** Two replicas over one table. */
+async function startShops() {
+  const table = { prices: { 1: 10, 2: 20 } as Record<number, number>, loads: 0 };
+  class Shop {
+    @Cached('#{0}', PRICES)
+    async price(id: number) {
+      table.loads++;
+      return table.prices[id];
+    }
+    @Cached('#{0}', { ttl: '1m' })
+    async label(id: number) {
+      return `item ${id}`;
+    }
+    @CachePut('#{0.id}', PRICES)
+    async save({ id, price }: { id: number; price: number }) {
+      table.prices[id] = price;
+      if (price < 0) throw new Error('after the write');
+      return price;
+    }
+    @CacheEvict((...ids: number[]) => ids.map(String), PRICES)
+    async double(...ids: number[]) {
+      for (const id of new Set(ids)) table.prices[id]! *= 2;
+      return 'doubled';
+    }
+    @CacheEvict('#{0}', { cache: 'prices' })
+    async remove(id: number) {
+      delete table.prices[id];
+    }
+  }
+  return { table, one: await service(Shop), other: await service(Shop) };
+}
+
+it('@Cached loads once for all apps, into the entry that getCache reads', async () => {
+  const { table, one, other } = await startShops();
+  const prices = await Promise.all([one, other, one, other].map((shop) => shop.price(1)));
+  expect([prices, table.loads]).toEqual([[10, 10, 10, 10], 1]);
+  expect(await one.label(1)).toBe('item 1');
+  expect(await redis.client().getCache('prices', { ttl: '1m' }).get('1')).toBe(10);
+  expect(await redis.client().getCache('default', { ttl: '1m' }).get('1')).toBe('item 1');
+});
+
+it('@CachePut replaces the entry, or empties it when the method throws', async () => {
+  const { table, one, other } = await startShops();
+  await one.price(1);
+  expect(await other.save({ id: 1, price: 11 })).toBe(11);
+  expect([await one.price(1), table.loads]).toEqual([11, 1]);
+  await expect(other.save({ id: 1, price: -1 })).rejects.toThrow('after the write');
+  expect([await one.price(1), table.loads]).toEqual([-1, 2]);
+});
+
+it('@CacheEvict empties its entries, named in any order', async () => {
+  const { one, other } = await startShops();
+  await Promise.all([one.price(1), one.price(2)]);
+  expect(await Promise.all([one.double(1, 2), other.double(2, 1, 2)])).toEqual(['doubled', 'doubled']);
+  expect([await one.price(1), await one.price(2)]).toEqual([40, 80]);
+  await other.remove(1);
+  expect([await one.price(1), await one.price(2)]).toEqual([undefined, 80]);
+});
+
+it('@CacheEvict runs a method that names no entry', async () => {
+  expect(await (await startShops()).one.double()).toBe('doubled');
+});
+
+it('a write with a bad placeholder does not touch the table', async () => {
+  const { table, one } = await startShops();
+  await expect(one.save({ price: 5 } as never)).rejects.toMatchObject({ code: 'INVALID_ARGUMENT' });
+  expect(table.prices).toEqual({ 1: 10, 2: 20 });
+});
+
+it('an Observable cannot be cached', () => {
+  expect(() => {
+    class Feed {
+      @(Cached('a', PRICES) as MethodDecorator)
+      read(): Observable<number> {
+        return of(1);
+      }
+    }
+    return Feed;
+  }).toThrow('Return a Promise');
+});

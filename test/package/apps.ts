@@ -1,0 +1,86 @@
+import { execFile } from 'node:child_process';
+import { cp, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const CHECKOUT = fileURLToPath(new URL('../..', import.meta.url));
+export const INSTALL_TIMEOUT = 600_000;
+
+export const APPS = [
+  {
+    title: 'Nest 12, ESM, ioredis 6',
+    type: 'module',
+    module: 'nodenext',
+    nest: '12',
+    ioredis: '6',
+    typescript: '~6.0',
+  },
+  {
+    title: 'Nest 11, CommonJS, ioredis 5',
+    type: 'commonjs',
+    module: 'commonjs',
+    nest: '11',
+    ioredis: process.env.TEST_IOREDIS_5 || '5',
+    typescript: '5',
+  },
+];
+
+/** Resolves to the output, and rejects with all of it. */
+export function run(
+  cwd: string,
+  program: string,
+  args: string[],
+  timeout = INSTALL_TIMEOUT,
+): Promise<string> {
+  // `npm run` describes the checkout in these, and the app must know nothing of it.
+  const env = Object.fromEntries(
+    Object.entries(process.env).filter(
+      ([name]) => !/^npm_(package|lifecycle|config_local_prefix)/.test(name),
+    ),
+  );
+  return new Promise((resolve, reject) => {
+    execFile(program, args, { cwd, env, timeout, killSignal: 'SIGKILL' }, (error, stdout) => {
+      if (error) reject(new Error(`${error.message}\n${stdout}`));
+      else resolve(stdout.trim());
+    });
+  });
+}
+
+/** Installs the library from `source` into a new app, and compiles that, the library's declarations included. */
+export async function createApp(folder: string, app: (typeof APPS)[number], source: string): Promise<void> {
+  await cp(join(CHECKOUT, 'test/package/app'), folder, { recursive: true });
+  const write = (file: string, content: object) => writeFile(join(folder, file), JSON.stringify(content));
+  await write('package.json', {
+    private: true,
+    type: app.type,
+    dependencies: {
+      '@nestjs/common': app.nest,
+      '@nestjs/core': app.nest,
+      '@nestjs/platform-express': app.nest,
+      '@types/node': '20',
+      ioredis: app.ioredis,
+      'nestjs-redisson': source,
+      'reflect-metadata': '0.2',
+      rxjs: '7',
+      typescript: app.typescript,
+    },
+  });
+  // As in a new Nest project there is no `lib`, and so no `esnext.disposable`.
+  await write('tsconfig.json', {
+    compilerOptions: {
+      module: app.module,
+      target: 'es2023',
+      types: ['node'],
+      strict: true,
+      esModuleInterop: true,
+      declaration: true,
+      experimentalDecorators: true,
+      emitDecoratorMetadata: true,
+      skipLibCheck: false,
+      rootDir: '.',
+      outDir: 'dist',
+    },
+  });
+  await run(folder, 'npm', ['install', '--no-audit', '--no-fund', '--prefer-offline']);
+  await run(folder, process.execPath, ['node_modules/typescript/bin/tsc']);
+}

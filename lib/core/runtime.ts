@@ -43,7 +43,9 @@ export class Runtime {
     this.endpoint = toEndpoint(options);
     this.watchdog = { duration: settings.lockWatchdogTimeout, renewed: true };
     this.log = new Log(settings.logger);
-    const links = new Links(topologyOf(this.endpoint.redis), settings.commandTimeout);
+    // A lost connection may mean a restart or a failover, which holders should hear of soon.
+    const checkLeases = (): void => this.leases.all().forEach((lease) => this.leases.retrySoon(lease));
+    const links = new Links(topologyOf(this.endpoint.redis), settings.commandTimeout, checkLeases);
     this.keys = new Keys(this.endpoint.prefix, links.topology.clustered);
     this.transport = new Transport(links, this.keys, this.identity, settings);
     this.lines = new Lines(

@@ -53,19 +53,19 @@ export async function acquire(
       }
 
       if (order.complete) await order.complete(claims);
+      const lost = claims.length > 1 ? claims.find((claim) => claim.lease.lost) : undefined;
+      if (lost !== undefined && lost !== claims.at(-1) && !lost.parent && now() < call.deadline) {
+        // An earlier name was lost during the wait for a later one.
+        await releaseQuietly(claims);
+        continue;
+      }
       if (fixed !== undefined && terms.renewed) {
         await Promise.all(claims.filter((claim) => !claim.parent).map((claim) => claim.lease.fix(fixed)));
       }
-      const lost = claims.find((claim) => claim.lease.lost);
-      if (lost === undefined) {
-        runtime.lines.admit(call);
-        outcome = new ActiveHold(call, internal);
-      } else if (lost !== claims.at(-1) && !lost.parent && fixed === undefined && now() < call.deadline) {
-        // An earlier name was lost during the wait for a later one.
-        await releaseQuietly(claims);
-      } else {
-        throw lost.lease.lost!;
-      }
+      runtime.lines.admit(call);
+      const hold = new ActiveHold(call, internal);
+      if (hold.loss) throw hold.loss;
+      outcome = hold;
     }
     return outcome;
   } catch (error) {

@@ -31,6 +31,7 @@ export interface Seat {
 export class Claim {
   /** How many scopes are open on it. */
   scopes = 0;
+  fencingToken: number | undefined;
   private users = 0;
   private writers = 0;
   private turns: Turns | undefined;
@@ -42,6 +43,7 @@ export class Claim {
     private seat: Seat | undefined,
     readonly parent: Claim | undefined,
   ) {
+    this.fencingToken = parent?.fencingToken;
     void this.count(1, this.exclusive);
   }
 

@@ -4,6 +4,7 @@ import { LockLostError, quote } from '../errors.js';
 import { type CallEvent, events } from '../events.js';
 import type { Call } from '../waiting/call.js';
 import type { Claim } from './claim.js';
+import { LossSignal } from './loss-signal.js';
 import { currentScope, holdsIn, liveScope, runInScope, type Scope } from './scope.js';
 
 /** One acquisition of a lock or of permits. It, not the process, is the owner. */
@@ -28,10 +29,8 @@ export class ActiveHold implements Hold {
   readonly #claims: readonly Claim[];
   readonly #subject: CallEvent;
   readonly #acquiredAt = now();
-  /** The holds whose loss also aborts the signal. */
-  #enclosing: ActiveHold[] | undefined;
-  #controller: AbortController | undefined;
-  #stopListening: (() => void)[] | undefined;
+  #acquiredIn: Scope | undefined;
+  #lossSignal: LossSignal | undefined;
   #lossAtRelease: LockLostError | undefined;
 
   /** @param internal The library's own hold, which `currentHold()` and signals look past. */
@@ -41,7 +40,8 @@ export class ActiveHold implements Hold {
   ) {
     this.#claims = call.claims;
     this.#subject = call.subject;
-    if (call.scope !== undefined) this.#enclose(call.scope);
+    this.#acquiredIn = call.scope;
+    if (call.scope !== undefined) this.#watcher.watch(enclosing(call.scope));
   }
 
   get claims(): readonly Claim[] {
@@ -67,26 +67,22 @@ export class ActiveHold implements Hold {
   }
 
   get signal(): AbortSignal {
-    const isNew = this.#controller === undefined;
-    const { signal } = (this.#controller ??= new AbortController());
-    for (const hold of [this, ...(this.#enclosing ?? [])]) {
-      if (isNew) this.#listenTo(hold);
-      else if (hold.loss) this.abort(hold.loss);
-    }
-    return signal;
+    return this.#watcher.signal;
   }
 
   get fencingToken(): number | undefined {
-    const tokens = this.#claims.map((claim) => claim.lease.fencingToken);
+    const tokens = this.#claims.map((claim) => claim.fencingToken);
     return tokens.includes(undefined) ? undefined : Math.max(...(tokens as number[]));
   }
 
   release(): Promise<void> {
+    // Read first: noticing a loss calls listeners, and one of them may release this hold.
+    const { loss } = this;
     if (this.released) return Promise.resolve();
-    const loss = (this.#lossAtRelease = this.loss);
+    this.#lossAtRelease = loss;
     this.released = true;
-    this.#enclosing = undefined;
-    if (this.#stopListening) for (const stop of this.#stopListening) stop();
+    this.#acquiredIn = undefined;
+    this.#lossSignal?.stop();
     if (events.released.hasSubscribers && !this.internal) {
       events.released.publish({ ...this.#subject, held: now() - this.#acquiredAt });
     }
@@ -115,22 +111,30 @@ export class ActiveHold implements Hold {
     if (this.released)
       throw new LockLostError(`The hold on ${quote(this.name)} was already released. Acquire it again.`);
     const outer = currentScope();
-    if (outer !== undefined) this.#enclose(outer);
+    const isElsewhere = outer !== undefined && outer !== this.#acquiredIn;
     this.#countScope(1);
-    return { hold: this, outer, open: true };
+    return {
+      hold: this,
+      outer,
+      open: true,
+      onClose: isElsewhere ? this.#watcher.watch(enclosing(outer)) : undefined,
+    };
   }
 
   closeScope(scope: Scope): void {
     scope.open = false;
+    scope.onClose?.();
     // A task that outlives this scope must not keep a chain of ended ones alive.
     scope.outer = liveScope(scope.outer);
     this.#countScope(-1);
   }
 
   abort(reason: Error): void {
-    const controller = (this.#controller ??= new AbortController());
-    // A loss is noticed on shared timers and sockets. Listeners must not inherit the scope that started those.
-    runInScope(undefined, () => controller.abort(reason));
+    this.#watcher.abort(reason);
+  }
+
+  get #watcher(): LossSignal {
+    return (this.#lossSignal ??= new LossSignal(this));
   }
 
   #countScope(change: number): void {
@@ -139,25 +143,10 @@ export class ActiveHold implements Hold {
       claim.lease.scopes += change;
     }
   }
+}
 
-  #enclose(scope: Scope): void {
-    const enclosing = new Set(this.#enclosing?.filter((hold) => !hold.released || hold.loss));
-    for (const hold of holdsIn(scope)) {
-      if (hold === this || hold.internal || enclosing.has(hold)) continue;
-      enclosing.add(hold);
-      if (this.#controller !== undefined) this.#listenTo(hold);
-    }
-    this.#enclosing = [...enclosing];
-  }
-
-  #listenTo(hold: ActiveHold): void {
-    const check = (): void => {
-      if (hold.loss) this.abort(hold.loss);
-    };
-    check();
-    if (hold.released) return;
-    for (const { lease } of hold.claims) (this.#stopListening ??= []).push(lease.onLost(check));
-  }
+function enclosing(scope: Scope): ActiveHold[] {
+  return holdsIn(scope).filter((hold) => !hold.internal);
 }
 
 /** Every claim is released even if another fails, and a loss is the failure that matters most. */

@@ -36,8 +36,9 @@ export class LeaseKeeper {
     if (--this.count === 0) this.whenEmpty?.();
   }
 
-  /** Without this, two failures in a row would lose the lease. */
+  /** Renews ahead of the next round. Without this, two failures in a row would lose the lease. */
   retrySoon(lease: Lease): void {
+    if (!lease.terms.renewed) return;
     if (this.retries.size === 0) {
       const retryAll = (): void => {
         for (const failed of this.retries) failed.renew();
@@ -50,10 +51,6 @@ export class LeaseKeeper {
 
   all(): Lease[] {
     return [this.fixed, ...this.groups.values()].flatMap(({ leases }) => leases);
-  }
-
-  find(id: string): Lease | undefined {
-    return this.all().find((lease) => lease.tenure.id === id);
   }
 
   /** Resolves when no lease is left. For the one caller that is shutting down. */

@@ -11,6 +11,9 @@ export interface Endpoint {
   readonly prefix: string;
 }
 
+/** How long a silent server can keep the process alive after `close()`. */
+const DISCONNECT_TIMEOUT = 500;
+
 /** Checks the connection options. Nothing connects yet. */
 export function toEndpoint(options: RedissonOptions): Endpoint {
   const { client, cluster, url, redis, keyPrefix = '' } = options;
@@ -45,7 +48,7 @@ function createRedis(url: string | undefined, options: RedissonOptions['redis'] 
       "With Sentinel, give at least one of redis.sentinels and the master's redis.name.",
     );
   }
-  const lazy = { ...(options as RedisOptions), lazyConnect: true };
+  const lazy = { disconnectTimeout: DISCONNECT_TIMEOUT, ...(options as RedisOptions), lazyConnect: true };
   if (url === undefined) return new Redis(lazy);
   checkUrl(url);
   return new Redis(url, lazy);
@@ -76,5 +79,6 @@ function createCluster(cluster: NonNullable<RedissonOptions['cluster']>): Cluste
   if (!Array.isArray(cluster.nodes) || cluster.nodes.length === 0) {
     throw new InvalidArgumentError('cluster.nodes must list at least one node.');
   }
-  return new Cluster(cluster.nodes, { ...cluster.options, lazyConnect: true });
+  const redisOptions = { disconnectTimeout: DISCONNECT_TIMEOUT, ...cluster.options?.redisOptions };
+  return new Cluster(cluster.nodes, { ...cluster.options, redisOptions, lazyConnect: true });
 }

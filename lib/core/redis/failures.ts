@@ -1,4 +1,14 @@
-import { messageOf } from '../errors.js';
+import { messageOf, RedisUnavailableError } from '../errors.js';
+
+/** A failure against one caller's own limits. Callers with time left keep waiting. */
+export class CallerLimitError extends RedisUnavailableError {
+  override name = 'RedisUnavailableError';
+}
+
+/** Redis answered, and said no. Unlike in an outage, asking again is unlikely to help. */
+export class RefusedError extends RedisUnavailableError {
+  override name = 'RedisUnavailableError';
+}
 
 /**
  * The text of an ioredis error. Only this is ever passed on: the error object carries the failed

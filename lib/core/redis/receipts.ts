@@ -37,6 +37,7 @@ export class Receipts {
       const replies = await this.transport.run(revoke, [receipt], [receiptLife]);
       requests.forEach((request, index) => {
         const reply = replies[index];
+        if (!request.failed) return;
         if (reply === undefined) request.onUnrun?.();
         else if (typeof reply !== 'string') request.onOrphaned?.(reply as Reply);
       });

@@ -1,26 +1,19 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore, now } from '../clock.js';
 import type { ReplicaSyncSettings } from '../options.js';
 import { isRefusal } from './failures.js';
 import type { Link } from './link.js';
-
-/** How long "this master has no replica" is believed. */
-const RECOUNT_AFTER = 1000;
-/**
- * A master also loses its last replica when that replica is promoted over it. Sentinel tells clients
- * within this time; until then a grant must not pass unconfirmed.
- */
-const PROMOTION_GRACE = 3000;
+import type { Topology } from './topology.js';
 
 /** Confirms what was written on one link. Writes that arrive during a WAIT share the next one. */
 export class ReplicaSync {
   private running: Promise<unknown> = Promise.resolve();
   private queued: Promise<string | undefined> | undefined;
-  private hasReplicas = false;
-  private countedAt = -Infinity;
+  /** How many replicas were online at the last count. */
+  private online: number | undefined;
 
   constructor(
     private readonly link: Link,
+    private readonly topology: Topology,
     private readonly settings: ReplicaSyncSettings,
   ) {}
 
@@ -36,16 +29,38 @@ export class ReplicaSync {
     return this.queued;
   }
 
+  /**
+   * Counts the replicas, and throws if the server is being replaced. A master goes on taking writes
+   * after one of its replicas has been promoted over it; all it shows is one replica fewer.
+   */
+  async count(): Promise<number> {
+    let info: string;
+    try {
+      info = await this.link.redis.info('replication');
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      // An ACL user without INFO cannot know, and expecting a replica is the safe guess.
+      return (this.online = 1);
+    }
+    if (info.includes('role:slave')) throw new Error('READONLY the server is a replica');
+    const online = info.split('state=online').length - 1;
+    if (online < (this.online ?? Infinity) && (await this.topology.isBeingReplaced(this.link))) {
+      throw new Error('READONLY Sentinel is replacing this master');
+    }
+    return (this.online = online);
+  }
+
   private async check(): Promise<string | undefined> {
     const { replicas } = this.settings;
-    if (replicas !== undefined) return this.waitFor(replicas);
+    const counting = this.count();
+    // Sent right behind the count whenever it is likely to be needed.
+    const waiting = replicas !== undefined || this.online ? this.waitFor(replicas ?? 1) : undefined;
+    waiting?.catch(ignore);
+    if ((await counting) === 0 && replicas === undefined) return undefined;
 
-    if (!this.hasReplicas && now() - this.countedAt > RECOUNT_AFTER) await this.count();
-    if (!this.hasReplicas) return undefined;
-    const shortfall = await this.waitFor(1);
-    if (shortfall === undefined || (await this.count())) return shortfall;
-    await sleep(PROMOTION_GRACE, undefined, { ref: false });
-    return (await this.count()) ? this.waitFor(1) : undefined;
+    const shortfall = await (waiting ?? this.waitFor(1));
+    if (shortfall === undefined) return undefined;
+    return (await this.count()) === 0 && replicas === undefined ? undefined : shortfall;
   }
 
   private async waitFor(replicas: number): Promise<string | undefined> {
@@ -54,19 +69,5 @@ export class ReplicaSync {
     this.link.heardAt = now();
     if (confirmed >= replicas) return undefined;
     return `${confirmed} of ${replicas} replicas confirmed it within ${timeout} ms (replicaSync)`;
-  }
-
-  private async count(): Promise<boolean> {
-    try {
-      const info = await this.link.redis.info('replication');
-      if (info.includes('role:slave')) throw new Error('READONLY the server is a replica');
-      this.hasReplicas = info.includes('state=online');
-    } catch (error) {
-      if (!isRefusal(error)) throw error;
-      // An ACL user without INFO cannot know, and expecting a replica is the safe guess.
-      this.hasReplicas = true;
-    }
-    this.countedAt = now();
-    return this.hasReplicas;
   }
 }

@@ -1,4 +1,4 @@
-import { ignore } from '../clock.js';
+import { ignore, now } from '../clock.js';
 import type { Log } from '../log.js';
 import { isDemoted, isPassing, isRefusal, reasonOf } from './failures.js';
 import type { Link } from './link.js';
@@ -16,6 +16,7 @@ interface Subscription {
 
 /** A busy name is waited for again and again, so its subscription outlives the last listener briefly. */
 const LINGER = 100;
+const QUIET = 3000;
 
 /** Delivers wake-up messages. It promises nothing: listeners poll too, and each poll mends the subscription. */
 export class Subscriber {
@@ -43,6 +44,7 @@ export class Subscriber {
     const link = this.linkFor(channel);
     if (link !== undefined && link !== subscription.link) void this.subscribe(channel, subscription, link);
     else if (isNew && subscription.live) listener(undefined);
+    if (link?.state === 'ready' && now() - link.heardAt > QUIET) this.checkAlive(link);
   }
 
   unlisten(channel: string, listener: Listener): void {
@@ -73,6 +75,12 @@ export class Subscriber {
       this.unsentBarriers.set(link, barrier);
     }
     return barrier;
+  }
+
+  /** A subscriber only listens, so it would never notice that its socket is dead. */
+  private checkAlive(link: Link): void {
+    link.heardAt = now();
+    link.answered(link.redis.ping()).catch(ignore);
   }
 
   private linkFor(channel: string): Link | undefined {

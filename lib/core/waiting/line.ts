@@ -1,6 +1,6 @@
 import { Alarm, now } from '../clock.js';
 import { RedisUnavailableError } from '../errors.js';
-import { CallerLimitError } from '../redis/delivery.js';
+import { CallerLimitError } from '../redis/failures.js';
 import type { Listener } from '../redis/subscriber.js';
 import { onAbort } from './abort.js';
 import type { Call } from './call.js';
@@ -111,17 +111,21 @@ export class Line<Want, Value> {
 
   private attempt<T>(waiter: Waiter<Want, Value>, then: (result: RoundResult) => T): Promise<T> {
     return this.target.attempt(waiter, this.key !== undefined).then(
-      (outcome) => then(outcome instanceof Refusal ? outcome : this.deliver(waiter, outcome)),
+      (outcome) => {
+        if (!(outcome instanceof Refusal)) return then(this.deliver(waiter, outcome));
+        this.target.refused?.();
+        return then(outcome);
+      },
       (error: unknown) => {
-        const affectsAll = error instanceof RedisUnavailableError && !(error instanceof CallerLimitError);
-        if (affectsAll) this.failWhere(() => true, error);
-        else this.fail(waiter, error);
+        this.fail(waiter, error);
+        if (error instanceof CallerLimitError) this.failWhere((call) => call.deadline <= now(), error);
+        else if (error instanceof RedisUnavailableError) this.failWhere(() => true, error);
         return then(1);
       },
     );
   }
 
-  private deliver(waiter: Waiter<Want, Value>, { value, room }: Grant<Value>): number {
+  private deliver(waiter: Waiter<Want, Value>, { value, room, endsIn }: Grant<Value>): RoundResult {
     const shutOut = this.lines.shutOut(waiter.call);
     if (shutOut) this.fail(waiter, shutOut);
     if (!waiter.inLine) {
@@ -130,23 +134,40 @@ export class Line<Want, Value> {
     }
     void this.remove(waiter, true);
     waiter.resolve(value);
-    return room;
+    if (room > 0 || this.isEmpty) return room;
+    // After our own exclusive grant, whatever news there is came before it.
+    this.news = false;
+    return new Refusal(endsIn ?? Infinity);
   }
 
   private proceed(result: RoundResult): void {
     if (this.isEmpty) return this.dissolve();
-    if (result === 0) {
-      // After our own exclusive grant, whatever news there is came before it.
-      this.news = false;
-      return this.rest(new Refusal(Infinity), now() + POLL_INTERVAL);
+    if (!(result instanceof Refusal)) {
+      this.timeThoseBeyond(Math.min(result, MAX_ROUND));
+      return this.ask(result);
     }
-    if (!(result instanceof Refusal)) return this.ask(result);
-
-    this.target.refused?.();
     const retryAt =
       now() + (this.target.predictable ? result.retryIn : Math.min(result.retryIn, POLL_INTERVAL));
     if (!this.target.screen || this.key === undefined) return this.rest(result, retryAt);
     void this.screen(retryAt, result).then(() => this.rest(result, retryAt));
+  }
+
+  /** A line that keeps moving is never refused, yet those far back must still leave on time. */
+  private timeThoseBeyond(roundSize: number): void {
+    const last = this.queue.front(roundSize).at(-1)!;
+    if (last === this.queue.tail) return;
+    for (const waiter of this.untimed()) this.startWaiting(waiter);
+    const { due } = this;
+    this.due = due.filter((waiter) => waiter.inLine && waiter.number <= last.number);
+    for (const waiter of due) if (waiter.number > last.number) this.refuse(waiter, new Refusal(0));
+  }
+
+  /** The waiters who arrived during a round, and have no alarm yet. They are always the last in line. */
+  private untimed(): Waiter<Want, Value>[] {
+    const waiters = [];
+    for (let waiter = this.queue.tail; waiter && !waiter.alarm; waiter = waiter.previous)
+      waiters.push(waiter);
+    return waiters.reverse();
   }
 
   private rest(refusal: Refusal, retryAt: number): void {
@@ -178,12 +199,10 @@ export class Line<Want, Value> {
     for (const waiter of due) this.refuse(waiter, refusal);
     if (this.isEmpty) return;
 
-    const newcomers = [];
-    for (let waiter = this.queue.tail; waiter && !waiter.alarm; waiter = waiter.previous)
-      newcomers.push(waiter);
-    if (newcomers.at(-1) === this.queue.head && this.lines.isOverfull)
-      this.fail(newcomers.pop()!, this.lines.overflow());
-    for (const waiter of newcomers.reverse()) this.startWaiting(waiter);
+    const newcomers = this.untimed();
+    if (newcomers[0] === this.queue.head && this.lines.isOverfull)
+      this.fail(newcomers[0]!, this.lines.overflow());
+    for (const waiter of newcomers) this.startWaiting(waiter);
     if (this.queue.head === undefined) return;
 
     this.lines.slowWaits.check(this.queue.head.call, this.target, refusal);
@@ -202,7 +221,8 @@ export class Line<Want, Value> {
       if (!this.asking) this.wake();
     });
     const { resource } = this.target;
-    if (resource) this.lines.deadlocks.watch(waiter, resource, (error) => this.fail(waiter, error));
+    if (resource && !resource.pooled)
+      this.lines.deadlocks.watch(waiter, resource, (error) => this.fail(waiter, error));
     waiter.call.reportWaiting();
   }
 

@@ -7,6 +7,9 @@ import type { Call } from './call.js';
 import type { Refusal, Target } from './target.js';
 
 const SLOW_WAIT = 5000;
+const MAX_CHECKS_A_SECOND = 10;
+const BARE_HINT =
+  ' This process has a hold on it that opens no scope, so calls under that hold do not re-enter. If they should, make them inside hold.run().';
 
 /** Stands for the holder when a nested call waits for its turn inside a hold. */
 export const BARE_SIBLING = 'bare sibling';
@@ -25,21 +28,36 @@ export function describeHolder(field: string | undefined): string {
 
 /** Warns once about each name that somebody has waited long for. */
 export class SlowWaits {
+  private secondEndsAt = 0;
+  private checksThisSecond = 0;
+
   constructor(
     private readonly log: Log,
     private readonly leases: LeaseKeeper,
   ) {}
 
   check(call: Call, { resource }: Pick<Target<unknown, unknown>, 'resource'>, { holder }: Refusal): void {
-    if (resource === undefined || holder === undefined || call.patient) return;
-    if (now() - call.startedAt < SLOW_WAIT || this.log.isQuietAbout(`slow ${resource.name}`)) return;
-    const isBare = holder === BARE_SIBLING || this.leases.find(parseHolder(holder).id)?.scopes === 0;
-    const hint = isBare
-      ? ' That hold is in this process and opens no scope, so calls under it do not re-enter. If they should, make them inside hold.run() or withLock().'
-      : '';
-    this.log.warnOnce(
-      `slow ${resource.name}`,
-      `Waited over 5 s for ${quote(resource.name)}, which is held by ${describeHolder(holder)}.${hint}`,
-    );
+    if (resource === undefined || call.patient || now() - call.startedAt < SLOW_WAIT) return;
+    const topic = `slow ${resource.name}`;
+    if ((holder === undefined && !resource.pooled) || this.log.isQuietAbout(topic) || !this.mayCheck())
+      return;
+
+    const isBare =
+      holder === BARE_SIBLING ||
+      this.leases.all().some(({ tenure, scopes }) => tenure.key === resource.id && scopes === 0);
+    const waited = `Waited over 5 s for ${quote(resource.name)}`;
+    // A long wait for a busy semaphore is its normal work.
+    if (!resource.pooled)
+      this.log.warnOnce(
+        topic,
+        `${waited}, which is held by ${describeHolder(holder)}.${isBare ? BARE_HINT : ''}`,
+      );
+    else if (isBare) this.log.warnOnce(topic, `${waited}.${BARE_HINT}`);
+  }
+
+  /** Each check looks at every lease, and thousands of names may be slow at once. */
+  private mayCheck(): boolean {
+    if (now() >= this.secondEndsAt) [this.secondEndsAt, this.checksThisSecond] = [now() + 1000, 0];
+    return ++this.checksThisSecond <= MAX_CHECKS_A_SECOND;
   }
 }

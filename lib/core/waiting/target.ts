@@ -4,6 +4,8 @@ export interface Grant<Value> {
   readonly value: Value;
   /** How many more of the same could be granted now. 0 means none until this one is given back. */
   readonly room: number;
+  /** Milliseconds until it ends by itself, with no message to say so. */
+  readonly endsIn?: number;
 }
 
 /** "Not now." A value rather than an error, since most refusals are never shown to anyone. */
@@ -23,13 +25,13 @@ export interface Target<Want, Value> {
   readonly channels: readonly string[];
   /** Only time can change the answer, so there is no polling and `retryIn` is the least wait. */
   readonly predictable?: boolean;
-  /** What waiters are waiting for, if one holder can block them for ever. */
-  readonly resource?: { readonly id: string; readonly name: string };
+  /** What waiters are waiting for, if it has holders. Any one holder of a `pooled` resource can make way. */
+  readonly resource?: { readonly id: string; readonly name: string; readonly pooled?: boolean };
   /** Asks once. `queued` is false for a caller who will not wait. Rejects rather than throws. */
   attempt(waiter: Waiter<Want, Value>, queued: boolean): Promise<Grant<Value> | Refusal>;
   /** Gives back a grant whose caller has gone. Must not throw. */
   discard?(value: Value, want: Want): void;
-  /** A round ended in a refusal, and callers are still waiting. */
+  /** An attempt was refused. */
   refused?(): void;
   /** A waiter joined behind others. */
   arrived?(waiter: Waiter<Want, Value>): void;

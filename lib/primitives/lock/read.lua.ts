@@ -1,5 +1,5 @@
 import { isGrant, type TakeReply } from '../../core/holds/take.js';
-import { RENEWAL_BATCH_SIZE, Script } from '../../core/redis/script.js';
+import { Script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK, EXTEND } from '../../core/redis/shared.lua.js';
 import { HAS_FIELD, HELD_BY, MODE_OF, WAKE } from './hash.lua.js';
 import { MAKE_WAY_FOR_STRANGERS, QUEUE } from './queue.lua.js';
@@ -84,13 +84,17 @@ export const renewRead = new Script<number, HolderKeys, [id: string, lease: numb
   keys: ['lock', 'readers', 'hold'],
   args: ['id', 'lease', 'tag'],
   uses: [CLOCK, EXTEND, HAS_FIELD, ANNOUNCE, WAKE, READERS],
-  batchSize: RENEWAL_BATCH_SIZE,
+  renews: true,
   body: `
   if has_field(lock, id) then
     if redis.call('EXISTS', hold) == 0 then
       return 0
     elseif lease ~= '0' then
+      local is_shorter = redis.call('PTTL', hold) > tonumber(lease)
       keep_reader(lock, readers, hold, id, lease)
+      if is_shorter and redis.call('HLEN', lock) - 1 == redis.call('ZCARD', readers) then
+        redis.call('PEXPIREAT', lock, redis.call('ZRANGE', readers, -1, -1, 'WITHSCORES')[2] + 1)
+      end
     end
     return 1
   elseif not has_field(lock, id .. ':write') then

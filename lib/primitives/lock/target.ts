@@ -16,6 +16,7 @@ export class LockTarget implements Target<LockWant, Lease> {
   private readonly line: string;
   /** Whether the queue in Redis may have a ticket or a heartbeat of this line. */
   private enrolled = false;
+  private queued = false;
   private wasRefused = false;
   /** Readers who were waiting by this time belong to the read phase that let the line in. */
   private phaseOpenedAt = -Infinity;
@@ -37,6 +38,7 @@ export class LockTarget implements Target<LockWant, Lease> {
     const { runtime, keys, name, style } = this.lock;
     const { duration } = want.terms;
     const ticket = queued ? this.ticketOf(waiter) : '';
+    this.queued = queued;
     this.enrolled ||= queued;
 
     return takeLease(runtime, call, name, want.terms, (id) => {
@@ -58,7 +60,9 @@ export class LockTarget implements Target<LockWant, Lease> {
   }
 
   refused(): void {
-    this.enrolled = this.wasRefused = true;
+    this.wasRefused = true;
+    // Within one round of readers, a refusal can follow the grant that took the ticket out.
+    this.enrolled ||= this.queued;
   }
 
   discard(lease: Lease): void {

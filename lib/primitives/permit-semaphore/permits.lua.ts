@@ -1,5 +1,5 @@
 import { isGrant, type TakeReply } from '../../core/holds/take.js';
-import { RENEWAL_BATCH_SIZE, Script } from '../../core/redis/script.js';
+import { Script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK } from '../../core/redis/shared.lua.js';
 
 /**
@@ -68,7 +68,7 @@ export const renewPermits = new Script<number, [holds: string], [hold: string, l
   keys: ['holds'],
   args: ['hold', 'lease'],
   uses: [PERMITS],
-  batchSize: RENEWAL_BATCH_SIZE,
+  renews: true,
   body: `
   if tonumber(redis.call('ZSCORE', holds, hold) or 0) <= now_ms() then
     return 0

@@ -26,13 +26,16 @@ export class PermitResource implements Resource {
 
   take(call: Call, terms: Terms, reused: number): Promise<Lease | Refusal> {
     const want = { terms, limit: this.limit };
-    return this.runtime.lines.wait(this.key, () => this.target(), call, want, this.permits - reused);
+    // A top-up must not queue behind callers who are waiting for the permits that it already has.
+    const line = reused === 0 ? this.key : `top-up ${this.key}`;
+    return this.runtime.lines.wait(line, () => this.target(), call, want, this.permits - reused);
   }
 
   private target(): Target<Want, Lease> {
     const { runtime, key, name } = this;
     return {
       channels: [key],
+      resource: { id: key, name, pooled: true },
       attempt: ({ call, permits, want: { terms, limit } }) =>
         takeLease(runtime, call, name, terms, (id) => [
           this.tenure(id, permits),

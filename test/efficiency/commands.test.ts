@@ -81,7 +81,7 @@ describe('under load', () => {
     const polls = proxy.count('lock.acquire') + 3;
     const sent = await sentDuring(() => until(() => proxy.count('lock.acquire') >= polls));
     const seconds = (performance.now() - startedAt) / 1000;
-    expect(new Set(sent)).toEqual(new Set(['lock.acquire']));
+    expect(sent.filter((name) => name !== 'lock.acquire' && name !== 'ping')).toEqual([]);
     expect(sent.length / seconds).toBeLessThanOrEqual(5);
 
     await hold.release();

@@ -1,20 +1,24 @@
 import { Script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK, READ_COUNTER } from '../../core/redis/shared.lua.js';
 
+/** Goes before each of our messages, on the channel named like `opening`, to tell them from Java's. */
+export const OURS = 'ours';
+
 /**
  * The latch is Java's: a string with the count, absent when open. `opening` is ours. It changes each
  * time the latch is seen to open, which tells a waiter of an opening that was over before it looked.
  */
 const OPENING = `${CLOCK}${ANNOUNCE}${READ_COUNTER}
-local function note_opening(opening)
+local function note_opening(opening, channel, message)
   local last = tonumber(redis.call('GET', opening) or 0)
   redis.call('SET', opening, integer(math.max(last + 1, now_us())), 'PX', 60000)
+  announce(opening, '${OURS}')
+  announce(channel, message)
 end
 
 local function open(latch, opening, channel)
   redis.call('DEL', latch)
-  note_opening(opening)
-  announce(channel, '0')
+  note_opening(opening, channel, '0')
 end`;
 
 type Keys = [latch: string, opening: string];
@@ -30,9 +34,8 @@ export const setCount = new Script<number, Keys, [count: number, channel: string
     return 0
   elseif count ~= '0' then
     -- Java may have opened it, and notes nothing.
-    note_opening(opening)
+    note_opening(opening, channel, '1')
     redis.call('SET', latch, count)
-    announce(channel, '1')
   end
   return 1`,
 });

@@ -82,15 +82,19 @@ export const GCRA = `${CLOCK}
 local function load(key, rate, per, burst)
   local state = { key = key, interval = per / rate, burst = burst, debt = 0, taken = 0 }
   local time, debt, interval = string.match(redis.call('GET', key) or '', '^(%S+) (%S+) (%S+)$')
+  -- After a change of rate, stored debt is paid off at the faster of the two, as its key's TTL assumes.
+  state.pace = math.min(state.interval, tonumber(interval or state.interval))
   if time then
-    state.debt = math.max(0, debt - math.max(0, now_us() - time) / math.min(state.interval, tonumber(interval)))
+    state.debt = math.max(0, debt - math.max(0, now_us() - time) / state.pace)
   end
   state.free = math.floor(burst - state.debt)
   return state
 end
 
 local function wait_for(state, permits)
-  return math.max(0, state.debt + state.taken + permits - state.burst) * state.interval
+  local excess = math.max(0, state.debt + state.taken + permits - state.burst)
+  local stored = state.taken > 0 and 0 or math.min(excess, state.debt)
+  return stored * state.pace + (excess - stored) * state.interval
 end
 
 local function save(state)

@@ -207,18 +207,19 @@ describe.each(['standalone', 'cluster'] as const)('with Java on a %s', (topology
   });
 
   test.each([
-    ['lock', 'lock'],
-    ['fair', 'lock'],
-    ['write', 'write'],
-    ['write', 'read'],
-  ] as const)('while our clients keep a %s busy, their %s gets in, alone', async (ours, theirs) => {
+    [1, 'lock', 'lock'],
+    [2, 'lock', 'lock'],
+    [2, 'fair', 'lock'],
+    [2, 'write', 'write'],
+    [2, 'write', 'read'],
+  ] as const)('while %i of our clients keep a %s busy, their %s gets in', async (clients, ours, theirs) => {
     let [inside, overlaps, ourTurns, busy] = [0, 0, 0, true];
     const work = async () => {
       if (++inside > 1) overlaps++;
       await sleep(1);
       inside--;
     };
-    const loops = [ourLock(ours), ourLock(ours)].flatMap((lock) =>
+    const loops = repeat(clients, () => ourLock(ours)).flatMap((lock) =>
       repeat(4, async () => {
         for (; busy; ourTurns++) await lock.withLock(work);
       }),

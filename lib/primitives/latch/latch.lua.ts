@@ -29,6 +29,8 @@ export const setCount = new Script<number, Keys, [count: number, channel: string
   args: ['count', 'channel'],
   uses: [OPENING],
   once: true,
+  // A count that a failover loses would open the latch early.
+  needsReplicas: (set) => set === 1,
   body: `
   if (read_counter(latch) or 0) > 0 then
     return 0

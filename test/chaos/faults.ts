@@ -9,6 +9,8 @@ import { LEASE } from './workloads/workload.js';
 
 /** How far a replica on a busy machine may be behind its master. */
 const REPLICATION_LAG = 250;
+/** How long after Sentinel names a new master every running client must have left the old one. */
+const NOTICE = 1500;
 const SCRIPT = ({ script }: { script?: string }) => script !== undefined;
 
 export interface Stage {
@@ -32,11 +34,7 @@ const workerFaults: Record<string, WorkerFault> = {
     await seat.kill();
     await seat.start();
   },
-  async 'worker paused'({ worker }, duration) {
-    worker.pause();
-    await sleep(duration);
-    worker.resume();
-  },
+  'worker paused': (seat, duration) => seat.pause(duration),
   'links cut': onLinks((proxy) => proxy.cut()),
   'links refused': onLinks((proxy) => proxy.refuse()),
   'links silent': onLinks((proxy) => proxy.silence()),
@@ -108,9 +106,13 @@ export async function disturbServers(
       await Promise.all(seats.map((seat) => seat.addServer(port)));
     } else {
       stage.count('planned failover');
-      await topology.failOver(key);
       // A cluster hands over without loss. Sentinel promotes the replica while the old master still serves.
-      if (!topology.options.cluster) stage.history.record('failover', { from, until: clock(), split: true });
+      const recordSplit = async () => {
+        await until(async () => (await topology.masterOf(key)) !== old, { timeout: 45_000 });
+        await Promise.all(seats.map((seat) => seat.awake));
+        stage.history.record('failover', { from, until: clock() + NOTICE, split: true });
+      };
+      await Promise.all([topology.failOver(key), !topology.options.cluster && recordSplit()]);
     }
   }
 }

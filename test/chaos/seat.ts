@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type FaultProxy, startProxy } from '../support/proxy.js';
 import { spawnWorker, type Worker } from '../support/spawn.js';
 import { clock, type Recorder } from './history.js';
@@ -8,6 +9,8 @@ const EXIT_TIMEOUT = 20_000;
 /** The place of one worker, and of its successors, with a fault proxy of its own to each server. */
 export class Seat {
   worker!: Worker;
+  /** Resolves when the current pause, if there is one, has ended. */
+  awake = Promise.resolve();
   private readonly proxyByPort = new Map<number, FaultProxy>();
   private generation = 0;
   private working: Promise<unknown> | undefined;
@@ -42,6 +45,11 @@ export class Seat {
     this.working = worker.run('work', { ...this.assignment, name }).catch((error: Error) => {
       if (this.killed !== worker) this.history.record('surprise', { message: `${name}: ${error.message}` });
     });
+  }
+
+  pause(duration: number): Promise<void> {
+    this.worker.pause();
+    return (this.awake = sleep(duration).then(() => this.worker.resume()));
   }
 
   async kill(): Promise<void> {

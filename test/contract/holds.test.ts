@@ -1,3 +1,5 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { getEventListeners } from 'node:events';
 import { setImmediate as tick } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
@@ -253,6 +255,22 @@ describe.each(kinds)('$kind', (kind) => {
     finish.resolve();
     expect(await next.result).toBeUndefined();
     await first;
+  });
+
+  test("each wait is published in its own caller's context", async () => {
+    const { guard, rival } = contest(kind);
+    await rival.lock();
+    const caller = new AsyncLocalStorage<number>();
+    const seen: unknown[] = [];
+    const listener = () => seen.push(caller.getStore());
+    subscribe('nestjs-redisson:wait', listener);
+    try {
+      for (const index of range(3)) caller.run(index, () => void guard.lock().catch(() => {}));
+      await until(() => seen.length === 3);
+    } finally {
+      unsubscribe('nestjs-redisson:wait', listener);
+    }
+    expect(seen).toEqual(range(3));
   });
 
   test('re-enters, and stays held until the outermost call ends', async () => {

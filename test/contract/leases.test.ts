@@ -70,6 +70,24 @@ describe('a lease', () => {
     });
   });
 
+  test('with leaseTime lets the next waiter of the same client in when it ends, not at the next poll', async () => {
+    const ours = client();
+    await forEveryKind(async (kind) => {
+      // A multi-lock's leaseTime starts after its grants, so its waiters learn of the end by polling.
+      if (kind.kind === 'multi-lock') return;
+      const guard = kind.rival(ours, redis.name());
+      const grantTime = () => guard.lock({ leaseTime: 400 }).then(() => performance.now());
+      const [, second, third, fourth] = await Promise.all([
+        grantTime(),
+        grantTime(),
+        grantTime(),
+        grantTime(),
+      ]);
+      // Polls are a second apart, so one shorter gap is proof.
+      expect(Math.min(third - second, fourth - third)).toBeLessThan(950);
+    });
+  });
+
   test('is known to be over just before its end, though no timer could run', async () => {
     const ours = client();
     const holds = await Promise.all(
@@ -163,6 +181,19 @@ describe('a lease behind a bad connection', () => {
       await failed;
       expect(await kind.rival(redis.client(), name).tryLock({ waitTime: WATCHDOG })).toBeNull();
       await hold.release();
+    });
+  });
+
+  test('is checked soon after a connection is lost, long before its next renewal', async () => {
+    await forEveryKind(async (kind) => {
+      const [proxy, name] = [await redis.proxy(), redis.name()];
+      const { signal } = await kind
+        .open(redis.client({ url: proxy.url, lockWatchdogTimeout: '5m' }), name)
+        .lock();
+      await redis.admin.del(kind.leaseKeys(name));
+      proxy.cut();
+      await until(() => signal.aborted, { timeout: 10_000 });
+      expect(signal.reason).toBeInstanceOf(LockLostError);
     });
   });
 

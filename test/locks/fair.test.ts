@@ -139,3 +139,20 @@ test('waiters that time out, abort or shut down leave the queue at once, from an
   await Promise.allSettled(waiters);
   expect(order).toEqual(['first', 'second', 'third']);
 });
+
+test('a wait that is aborted in the tick in which it began leaves no ticket, though another left just before', async () => {
+  const [client, other] = [redis.client(), redis.client()];
+  // The tag puts both on one cluster node.
+  const [earlier, name] = ['{tag}earlier', '{tag}name'];
+  await other.getMultiLock(earlier, name).lock();
+  const [first, second] = [new AbortController(), new AbortController()];
+  await blocked(earlier, () => client.getFairLock(earlier).lock({ signal: first.signal }));
+
+  first.abort();
+  const wait = client.getFairLock(name).lock({ signal: second.signal });
+  second.abort();
+  await expect(wait).rejects.toBe(second.signal.reason);
+  // This follows the aborted attempt on its connection.
+  expect(await client.getLock(name).tryLock()).toBeNull();
+  expect((await other.inspect(name)).waiting).toBe(0);
+});

@@ -81,6 +81,19 @@ describe('a fenced lock', () => {
     expect(await Promise.all([undefined, '5m', Infinity].map(minutesKept))).toEqual([60, 5, Infinity]);
   });
 
+  test('keeps its token when a fenced call for more names, which gets a greater one, runs inside it', async () => {
+    const client = redis.client();
+    const inner = await client.getFencedLock('a').withLock(async (outer) => {
+      const before = outer.fencingToken;
+      const both = client.getLockVariant(['a', 'b'], { fenced: true });
+      const token = await both.withLock((hold) => hold.fencingToken!);
+      expect(token).toBeGreaterThan(before);
+      expect(outer.fencingToken).toBe(before);
+      return token;
+    });
+    expect(await client.getFencedLock('a').withLock((hold) => hold.fencingToken)).toBeGreaterThan(inner);
+  });
+
   test('lends no token to a plain lock that follows it', async () => {
     const name = redis.name();
     const client = redis.client();

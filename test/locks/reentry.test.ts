@@ -9,7 +9,7 @@ import {
 } from 'nestjs-redisson';
 import { deferred, until } from '../support/until.js';
 import { useRedis } from './use-redis.js';
-import { aborted, blocked, failureOf, range } from './helpers.js';
+import { aborted, blocked, failureOf, freezeUntil, range } from './helpers.js';
 
 const redis = useRedis('standalone');
 
@@ -246,6 +246,40 @@ describe('a lost hold', () => {
     });
   });
 
+  test('is released once when its own abort listener releases it too', async () => {
+    const { name, client, lock, rival } = setUp();
+    await lock.withLock(async () => {
+      const inner = await client.getMultiLock(name, 'second').lock({ leaseTime: 500 });
+      let byListener: Promise<unknown> | undefined;
+      inner.signal.addEventListener('abort', () => void (byListener = failureOf(() => inner.release())));
+      freezeUntil(performance.now() + 500);
+      await inner.release();
+      expect(await byListener).toBeInstanceOf(LockLostError);
+      expect(await rival.tryLock()).toBeNull();
+    });
+  });
+
+  test('calls its abort listeners outside the scope of whoever noticed the loss', async () => {
+    const { client, lock } = setUp();
+    const hold = await lock.lock();
+    const seen: unknown[] = [];
+    hold.signal.addEventListener('abort', () => seen.push(currentHold()?.name));
+    await client.getLock('unrelated').withLock(() => lock.forceUnlock());
+    expect(seen).toEqual([undefined]);
+  });
+
+  test('aborts a hold that is running inside it, but not one whose run() has ended', async () => {
+    const { client, lock } = setUp();
+    const [ended, running] = await Promise.all([client.getLock('a').lock(), client.getLock('b').lock()]);
+    const signals = [ended.signal, running.signal];
+    const around = lock.withLock(async () => {
+      await ended.run(() => {});
+      await running.run(() => lock.forceUnlock());
+    });
+    await expect(around).rejects.toBeInstanceOf(LockLostError);
+    expect(signals.map((signal) => signal.aborted)).toEqual([false, true]);
+  });
+
   test('does not abort the holds around it', async () => {
     const { client, lock } = setUp();
     await client.getLock('outer').withLock(async ({ signal }) => {
@@ -359,6 +393,16 @@ describe('a nested call of another kind', () => {
     });
     expect(meter.peak).toBe(1);
     expect(await available()).toBe(3);
+  });
+
+  test('takes further permits ahead of a caller who waits for those it has', async () => {
+    const { name, client } = setUp();
+    const semaphore = client.getPermitExpirableSemaphore(name, { permits: 2 });
+    const hold = await semaphore.acquire();
+    const waiter = await blocked(name, () => semaphore.withPermit(() => 'last', { permits: 2 }));
+    expect(await hold.run(() => semaphore.withPermit(() => 'in', { permits: 2, waitTime: '5s' }))).toBe('in');
+    await hold.release();
+    expect(await waiter.result).toBe('last');
   });
 
   test('does not mistake a permit for the lock of the same name', async () => {

@@ -95,6 +95,20 @@ test('an acquisition on its way when the client closes leaves no lock', async ()
   expect(await redis.keys()).toEqual([]);
 });
 
+test('a name that a multi-lock with leaseTime lost during its wait does not hold up the shutdown', async () => {
+  const client = redis.client({ shutdownTimeout: '10s' });
+  const last = await redis.client().getLock('b').lock();
+  const waiter = await blocked('b', () =>
+    client.getMultiLock('a', 'b').withLock(() => {}, { leaseTime: '1m' }),
+  );
+  await client.getLock('a').forceUnlock();
+  await last.release();
+  await Promise.allSettled([waiter.result]);
+  const started = performance.now();
+  await client.close();
+  expect(performance.now() - started).toBeLessThan(5000);
+});
+
 test('a closed client has no connection, opens none, and can be closed again', async () => {
   const before = await connections();
   const client = redis.client();

@@ -1,0 +1,93 @@
+import { describe, expect, test } from '@jest/globals';
+import { Redis } from 'ioredis';
+import type { RedisOptions } from 'ioredis';
+import { info, type Node, quiet } from '../support/nodes.js';
+import type { Topology } from '../support/topologies/topology.js';
+import { until } from '../support/until.js';
+import { useRedis } from '../support/use-redis.js';
+import { holdKinds } from './primitives.js';
+
+const patient = { commandTimeout: '20s', shutdownTimeout: 0 };
+
+/** Starts a failover and resolves to the new master at once, while the old one still takes writes. */
+async function promote(topology: Topology): Promise<Node> {
+  const { sentinels, name } = topology.options.redis as RedisOptions;
+  const replicas = await topology.replicasOf(await topology.masterOf(''));
+  const sentinel = quiet(new Redis({ host: sentinels![0]!.host, port: sentinels![0]!.port }));
+  try {
+    await until(() => sentinel.call('SENTINEL', 'FAILOVER', name!), { what: 'a replica to promote' });
+  } finally {
+    sentinel.disconnect();
+  }
+  return until(async () => {
+    const roles = await Promise.all(replicas.map((replica) => info(replica, 'role')));
+    return replicas[roles.indexOf('master')];
+  });
+}
+
+describe.each([1, 2])('while Sentinel replaces a master that has %d replicas', (replicas) => {
+  const env = useRedis('sentinel', { replicas });
+
+  test('what old and new connections are granted is held on the new master', async () => {
+    const clients = { old: env.client(patient), new: env.client(patient) };
+    await clients.old.getLock('warm-up').withLock(() => {});
+    const successor = env.client({ ...patient, url: (await promote(env.topology)).url });
+
+    const heldTwice: string[] = [];
+    const contests = Object.entries(clients).flatMap(([age, client]) =>
+      holdKinds.map(async ({ kind, open, rival }) => {
+        const name = `${kind} of the ${age} connection`;
+        await open(client, name).lock();
+        if (await rival(successor, name).tryLock()) heldTwice.push(name);
+      }),
+    );
+    await Promise.all(contests);
+    expect(heldTwice).toEqual([]);
+  });
+});
+
+describe('while a failover outlasts the lease', () => {
+  // The second replica has to be moved too, and clients are told only after that.
+  const env = useRedis('sentinel', { replicas: 2 });
+  const LEASE = 900;
+
+  test('renewals on the old master keep no hold alive beside a rival on the new one', async () => {
+    const holder = env.client({ ...patient, lockWatchdogTimeout: LEASE });
+    const holds = await Promise.all(holdKinds.map(({ kind, open }) => open(holder, kind).lock()));
+    const successor = env.client({ ...patient, url: (await promote(env.topology)).url });
+
+    const heldTwice: string[] = [];
+    const contests = holdKinds.map(async ({ kind, rival }, index) => {
+      const theirs = await rival(successor, kind).tryLock({ waitTime: 3 * LEASE });
+      if (theirs && holds[index]!.held) heldTwice.push(kind);
+    });
+    await Promise.all(contests);
+    expect(heldTwice).toEqual([]);
+  });
+});
+
+describe('when the next master never got an unconfirmed acquisition', () => {
+  const env = useRedis('standalone', { replicas: 1 });
+
+  test('a semaphore is not given back a permit that it did not lose', async () => {
+    const [replica] = await env.topology.replicasOf(await env.topology.masterOf(''));
+    const client = env.client({ ...patient, replicaSync: { timeout: '20s' } });
+    const semaphore = client.getSemaphore('stock');
+    await semaphore.trySetPermits(5);
+    process.kill(replica!.pid, 'SIGSTOP');
+    try {
+      const failure = semaphore.tryAcquire().catch((error: unknown) => error);
+      const waiting = await until(async () =>
+        /^id=(\d+) .* flags=b .* cmd=wait/m.exec(String(await env.admin.client('LIST'))),
+      );
+      // The data goes back to what the replica has, and then the WAIT times out.
+      await env.admin.multi().flushall().set('stock', 5).exec();
+      await env.admin.client('UNBLOCK', waiting[1]!);
+      expect(await failure).toMatchObject({ code: 'REDIS_UNAVAILABLE' });
+      await client.close();
+      expect(await env.admin.get('stock')).toBe('5');
+    } finally {
+      process.kill(replica!.pid, 'SIGCONT');
+    }
+  });
+});

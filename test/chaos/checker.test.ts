@@ -86,7 +86,7 @@ const latches: Case[] = [
   ['a countDown without an answer that did not', gate(1, [counted, { from: 20 }]), []],
   ['a latch that opened early', gate(0, [counted, { from: 60 }]), ['latch']],
   ['a latch that opened early in a failover', gate(0, [counted], crash(5, 55)), ['latch']],
-  ['a count lost in a failover', gate(0, [counted], crash(0, 5)), ['latch?']],
+  ['a new count lost in a failover', gate(0, [counted], crash(0, 5)), ['latch']],
   ['a missed countDown', gate(2, [counted]), ['latch']],
   ['a countDown lost in a failover', gate(2, [counted], crash(5, 15)), ['latch?']],
 ];

@@ -12,6 +12,18 @@ const REPLICATION_LAG = 250;
 /** How long after Sentinel names a new master every running client must have left the old one. */
 const NOTICE = 1500;
 const SCRIPT = ({ script }: { script?: string }) => script !== undefined;
+/** The scripts that do harm if a repeat counts. Named, as the busiest ones would otherwise take every fault. */
+const REPEATED = [
+  /^(lock|read)\.acquire/,
+  /^(lock|read)\.release/,
+  /^permits\.acquire/,
+  /^semaphore\.acquire/,
+  /^semaphore\.add/,
+  /^latch\.countDown/,
+  /^(window|gcra)\.acquire/,
+  /^cache\.(fill|mark)/,
+  /^cache\.(store|put)/,
+];
 
 export interface Stage {
   deadline: number;
@@ -40,9 +52,7 @@ const workerFaults: Record<string, WorkerFault> = {
   'links silent': onLinks((proxy) => proxy.silence()),
   'subscribers cut': onLinks((proxy) => proxy.cutSubscribers()),
   'replies delayed': onLinks((proxy, duration) => proxy.delayReplies(duration / 4)),
-  'replies lost': onLinks(async (proxy) => {
-    for (let lost = 0; lost < 5; lost++) await proxy.loseReply(SCRIPT);
-  }),
+  'replies lost': onLinks((proxy) => Promise.all(REPEATED.map((script) => proxy.loseReply(script)))),
   'requests late': onLinks((proxy) => proxy.holdRequests(SCRIPT, { once: true })),
 };
 

@@ -11,9 +11,7 @@ export function* latch(history: History): Iterable<Finding> {
     const done = begun.flatMap(({ from, until = Infinity }) => (until < seen.from ? [{ from, until }] : []));
     const evidence = { set, begun, seen };
     if (seen.count < set.count - begun.length) {
-      const isUnset = seen.count === 0 && mayBeLost(history, set);
-      const excused = isUnset ? 'latch count lost in a failover' : undefined;
-      yield { message: `${seen.name} counted down too far`, evidence, excused };
+      yield { message: `${seen.name} counted down too far`, evidence };
     } else if (seen.count > set.count - done.length) {
       const kept = done.filter((call) => !mayBeLost(history, call));
       const excused = seen.count <= set.count - kept.length ? 'countDown lost in a failover' : undefined;

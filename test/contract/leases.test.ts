@@ -73,8 +73,6 @@ describe('a lease', () => {
   test('with leaseTime lets the next waiter of the same client in when it ends, not at the next poll', async () => {
     const ours = client();
     await forEveryKind(async (kind) => {
-      // A multi-lock's leaseTime starts after its grants, so its waiters learn of the end by polling.
-      if (kind.kind === 'multi-lock') return;
       const guard = kind.rival(ours, redis.name());
       const grantTime = () => guard.lock({ leaseTime: 400 }).then(() => performance.now());
       const [, second, third, fourth] = await Promise.all([

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
 import { failureOf, range } from '../locks/helpers.js';
 import { HOST, info } from '../support/nodes.js';
-import { deferred } from '../support/until.js';
+import { deferred, until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 import { timed } from './watch.js';
 
@@ -28,6 +28,24 @@ describe('a user who may not touch the keys', () => {
     // Several times the pause between two tries at cleaning up.
     await sleep(1500);
     expect(proxy.count() - sent).toBe(0);
+  });
+});
+
+describe('a server that refuses writes for a while', () => {
+  const env = useRedis('standalone');
+
+  test('still gets the release once it takes them again', async () => {
+    const proxy = await env.proxy();
+    const hold = await env.client({ url: proxy.url }).getLock('name').lock({ leaseTime: '1h' });
+    const refuseNext = () => proxy.failNext('lock.release', 'NOREPLICAS Not enough good replicas to write.');
+    const refusing = range(4).reduce(
+      (earlier) => earlier.then(refuseNext),
+      Promise.resolve<unknown>(undefined),
+    );
+    await Promise.resolve();
+    await expect(hold.release()).rejects.toMatchObject(unavailable(/NOREPLICAS/));
+    await refusing;
+    await until(async () => (await env.admin.exists('name')) === 0);
   });
 });
 

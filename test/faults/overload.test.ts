@@ -23,6 +23,12 @@ test('callers far back in a line that keeps moving leave when their waitTime end
   expect(outcomes.filter((outcome) => outcome === 'ran').length).toBeLessThan((4 * WAIT_TIME) / LATENCY);
 });
 
+test('a crowd with a short waitTime is not refused a lock that is free for all of them', async () => {
+  const lock = (await behindLatency(20)).getReadWriteLock('name').readLock();
+  const holds = await Promise.all(range(3000).map(() => lock.tryLock({ waitTime: 50 })));
+  expect(holds.filter((hold) => hold === null)).toHaveLength(0);
+});
+
 test('commandTimeout starts when a call is sent, so work that blocks its tick does not fail it', async () => {
   const TIMEOUT = 1500;
   const client = await behindLatency(50, { commandTimeout: TIMEOUT });

@@ -9,16 +9,18 @@ import { holdKinds } from './primitives.js';
 
 const patient = { commandTimeout: '20s', shutdownTimeout: 0 };
 
+async function withSentinel(topology: Topology, work: (sentinel: Redis, name: string) => Promise<unknown>) {
+  const { sentinels, name } = topology.options.redis as RedisOptions;
+  const sentinel = quiet(new Redis({ host: sentinels![0]!.host, port: sentinels![0]!.port }));
+  await work(sentinel, name!).finally(() => sentinel.disconnect());
+}
+
 /** Starts a failover and resolves to the new master at once, while the old one still takes writes. */
 async function promote(topology: Topology): Promise<Node> {
-  const { sentinels, name } = topology.options.redis as RedisOptions;
   const replicas = await topology.replicasOf(await topology.masterOf(''));
-  const sentinel = quiet(new Redis({ host: sentinels![0]!.host, port: sentinels![0]!.port }));
-  try {
-    await until(() => sentinel.call('SENTINEL', 'FAILOVER', name!), { what: 'a replica to promote' });
-  } finally {
-    sentinel.disconnect();
-  }
+  await withSentinel(topology, (sentinel, name) =>
+    until(() => sentinel.call('SENTINEL', 'FAILOVER', name), { what: 'a replica to promote' }),
+  );
   return until(async () => {
     const roles = await Promise.all(replicas.map((replica) => info(replica, 'role')));
     return replicas[roles.indexOf('master')];
@@ -43,6 +45,43 @@ describe.each([1, 2])('while Sentinel replaces a master that has %d replicas', (
     );
     await Promise.all(contests);
     expect(heldTwice).toEqual([]);
+  });
+});
+
+describe('when the promoted replica joined while the client was idle', () => {
+  const env = useRedis('sentinel', { replicas: 1 });
+
+  test('a grant is held on the new master', async () => {
+    const [replica] = await env.topology.replicasOf(await env.topology.masterOf(''));
+    await replica!.stop();
+    await until(async () => (await info(await env.topology.masterOf(''), 'connected_slaves')) === '0');
+    const client = env.client(patient);
+    await client.getLock('warm-up').withLock(() => {});
+    await env.topology.addReplica();
+    const successor = env.client({ ...patient, url: (await promote(env.topology)).url });
+
+    await client.getLock('stock').lock();
+    expect(await successor.getLock('stock').tryLock()).toBeNull();
+  });
+});
+
+describe('when the client misses the announcement of the switch', () => {
+  const env = useRedis('sentinel', { replicas: 1 });
+
+  test('a grant is held on the new master', async () => {
+    // The default commandTimeout: sentinels may take ten seconds to learn the new master's run id.
+    const client = env.client({ shutdownTimeout: 0 });
+    await client.getLock('warm-up').withLock(() => {});
+    const successor = env.client({ ...patient, url: (await promote(env.topology)).url });
+    await withSentinel(env.topology, (sentinel, name) =>
+      until(async () => {
+        await sentinel.call('CLIENT', 'KILL', 'TYPE', 'pubsub');
+        return !String(await sentinel.call('SENTINEL', 'MASTER', name)).includes('failover_in_progress');
+      }),
+    );
+
+    await client.getLock('stock').lock();
+    expect(await successor.getLock('stock').tryLock()).toBeNull();
   });
 });
 

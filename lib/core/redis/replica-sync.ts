@@ -4,12 +4,19 @@ import { isRefusal } from './failures.js';
 import type { Link } from './link.js';
 import type { Topology } from './topology.js';
 
+/** No replica joins and is promoted within this time. */
+const STALE_AFTER = 1000;
+
 /** Confirms what was written on one link. Writes that arrive during a WAIT share the next one. */
 export class ReplicaSync {
   private running: Promise<unknown> = Promise.resolve();
   private queued: Promise<string | undefined> | undefined;
   /** How many replicas were online at the last count. */
   private online: number | undefined;
+  private countedAt = -Infinity;
+  /** The server's tally of replicas that have ever joined it. */
+  private joins: string | undefined;
+  private inquiry: Promise<boolean> | undefined;
 
   constructor(
     private readonly link: Link,
@@ -34,9 +41,12 @@ export class ReplicaSync {
    * after one of its replicas has been promoted over it; all it shows is one replica fewer.
    */
   async count(): Promise<number> {
+    const { redis } = this.link;
+    const isStale = now() - this.countedAt > STALE_AFTER;
+    this.countedAt = now();
     let info: string;
     try {
-      info = await this.link.redis.info('replication');
+      info = (await Promise.all([redis.info('replication'), isStale ? redis.info('stats') : ''])).join('');
     } catch (error) {
       if (!isRefusal(error)) throw error;
       // An ACL user without INFO cannot know, and expecting a replica is the safe guess.
@@ -44,9 +54,13 @@ export class ReplicaSync {
     }
     if (info.includes('role:slave')) throw new Error('READONLY the server is a replica');
     const online = info.split('state=online').length - 1;
-    if (online < (this.online ?? Infinity) && (await this.topology.isBeingReplaced(this.link))) {
-      throw new Error('READONLY Sentinel is replacing this master');
+    // Between two counts far apart, a replica may have both joined and been promoted.
+    const joins = isStale ? info.match(/^sync_(full|partial_ok):\d+/gm)?.join() : this.joins;
+    if (online < (this.online ?? Infinity) || joins !== this.joins) {
+      this.inquiry ??= this.topology.isBeingReplaced(this.link).finally(() => (this.inquiry = undefined));
     }
+    this.joins = joins;
+    if (this.inquiry && (await this.inquiry)) throw new Error('READONLY Sentinel is replacing this master');
     return (this.online = online);
   }
 

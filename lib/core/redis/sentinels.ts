@@ -1,26 +1,37 @@
 import { Redis, type RedisOptions, type SentinelAddress } from 'ioredis';
+import { now } from '../clock.js';
 import { Link, PLAIN_CONNECTION } from './link.js';
 
 /** A silent sentinel delays a link's first grant by this much. */
 const SENTINEL_TIMEOUT = 500;
+const FRESH = 250;
+
+type View = Partial<Record<'flags' | 'runid' | 'config-epoch', string>>;
 
 /**
- * Whether a failover away from the link's server is under way. Only the sentinel that leads it knows
- * before it is over, so all are asked. One that cannot be reached is taken to say no.
+ * Whether a failover away from the link's server is under way, or over. Only the sentinel that leads
+ * it knows before it ends, so all are asked. One that cannot be reached has no say.
  */
 export async function isFailingOver(master: Link, options: RedisOptions): Promise<boolean> {
+  const isFreshlyResolved = now() - master.readyAt < FRESH;
   const [info, ...views] = await Promise.all([
     master.redis.info('server'),
     ...options.sentinels!.map((sentinel) => viewOf(sentinel, options)),
   ]);
-  return views.some((view) => {
-    const field = (name: string): string => view[view.indexOf(name) + 1] ?? '';
-    return field('flags').includes('failover_in_progress') && info.includes(`run_id:${field('runid')}\r`);
-  });
+  const isThisServer = ({ runid }: View): boolean => info.includes(`run_id:${runid}\r`);
+  if (views.some((view) => isThisServer(view) && view.flags!.includes('failover_in_progress'))) return true;
+
+  // A sentinel that has lost touch with the master may remember it from before a restart.
+  const epochOf = (view: View): number => Number(view['config-epoch'] ?? -1);
+  const epoch = Math.max(...views.map(epochOf));
+  const current = views.filter((view) => epochOf(view) === epoch && view.flags?.includes('s_down') === false);
+  if (current.length === 0 || current.some(isThisServer)) return false;
+  // For up to ten seconds after a switch they know no run id. Only a link that they just named is trusted then.
+  return current.some(({ runid }) => runid !== '') || !isFreshlyResolved;
 }
 
-/** What one sentinel knows of the master, as alternating fields and values. */
-async function viewOf(sentinel: Partial<SentinelAddress>, options: RedisOptions): Promise<string[]> {
+/** What one sentinel knows of the master. */
+async function viewOf(sentinel: Partial<SentinelAddress>, options: RedisOptions): Promise<View> {
   const redis = new Redis({
     ...PLAIN_CONNECTION,
     host: sentinel.host ?? '127.0.0.1',
@@ -33,9 +44,12 @@ async function viewOf(sentinel: Partial<SentinelAddress>, options: RedisOptions)
   const link = new Link(redis, SENTINEL_TIMEOUT, undefined);
   try {
     await link.dialled;
-    return (await link.answered(redis.call('SENTINEL', 'MASTER', options.name!))) as string[];
+    const words = (await link.answered(redis.call('SENTINEL', 'MASTER', options.name!))) as string[];
+    return Object.fromEntries(
+      words.flatMap((word, index) => (index % 2 === 0 ? [[word, words[index + 1]]] : [])),
+    );
   } catch {
-    return [];
+    return {};
   } finally {
     link.close('it has answered');
   }

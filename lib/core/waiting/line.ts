@@ -143,7 +143,7 @@ export class Line<Want, Value> {
   private proceed(result: RoundResult): void {
     if (this.isEmpty) return this.dissolve();
     if (!(result instanceof Refusal)) {
-      this.timeThoseBeyond(Math.min(result, MAX_ROUND));
+      if (result < MAX_ROUND) this.timeThoseBeyond(result);
       return this.ask(result);
     }
     const retryAt =

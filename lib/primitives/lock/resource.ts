@@ -2,6 +2,7 @@ import type { Resource } from '../../core/holds/claim.js';
 import type { Lease, Terms } from '../../core/holds/lease.js';
 import type { Runtime } from '../../core/runtime.js';
 import type { Call } from '../../core/waiting/call.js';
+import type { Line } from '../../core/waiting/line.js';
 import type { Refusal } from '../../core/waiting/target.js';
 import { LockKeys } from './keys.js';
 import { LockTarget } from './target.js';
@@ -38,9 +39,11 @@ export class LockResource implements Resource {
     return this.runtime.lines.wait(this.lineKey(this.style), () => new LockTarget(this), call, want);
   }
 
+  localLines(): Line<unknown, unknown>[] {
+    return STYLES.flatMap((style) => this.runtime.lines.find(this.lineKey(style)) ?? []);
+  }
+
   wakeLocalWaiters(): void {
-    const { lines } = this.runtime;
-    if (lines.blocked === 0) return;
-    for (const style of STYLES) lines.find(this.lineKey(style))?.wakeUnlessListening();
+    if (this.runtime.lines.blocked > 0) for (const line of this.localLines()) line.wakeUnlessListening();
   }
 }

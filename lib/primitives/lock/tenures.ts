@@ -29,6 +29,10 @@ abstract class LockTenure {
   released(): void {
     this.lock.wakeLocalWaiters();
   }
+
+  shortened(): void {
+    for (const line of this.lock.localLines()) line.wake();
+  }
 }
 
 export class WriteTenure extends LockTenure implements Tenure {

@@ -108,6 +108,37 @@ export const renewRead = new Script<number, HolderKeys, [id: string, lease: numb
   return 1`,
 });
 
+/**
+ * A renewal in three requests of one key each, since a migrating slot may have them on two servers.
+ * The index goes first, so that a release in between cannot shorten the lock again.
+ */
+export const renewReadPart = new Script<
+  number,
+  [key: string],
+  [part: 'readers' | 'hold' | 'lock', id: string, lease: number]
+>({
+  name: 'read.renewPart',
+  keys: ['key'],
+  args: ['part', 'id', 'lease'],
+  uses: [CLOCK, EXTEND, HAS_FIELD],
+  renews: true,
+  body: `
+  if part == 'hold' then
+    return redis.call('PEXPIRE', key, lease)
+  elseif part == 'lock' and not has_field(key, id) then
+    return 0
+  elseif part == 'readers' then
+    if tonumber(redis.call('ZSCORE', key, id) or 0) < now_ms() then
+      return 0
+    end
+    -- A write that Redis allows when out of memory; after one, it allows the rest.
+    redis.call('PEXPIRE', key, math.max(redis.call('PTTL', key), tonumber(lease)))
+    redis.call('ZADD', key, now_ms() + lease, id)
+  end
+  extend(key, lease)
+  return 1`,
+});
+
 /** Leaves the lock with the longest lease among the other readers, or deletes it. */
 export const releaseRead = new Script<number, HolderKeys, [id: string, tag: string]>({
   name: 'read.release',

@@ -55,7 +55,7 @@ export class LockTarget implements Target<LockWant, Lease> {
         [keys.main, keys.queue, keys.readers, keys.readHold(id)],
         [id, duration, ticket, call.startedAt <= this.phaseOpenedAt ? 1 : 0],
       );
-      return [new ReadTenure(want.resource, id), request];
+      return [new ReadTenure(want.resource, id, duration), request];
     });
   }
 

@@ -1,9 +1,15 @@
-import { now } from '../../core/clock.js';
-import { type Lease, REVOCATION_LIFE, type Tenure, type Terms } from '../../core/holds/lease.js';
+import { ignore, now } from '../../core/clock.js';
+import {
+  type Lease,
+  type Renewal,
+  REVOCATION_LIFE,
+  type Tenure,
+  type Terms,
+} from '../../core/holds/lease.js';
 import type { Request } from '../../core/redis/request.js';
 import type { LockResource } from './resource.js';
 import { revoke } from './queue.lua.js';
-import { releaseRead, renewRead } from './read.lua.js';
+import { releaseRead, renewRead, renewReadPart } from './read.lua.js';
 import { releaseWrite, renewWrite } from './write.lua.js';
 
 /**
@@ -62,12 +68,34 @@ export class WriteTenure extends LockTenure implements Tenure {
 }
 
 export class ReadTenure extends LockTenure implements Tenure {
-  renew(duration: number): Request<number> {
-    return this.lock.runtime.transport.submit(renewRead, this.keys, [this.id, duration, this.lock.keys.tag]);
+  /** @param duration The lease that Redis has as a read hold. Undefined until a downgrade has run. */
+  constructor(
+    lock: LockResource,
+    id: string,
+    private duration?: number,
+  ) {
+    super(lock, id);
+  }
+
+  renew(duration: number): Renewal {
+    const { transport } = this.lock.runtime;
+    if (transport.environment.clustered && duration === this.duration) return this.renewInParts(duration);
+    const request = transport.submit(renewRead, this.keys, [this.id, duration, this.lock.keys.tag]);
+    if (duration !== this.duration) request.reply.then(() => (this.duration = duration), ignore);
+    return request;
   }
 
   release(): Request<number> {
     return this.lock.runtime.transport.submit(releaseRead, this.keys, [this.id, this.lock.keys.tag]);
+  }
+
+  private renewInParts(duration: number): Renewal {
+    const [lock, readers, hold] = this.keys;
+    const renew = (part: 'readers' | 'hold' | 'lock', key: string): Promise<number> =>
+      this.lock.runtime.transport.run(renewReadPart, [key], [part, this.id, duration]);
+    const sentAt = now();
+    const parts = [renew('readers', readers), renew('hold', hold), renew('lock', lock)];
+    return { sentAt, reply: Promise.all(parts).then((found) => Math.min(...found)) };
   }
 
   private get keys(): [lock: string, readers: string, hold: string] {

@@ -6,7 +6,7 @@ import { type Call, WAIT_OPTIONS, type WaitOptions } from '../waiting/call.js';
 import { Refusal } from '../waiting/target.js';
 import { Claim, type Resource } from './claim.js';
 import { ActiveHold, type Hold } from './hold.js';
-import type { Terms } from './lease.js';
+import type { Lease, Terms } from './lease.js';
 import { claimsIn, runInScope } from './scope.js';
 
 export interface HoldOptions extends WaitOptions {
@@ -26,57 +26,95 @@ export interface Order<R extends Resource = Resource> {
   complete?(claims: readonly Claim[]): Promise<void>;
 }
 
-/** Takes all the resources or none, re-entering those that the call's scope holds. */
-export async function acquire(
+/** Takes all the resources or none, re-entering those that the call's scope holds. Throws on bad input. */
+export function acquire(
   order: Order,
   call: Call,
   leaseTime: Duration | undefined,
 ): Promise<ActiveHold | Refusal> {
   const { runtime, resources, internal = false } = order;
-  const { claims } = call;
-  call.silent = internal;
   const fixed = leaseTime === undefined ? undefined : toLifetime(leaseTime, 'leaseTime');
   const terms = termsFor(runtime, fixed, resources.length);
-  let outcome: ActiveHold | Refusal | undefined;
-  try {
-    while (outcome === undefined) {
-      const reentered = call.scope === undefined ? undefined : await reenter(resources, call);
-      if (reentered instanceof Refusal) return (outcome = reentered);
+  call.silent = internal;
 
-      for (const resource of resources) {
-        const base = reentered?.get(resource);
-        if (base !== undefined && base.permits >= (resource.permits ?? 0)) continue;
-        const lease = await resource.take(call, terms, base?.permits ?? 0);
-        if (lease instanceof Refusal) return (outcome = lease);
-        lease.subject = internal ? undefined : call.subject;
-        claims.push(Claim.on(lease, resource, base));
-      }
-
-      if (order.complete) await order.complete(claims);
-      const lost = claims.length > 1 ? claims.find((claim) => claim.lease.lost) : undefined;
-      if (lost !== undefined && lost !== claims.at(-1) && !lost.parent && now() < call.deadline) {
-        // An earlier name was lost during the wait for a later one.
-        await releaseQuietly(claims);
-        continue;
-      }
-      if (fixed !== undefined && terms.renewed) {
-        await Promise.all(claims.filter((claim) => !claim.parent).map((claim) => claim.lease.fix(fixed)));
-      }
-      runtime.lines.admit(call);
-      const hold = new ActiveHold(call, internal);
-      if (hold.loss) throw hold.loss;
-      outcome = hold;
-    }
-    return outcome;
-  } catch (error) {
-    for (const claim of claims.splice(0)) claim.discard();
+  const fail = (error: unknown): never => {
+    for (const claim of call.claims.splice(0)) claim.discard();
     call.reportFailure(error);
     throw error;
-  } finally {
-    if (outcome instanceof Refusal && claims.length > 0) await releaseQuietly(claims);
-    if (outcome instanceof Refusal) call.reportBusy();
-    else if (outcome !== undefined) call.reportAcquired();
+  };
+  const finish = (outcome: Lease | Refusal | undefined): ActiveHold | Refusal => {
+    if (outcome instanceof Refusal) {
+      call.reportBusy();
+      return outcome;
+    }
+    if (outcome !== undefined) addClaim(call, outcome, resources[0]!, undefined);
+    const hold = new ActiveHold(call, internal);
+    try {
+      runtime.lines.admit(call);
+      const { loss } = hold;
+      if (loss !== undefined) throw loss;
+    } catch (error) {
+      fail(error);
+    }
+    call.reportAcquired();
+    return hold;
+  };
+
+  // Most calls want one fresh lease, and are spared the promises of the general case.
+  const isPlain = resources.length === 1 && call.scope === undefined && order.complete === undefined;
+  try {
+    return isPlain
+      ? resources[0]!.take(call, terms, 0).then(finish, fail)
+      : claimAll(order, call, terms, fixed).then(finish, fail);
+  } catch (error) {
+    return fail(error);
   }
+}
+
+/** Fills `call.claims`, or leaves it empty and resolves to the refusal. */
+async function claimAll(
+  order: Order,
+  call: Call,
+  terms: Terms,
+  fixed: number | undefined,
+): Promise<Refusal | undefined> {
+  const { claims } = call;
+  for (;;) {
+    const refusal = await claimEach(order.resources, call, terms);
+    if (refusal === undefined) await order.complete?.(claims);
+    const lost = claims.find((claim) => claim.lease.lost);
+    // An earlier name can be lost during the wait for a later one, and is then worth taking again.
+    const startsOver = lost !== undefined && lost !== claims.at(-1) && !lost.parent && now() < call.deadline;
+    if (refusal === undefined && !startsOver) break;
+    await Promise.allSettled(claims.splice(0).map(async (claim) => claim.release()));
+    if (refusal !== undefined) return refusal;
+  }
+  if (fixed !== undefined && terms.renewed) {
+    await Promise.all(claims.filter((claim) => !claim.parent).map((claim) => claim.lease.fix(fixed)));
+  }
+  return undefined;
+}
+
+async function claimEach(
+  resources: readonly Resource[],
+  call: Call,
+  terms: Terms,
+): Promise<Refusal | undefined> {
+  const reentered = await reenter(resources, call);
+  if (reentered instanceof Refusal) return reentered;
+  for (const resource of resources) {
+    const base = reentered.get(resource);
+    if (base !== undefined && base.permits >= (resource.permits ?? 0)) continue;
+    const lease = await resource.take(call, terms, base?.permits ?? 0);
+    if (lease instanceof Refusal) return lease;
+    addClaim(call, lease, resource, base);
+  }
+  return undefined;
+}
+
+function addClaim(call: Call, lease: Lease, resource: Resource, base: Claim | undefined): void {
+  lease.subject = call.silent ? undefined : call.subject;
+  call.claims.push(Claim.on(lease, resource, base));
 }
 
 /** Runs `fn` under the hold and releases it. The body's own error wins over a lost hold. */
@@ -144,8 +182,4 @@ async function reenter(resources: readonly Resource[], call: Call): Promise<Map<
     reentered.set(resource, claim);
   }
   return reentered;
-}
-
-function releaseQuietly(claims: Claim[]): Promise<unknown> {
-  return Promise.allSettled(claims.splice(0).map(async (claim) => claim.release()));
 }

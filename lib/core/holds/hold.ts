@@ -28,7 +28,7 @@ export class ActiveHold implements Hold {
   released = false;
   readonly #claims: readonly Claim[];
   readonly #subject: CallEvent;
-  readonly #acquiredAt = now();
+  readonly #acquiredAt: number;
   #acquiredIn: Scope | undefined;
   #lossSignal: LossSignal | undefined;
   #lossAtRelease: LockLostError | undefined;
@@ -40,6 +40,7 @@ export class ActiveHold implements Hold {
   ) {
     this.#claims = call.claims;
     this.#subject = call.subject;
+    this.#acquiredAt = events.released.hasSubscribers ? now() : call.startedAt;
     this.#acquiredIn = call.scope;
     if (call.scope !== undefined) this.#watcher.watch(enclosing(call.scope));
   }

@@ -80,7 +80,7 @@ let lastToken = 0;
 
 async function fence(claims: readonly Claim[]): Promise<void> {
   lastToken++;
-  for (const { lease } of claims) lease.fencingToken ??= lastToken;
+  for (const claim of claims) claim.fencingToken ??= claim.lease.fencingToken ??= lastToken;
 }
 
 export function fakeLock(ledger: Ledger, names: readonly string[], variant: LockVariant): Lock {

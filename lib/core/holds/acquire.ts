@@ -100,10 +100,14 @@ async function claimEach(
   call: Call,
   terms: Terms,
 ): Promise<Refusal | undefined> {
-  const reentered = await reenter(resources, call);
+  // Nothing is awaited before a call that re-enters nothing joins its line, so calls queue in the order made.
+  const held = claimsIn(call.scope);
+  const reentered = resources.some((resource) => findClaim(held, resource))
+    ? await reenter(resources, call)
+    : undefined;
   if (reentered instanceof Refusal) return reentered;
   for (const resource of resources) {
-    const base = reentered.get(resource);
+    const base = reentered?.get(resource);
     if (base !== undefined && base.permits >= (resource.permits ?? 0)) continue;
     const lease = await resource.take(call, terms, base?.permits ?? 0);
     if (lease instanceof Refusal) return lease;

@@ -1,32 +1,41 @@
-import type { Provider } from '@nestjs/common';
+import type { InjectionToken, Provider } from '@nestjs/common';
 import { APP_INTERCEPTOR, DiscoveryService, HttpAdapterHost } from '@nestjs/core';
 import { RedissonClient } from '../client.js';
-import type { Log } from '../core/log.js';
-import type { Settings } from '../core/options.js';
 import { AppBinding } from './app-binding.js';
 import { BINDING } from './binding.js';
+import { REDIS_CONNECTION } from './decorators/inject-redis.decorator.js';
 import { HttpErrorsInterceptor } from './http-errors.interceptor.js';
+import { RedissonHealthIndicator } from './redisson.health.js';
 
-/** What the decorators and the HTTP mapping read besides the client. */
-export interface AppSettings {
-  readonly settings: Pick<Settings, 'waitTime' | 'mapHttpErrors'>;
-  readonly log: Log;
-}
-
-export const APP_SETTINGS = Symbol('nestjs-redisson.settings');
-
-/** Makes the decorators work, given providers of `RedissonClient` and `APP_SETTINGS`, and `DiscoveryModule`. */
-export const DECORATOR_PROVIDERS: Provider[] = [
+/** All that is built on a provider of `RedissonClient`. The module must import `DiscoveryModule`. */
+export const CLIENT_PROVIDERS: Provider[] = [
+  {
+    provide: REDIS_CONNECTION,
+    inject: [RedissonClient],
+    useFactory: (client: RedissonClient) => client.redis,
+  },
   {
     provide: BINDING,
-    inject: [RedissonClient, DiscoveryService, APP_SETTINGS],
-    useFactory: (client: RedissonClient, discovery: DiscoveryService, { settings, log }: AppSettings) =>
-      new AppBinding(client, discovery, log, settings.waitTime),
+    inject: [RedissonClient, DiscoveryService],
+    useFactory: (client: RedissonClient, discovery: DiscoveryService) => {
+      const { settings, log } = RedissonClient.runtimeOf(client);
+      return new AppBinding(client, discovery, log, settings.waitTime);
+    },
   },
   {
     provide: APP_INTERCEPTOR,
-    inject: [HttpAdapterHost, APP_SETTINGS],
-    useFactory: (adapterHost: HttpAdapterHost, { settings, log }: AppSettings) =>
-      new HttpErrorsInterceptor(adapterHost, log, settings.mapHttpErrors),
+    inject: [RedissonClient, HttpAdapterHost],
+    useFactory: (client: RedissonClient, adapterHost: HttpAdapterHost) => {
+      const { settings, log } = RedissonClient.runtimeOf(client);
+      return new HttpErrorsInterceptor(adapterHost, log, settings.mapHttpErrors);
+    },
   },
+  RedissonHealthIndicator,
+];
+
+export const CLIENT_EXPORTS: InjectionToken[] = [
+  RedissonClient,
+  REDIS_CONNECTION,
+  BINDING,
+  RedissonHealthIndicator,
 ];

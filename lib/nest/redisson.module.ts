@@ -12,10 +12,7 @@ import { DiscoveryModule } from '@nestjs/core';
 import { RedissonClient } from '../client.js';
 import { checkObject } from '../core/arguments.js';
 import type { RedissonOptions } from '../core/options.js';
-import { BINDING } from './binding.js';
-import { REDIS_CONNECTION } from './decorators/inject-redis.decorator.js';
-import { APP_SETTINGS, type AppSettings, DECORATOR_PROVIDERS } from './providers.js';
-import { RedissonHealthIndicator } from './redisson.health.js';
+import { CLIENT_EXPORTS, CLIENT_PROVIDERS } from './providers.js';
 
 /** `useFactory`, or `useClass` or `useExisting` with a `createRedissonOptions()` method. */
 export type RedissonAsyncOptions = ConfigurableModuleAsyncOptions<RedissonOptions, 'createRedissonOptions'>;
@@ -44,23 +41,9 @@ async function connect(options: RedissonOptions): Promise<RedissonClient> {
   imports: [DiscoveryModule],
   providers: [
     { provide: RedissonClient, inject: [MODULE_OPTIONS_TOKEN], useFactory: connect },
-    {
-      provide: REDIS_CONNECTION,
-      inject: [RedissonClient],
-      useFactory: (client: RedissonClient) => client.redis,
-    },
-    {
-      provide: APP_SETTINGS,
-      inject: [RedissonClient],
-      useFactory: (client: RedissonClient): AppSettings => {
-        const { settings, log } = RedissonClient.runtimeOf(client);
-        return { settings, log };
-      },
-    },
-    RedissonHealthIndicator,
-    ...DECORATOR_PROVIDERS,
+    ...CLIENT_PROVIDERS,
   ],
-  exports: [RedissonClient, REDIS_CONNECTION, BINDING, RedissonHealthIndicator],
+  exports: CLIENT_EXPORTS,
 })
 export class RedissonModule implements BeforeApplicationShutdown, OnApplicationShutdown {
   readonly #client: RedissonClient;

@@ -1,10 +1,7 @@
 import { Global, Inject, Module, type OnApplicationShutdown } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
 import { RedissonClient } from '../client.js';
-import { BINDING } from '../nest/binding.js';
-import { REDIS_CONNECTION } from '../nest/decorators/inject-redis.decorator.js';
-import { APP_SETTINGS, type AppSettings, DECORATOR_PROVIDERS } from '../nest/providers.js';
-import { RedissonHealthIndicator } from '../nest/redisson.health.js';
+import { CLIENT_EXPORTS, CLIENT_PROVIDERS } from '../nest/providers.js';
 import { FakeRedissonClient } from './fake-client.js';
 
 /** Stands in for `RedissonModule.forRoot()`. Its `RedissonClient` is a `FakeRedissonClient`, under both tokens. */
@@ -14,23 +11,9 @@ import { FakeRedissonClient } from './fake-client.js';
   providers: [
     { provide: FakeRedissonClient, useFactory: () => new FakeRedissonClient() },
     { provide: RedissonClient, useExisting: FakeRedissonClient },
-    {
-      provide: REDIS_CONNECTION,
-      inject: [RedissonClient],
-      useFactory: (client: RedissonClient) => client.redis,
-    },
-    {
-      provide: APP_SETTINGS,
-      inject: [RedissonClient],
-      useFactory: (client: RedissonClient): AppSettings => {
-        const { settings, log } = RedissonClient.runtimeOf(client);
-        return { settings, log };
-      },
-    },
-    RedissonHealthIndicator,
-    ...DECORATOR_PROVIDERS,
+    ...CLIENT_PROVIDERS,
   ],
-  exports: [FakeRedissonClient, RedissonClient, REDIS_CONNECTION, BINDING, RedissonHealthIndicator],
+  exports: [FakeRedissonClient, ...CLIENT_EXPORTS],
 })
 export class RedissonTestingModule implements OnApplicationShutdown {
   readonly #client: RedissonClient;

@@ -34,6 +34,14 @@ type Method = (this: unknown, ...args: unknown[]) => unknown;
 
 const RETURNS_OBSERVABLE = Symbol.for('nestjs-redisson.observable');
 
+/** Without parentheses, a decorator's factory gets the method as its arguments, and nothing would be guarded. */
+export function requireParentheses(decorator: string, args: IArguments): void {
+  const [, property, descriptor] = [...args] as unknown[];
+  if (typeof descriptor !== 'object' || (typeof property !== 'string' && typeof property !== 'symbol'))
+    return;
+  throw new InvalidArgumentError(`@${decorator} on ${String(property)} needs parentheses: @${decorator}(…).`);
+}
+
 /** The one wrapper behind every decorator. `makeGuard` runs once, when the class is defined. */
 export function guardMethod<Args extends unknown[], Result = Guardable>(
   decorator: string,

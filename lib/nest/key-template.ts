@@ -3,6 +3,8 @@ import { InvalidArgumentError, quote } from '../core/errors.js';
 
 const PLACEHOLDER = /#\{([^{}]*)\}/;
 const PATH = /^\d+(\.[^.\s]+)*$/;
+/** `${id}`, `{0}` and Spring's `#id`. As plain text, they would give every call the same key. */
+const FOREIGN_PLACEHOLDER = /\$\{[^{}]*\}|(?<!#)\{\d+(\.[^{}]*)?\}|(?<![\p{L}\d}])#\w+/u;
 
 /** Compiles `'order:#{0.id}'`, where 0 is the method's first argument, to a function of the arguments. */
 export function compileTemplate(template: string): (args: readonly unknown[]) => string {
@@ -18,6 +20,13 @@ export function compileTemplate(template: string): (args: readonly unknown[]) =>
     }
     return index % 2 === 0 ? part : part.split('.');
   });
+  const foreign = FOREIGN_PLACEHOLDER.exec(template);
+  if (foreign) {
+    throw new InvalidArgumentError(
+      `${quote(foreign[0])} in the key ${quote(template)} is not a placeholder. Write #{0} or #{1.user.id}, ` +
+        "by the argument's position. If it is meant as text, return it from a key function.",
+    );
+  }
   return (args) => {
     let key = '';
     for (const part of parts) key += typeof part === 'string' ? part : fill(template, part, args);

@@ -3,12 +3,14 @@ import { SetMetadata } from '@nestjs/common';
 import {
   Cached,
   CacheEvict,
+  CachePut,
   currentHold,
   InvalidArgumentError,
   Locked,
   LockLostError,
   LockNotAcquiredError,
   LockUpgradeError,
+  OnOneInstance,
   RateLimited,
   ReadLocked,
   WriteLocked,
@@ -41,6 +43,11 @@ describe('a key', () => {
     }
   });
 
+  it('may have a hash tag, and # as a separator', async () => {
+    const run = await decorated(Locked('{shop}:{#{0}}:order#{0}#lines#2'));
+    expect(await run(7, heldName)).toBe('{shop}:{7}:order7#lines#2');
+  });
+
   it('from a function must be text', async () => {
     const run = await decorated(Locked((key: unknown) => key as string));
     for (const key of [undefined, '', 7, [], ['a', undefined], Promise.resolve('a'), 'x'.repeat(1025)]) {
@@ -68,6 +75,11 @@ describe('a mistake in a decorator is reported when the class is defined', () =>
     [Locked(null as never), 'non-empty'],
     [Locked('order:#{id}'), 'position'],
     [Locked('order:#{0'), 'position'],
+    [Locked('order:${id}'), '"${id}" in the key "order:${id}" is not a placeholder'],
+    [Locked('order:{0.id}'), '"{0.id}" in the key'],
+    [Locked('order:#{0}:{1}'), '"{1}" in the key'],
+    [Locked('order:#0'), '"#0" in the key'],
+    [Locked('#id'), '"#id" in the key'],
     [Locked('a', { waitTime: -1 }), 'waitTime'],
     [Locked('a', { leaseTime: 0 }), 'leaseTime'],
     [Locked('a', { ttl: 1 } as never), 'no option "ttl"'],
@@ -104,6 +116,28 @@ describe('a mistake in a decorator is reported when the class is defined', () =>
       return Orders;
     }).toThrow('only on instance methods');
   });
+});
+
+it.each(
+  Object.entries({
+    Locked,
+    ReadLocked,
+    WriteLocked,
+    RateLimited,
+    OnOneInstance,
+    Cached,
+    CachePut,
+    CacheEvict,
+  }),
+)('@%s without parentheses is refused', (name, factory) => {
+  const bare = factory as unknown as MethodDecorator;
+  expect(() => {
+    class Shop {
+      @bare
+      async buy() {}
+    }
+    return Shop;
+  }).toThrow(`@${name} on buy needs parentheses`);
 });
 
 describe('@Locked', () => {

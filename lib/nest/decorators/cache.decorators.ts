@@ -3,8 +3,17 @@ import { CACHE_OPTIONS, type CacheOptions, CacheSettings } from '../../cache/set
 import { checkName, checkObject, checkOptions } from '../../core/arguments.js';
 import { InvalidArgumentError } from '../../core/errors.js';
 import type { Binding } from '../binding.js';
-import { type GuardDecorator, guardMethod } from '../guard-method.js';
-import { compileKey, compileOneKey, type Key, type Keys, type MethodSite, onlyName } from '../method-key.js';
+import { type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
+import {
+  compileKey,
+  compileOneKey,
+  type Key,
+  type Keys,
+  type MethodKey,
+  type MethodSite,
+  onlyName,
+} from '../method-key.js';
+import { type CacheRole, watchDefaultCache } from './default-cache.js';
 
 /** Decorators with the same `cache` and key address the same entry. Share one constant between them. */
 export interface CachedOptions<T = unknown> extends CacheOptions<T> {
@@ -19,8 +28,10 @@ export function Cached<Args extends unknown[] = [], T = unknown>(
   key: Key<Args>,
   options: CachedOptions<T>,
 ): CacheDecorator<Args> {
+  requireParentheses('Cached', arguments);
   return guardMethod('Cached', false, (site) => {
-    const [methodKey, cacheOf] = [compileOneKey(key, site), compileCache(options, site)];
+    const methodKey = compileOneKey(key, site);
+    const cacheOf = compileCache('reader', options, site, methodKey);
     return (invocation, proceed) =>
       cacheOf(invocation.binding).getOrLoad(onlyName(methodKey, invocation), proceed);
   });
@@ -31,8 +42,10 @@ export function CachePut<Args extends unknown[] = [], T = unknown>(
   key: Key<Args>,
   options: CachedOptions<T>,
 ): CacheDecorator<Args> {
+  requireParentheses('CachePut', arguments);
   return guardMethod('CachePut', false, (site) => {
-    const [methodKey, cacheOf] = [compileOneKey(key, site), compileCache(options, site)];
+    const methodKey = compileOneKey(key, site);
+    const cacheOf = compileCache('writer', options, site, methodKey);
     return (invocation, proceed) =>
       cacheOf(invocation.binding).putAfter(onlyName(methodKey, invocation), proceed);
   });
@@ -43,13 +56,12 @@ export function CacheEvict<Args extends unknown[] = [], T = unknown>(
   key: Keys<Args>,
   options: Partial<CachedOptions<T>> = {},
 ): CacheDecorator<Args> {
+  requireParentheses('CacheEvict', arguments);
   return guardMethod('CacheEvict', false, (site) => {
     checkObject(options, 'Its second argument');
+    const methodKey = compileKey(key, site);
     // It stores nothing, so any TTL will do.
-    const [methodKey, cacheOf] = [
-      compileKey(key, site),
-      compileCache({ ...options, ttl: options.ttl ?? 1 }, site),
-    ];
+    const cacheOf = compileCache('writer', { ...options, ttl: options.ttl ?? 1 }, site, methodKey);
     return (invocation, proceed) => {
       const cache = cacheOf(invocation.binding);
       // Sorted, so that two writers of the same entries cannot wait for each other.
@@ -59,18 +71,26 @@ export function CacheEvict<Args extends unknown[] = [], T = unknown>(
   });
 }
 
-function compileCache<T>(options: CachedOptions<T>, site: MethodSite): (binding: Binding) => Cache {
+function compileCache<T>(
+  role: CacheRole,
+  options: CachedOptions<T>,
+  site: MethodSite,
+  key: MethodKey,
+): (binding: Binding) => Cache {
   checkOptions(options, [...CACHE_OPTIONS, 'cache'], 'Its second argument');
   if (site.declaresObservable)
     throw new InvalidArgumentError('An Observable cannot be cached. Return a Promise.');
   const { cache: name = 'default', ...cacheOptions } = options;
   checkName(name, 'cache');
   new CacheSettings(cacheOptions);
+  const checkUse = options.cache === undefined ? watchDefaultCache(role, site, key) : undefined;
   const caches = new WeakMap<Binding, Cache>();
   return (binding) => {
     let cache = caches.get(binding);
-    if (cache === undefined)
+    if (cache === undefined) {
+      checkUse?.(binding);
       caches.set(binding, (cache = binding.client.getCache(name, cacheOptions as CacheOptions)));
+    }
     return cache;
   };
 }

@@ -1,7 +1,7 @@
 import { checkOptions, type Duration, toFlag, toLifetime, toTimeLimit } from '../../core/arguments.js';
 import { InvalidArgumentError } from '../../core/errors.js';
 import { type LockVariant, toTokenTtl } from '../../primitives/lock/lock.js';
-import { type GuardDecorator, guardMethod, type GuardOptions } from '../guard-method.js';
+import { type GuardDecorator, guardMethod, type GuardOptions, requireParentheses } from '../guard-method.js';
 import { compileKey, deriveKey, type Keys } from '../method-key.js';
 
 export interface ReadLockedOptions extends GuardOptions {
@@ -30,7 +30,8 @@ const READ_OPTIONS = ['waitTime', 'leaseTime', 'observable'];
 const WRITE_OPTIONS = [...READ_OPTIONS, 'fair', 'fenced', 'tokenTtl'];
 
 function lockDecorator(decorator: string, side: LockVariant['side']): LockDecoratorFactory<LockedOptions> {
-  return (first?: Keys<unknown[]> | LockedOptions, second?: LockedOptions): GuardDecorator => {
+  return function (first?: Keys<unknown[]> | LockedOptions, second?: LockedOptions): GuardDecorator {
+    requireParentheses(decorator, arguments);
     const hasKey = typeof first !== 'object' || first === null || Array.isArray(first);
     const key = hasKey ? (first as Keys<unknown[]> | undefined) : undefined;
     const options = (hasKey ? second : (first as LockedOptions)) ?? {};

@@ -1,4 +1,4 @@
-import { type GuardDecorator, guardMethod } from '../guard-method.js';
+import { type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
 import { compileOneKey, deriveKey, type Key, onlyName } from '../method-key.js';
 
 /**
@@ -7,6 +7,7 @@ import { compileOneKey, deriveKey, type Key, onlyName } from '../method-key.js';
  * slower clock starts the same tick. Default key: `Class.method`.
  */
 export function OnOneInstance<Args extends unknown[] = []>(key?: Key<Args>): GuardDecorator<Args> {
+  requireParentheses('OnOneInstance', arguments);
   return guardMethod('OnOneInstance', false, (site) => {
     const methodKey = key === undefined ? deriveKey(site, `.${site.name}`) : compileOneKey(key, site);
     return (invocation, proceed) => invocation.binding.runOnLeader(onlyName(methodKey, invocation), proceed);

@@ -1,7 +1,13 @@
 import { checkOptions, type Duration, toCount, toFlag, toTimeLimit } from '../../core/arguments.js';
 import { InvalidArgumentError, RedisUnavailableError } from '../../core/errors.js';
 import { toRate } from '../../primitives/rate-limiter/rate-limiter.js';
-import { type Guard, type GuardDecorator, guardMethod, type GuardOptions } from '../guard-method.js';
+import {
+  type Guard,
+  type GuardDecorator,
+  guardMethod,
+  type GuardOptions,
+  requireParentheses,
+} from '../guard-method.js';
 import { compileOneKey, deriveKey, type Key, onlyName } from '../method-key.js';
 
 export interface RateLimitedOptions<Args extends unknown[] = []> extends GuardOptions {
@@ -22,6 +28,7 @@ export function RateLimited<Args extends unknown[] = []>(
   permits: number | string,
   options: RateLimitedOptions<Args> = {},
 ): GuardDecorator<Args> {
+  requireParentheses('RateLimited', arguments);
   return guardMethod('RateLimited', options?.observable, (site) => {
     checkOptions(options, ['per', 'burst', 'key', 'waitTime', 'failOpen', 'observable'], 'It');
     const { per, burst, key } = options;

@@ -1,0 +1,48 @@
+import { expect, it } from '@jest/globals';
+import { Cached, CacheEvict } from 'nestjs-redisson';
+import { useApps } from './apps.js';
+
+const { redis, service } = useApps();
+
+// One test, since what the default cache knows of a class lasts as long as the process.
+it('warns of a forgotten cache option, and not of keys that keep entries apart', async () => {
+  class Products {
+    @Cached('#{0}', { cache: 'products', ttl: '1m' })
+    async find(id: number) {
+      return id;
+    }
+    @CacheEvict('#{0}')
+    async remove(_id: number) {}
+  }
+  await (await service(Products)).remove(1);
+  expect(redis.logs.splice(0)).toEqual([
+    expect.stringContaining('Products.remove changes the default cache, which no @Cached method reads'),
+  ]);
+
+  class Users {
+    @Cached('#{0}', { ttl: '1m' })
+    async find(id: number) {
+      return id;
+    }
+    @Cached('name:#{0}', { ttl: '1m' })
+    async name(id: number) {
+      return `user ${id}`;
+    }
+    @CacheEvict('name:#{0.id}')
+    async rename(_user: { id: number }) {}
+  }
+  const users = await service(Users);
+  await Promise.all([users.find(1), users.name(1), users.rename({ id: 1 })]);
+  expect(redis.logs).toEqual([]);
+
+  class Orders {
+    @Cached('#{0}', { ttl: '1m' })
+    async find(id: number) {
+      return id;
+    }
+  }
+  await (await service(Orders)).find(1);
+  expect(redis.logs).toEqual([
+    expect.stringContaining("Users.find and Orders.find return each other's results"),
+  ]);
+});

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { getEventListeners } from 'node:events';
-import { setImmediate as tick } from 'node:timers/promises';
+import { setImmediate as tick, setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
 import { currentHold, type Hold, LockLostError } from 'nestjs-redisson';
 import { aborted, blocked, failureOf, range } from '../locks/helpers.js';
@@ -200,6 +200,14 @@ describe.each(kinds)('$kind', (kind) => {
     const failure = new Error('in the body');
     await expect(guard.withLock(evict)).rejects.toBeInstanceOf(LockLostError);
     await expect(guard.withLock(() => evict().then(() => Promise.reject(failure)))).rejects.toBe(failure);
+  });
+
+  test('withLock reports the loss when its signal aborts a Node call, and leaves other aborts alone', async () => {
+    const { guard } = contest(kind);
+    const overrun = guard.withLock(({ signal }) => sleep(60_000, undefined, { signal }), { leaseTime: 500 });
+    await expect(overrun).rejects.toBeInstanceOf(LockLostError);
+    const cancelled = guard.withLock(() => sleep(60_000, undefined, { signal: AbortSignal.abort() }));
+    await expect(cancelled).rejects.toMatchObject({ name: 'AbortError' });
   });
 
   test('releasing a lost hold rejects once, and spares the next holder', async () => {

@@ -140,7 +140,7 @@ export async function runAndRelease<T>(
     }
   } catch (error) {
     await hold.release().catch(ignore);
-    throw error;
+    throw lossBehind(error) ?? error;
   }
   try {
     await hold.release();
@@ -150,6 +150,12 @@ export async function runAndRelease<T>(
     runtime.log.warn('release', `A release failed; it is retried until the lease ends. ${messageOf(error)}`);
   }
   return result;
+}
+
+/** Node's timers, streams and child processes wrap the reason of an aborted signal in an error of their own. */
+function lossBehind(error: unknown): LockLostError | undefined {
+  const { name, cause } = (error ?? {}) as Partial<Error>;
+  return name === 'AbortError' && cause instanceof LockLostError ? cause : undefined;
 }
 
 /** Several names are renewed until all are held, so that their `leaseTime` starts together. */

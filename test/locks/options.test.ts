@@ -49,7 +49,7 @@ describe('the options of a client', () => {
     ['logger', { logger: {} }],
     ['redis.port', { redis: { port: 'abc', password: PASSWORD } }],
     ['redis.db', { redis: { db: -1 } }],
-    ['only one', { cluster: { nodes: [] } }],
+    ['in one way', { cluster: { nodes: [] } }],
   ])('a refusal names %s, given %j', async (cause, options) => {
     expect(await refusalOf({ url: urlWith(PASSWORD), ...options })).toContain(cause);
   });

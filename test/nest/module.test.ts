@@ -119,6 +119,13 @@ describe('start-up fails, naming the cause and never the password,', () => {
     );
   });
 
+  it("for another client's name for the address, which ioredis would ignore", async () => {
+    const options = { port: redis.topology.port, url: `redis://:${PASSWORD}@${address()}` };
+    expect(await messageFor({ redis: options }, InvalidArgumentError)).toMatch(
+      'redis.url is not an ioredis option',
+    );
+  });
+
   it('for an unreadable duration', async () => {
     expect(await messageFor({ lockWatchdogTimeout: 'soon' }, InvalidArgumentError)).toMatch(
       /lockWatchdogTimeout.*"soon"/,

@@ -14,11 +14,24 @@ export interface Endpoint {
 /** How long a silent server can keep the process alive after `close()`. */
 const DISCONNECT_TIMEOUT = 500;
 
+/** Other clients' names for the address. ioredis would ignore them, and connect to some other server. */
+const FOREIGN_OPTIONS = {
+  url: 'url, beside redis',
+  uri: 'url, beside redis',
+  hostname: 'redis.host',
+  socket: 'redis.host and redis.port',
+  database: 'redis.db',
+  user: 'redis.username',
+  ssl: 'redis.tls',
+};
+
 /** Checks the connection options. Nothing connects yet. */
 export function toEndpoint(options: RedissonOptions): Endpoint {
   const { client, cluster, url, redis, keyPrefix = '' } = options;
   if ([client, cluster, url ?? redis].filter((source) => source !== undefined).length > 1) {
-    throw new InvalidArgumentError('Give only one of: url and redis; cluster; client.');
+    throw new InvalidArgumentError(
+      'Say where Redis is in one way: with url or redis (or both), with cluster, or with client.',
+    );
   }
   if (typeof keyPrefix !== 'string') throw invalid('keyPrefix', 'a string', keyPrefix);
   if (client !== undefined && typeof client?.duplicate !== 'function') {
@@ -41,6 +54,10 @@ export function isCluster(redis: Redis | Cluster): redis is Cluster {
 
 function createRedis(url: string | undefined, options: RedissonOptions['redis'] = {}): Redis {
   checkObject(options, 'redis');
+  for (const [foreign, ours] of Object.entries(FOREIGN_OPTIONS)) {
+    if (foreign in options)
+      throw new InvalidArgumentError(`redis.${foreign} is not an ioredis option. Use ${ours}.`);
+  }
   if (options.port !== undefined) toCount(options.port, 'redis.port', 1, 65_535);
   if (options.db !== undefined) toCount(options.db, 'redis.db');
   if (options.sentinels && (options.sentinels.length === 0 || !options.name)) {

@@ -9,16 +9,19 @@ import { describeLock, describeLocks, printable, toJson } from './output.js';
 const WATCH_INTERVAL = 1000;
 
 export async function run(client: RedissonClient, commandLine: CommandLine): Promise<void> {
-  const { command, name, json, yes } = commandLine;
+  const { command, name, json, yes, prefix } = commandLine;
+  // Under the wrong prefix, a held lock looks free.
+  const hint = prefix === '' ? '\nIf the app sets keyPrefix, give it with --prefix.' : '';
   if (command === 'unlock') {
     const unlocked = await unlock(client, name, yes);
     const outcome = unlocked ? `Unlocked ${quote(name)}.` : `${quote(name)} is not locked.`;
-    return console.log(json ? toJson({ name, unlocked }) : outcome);
+    return console.log(json ? toJson({ name, unlocked }) : outcome + (unlocked ? '' : hint));
   }
-  const look = async (): Promise<string> =>
-    command === 'locks'
-      ? (json ? toJson : describeLocks)(await client.listLocks())
-      : (json ? toJson : describeLock)(await client.inspect(name));
+  const look = async (): Promise<string> => {
+    if (command === 'locks') return (json ? toJson : describeLocks)(await client.listLocks());
+    const lock = await client.inspect(name);
+    return json ? toJson(lock) : describeLock(lock) + (lock.mode === 'free' ? hint : '');
+  };
   console.log(await look());
   if (commandLine.watch) await watch(look, json);
 }

@@ -34,6 +34,17 @@ describe('the command', () => {
   const redis = useRedis('standalone', { password: PASSWORD });
   const url = () => urlOf(redis.topology.port);
 
+  test('points to --prefix when a lock looks free without one', async () => {
+    await redis.client({ keyPrefix: 'shop:' }).getLock('held').lock();
+    const outputs = await Promise.all([
+      run(url(), ['inspect', 'held']),
+      run(url(), ['unlock', 'held']),
+      run(url(), ['inspect', 'free', '--prefix', 'shop:']),
+      run(url(), ['inspect', 'shop:held']),
+    ]);
+    expect(outputs.map(({ stdout }) => stdout.includes('--prefix'))).toEqual([true, true, false, false]);
+  });
+
   test('prints tables and JSON in which no control character survives', async () => {
     const name = 'evil\u001b[2J\n\u009b\u202e';
     await redis.client({ keyPrefix: 'shop:' }).getLock(name).lock();

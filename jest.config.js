@@ -1,4 +1,16 @@
-const slowSuites = ['faults', 'package', 'browser'];
+/** Each has a script of its own, so that `npm test` stays short. Paths are from test/. */
+const slowSuites = {
+  processes: [
+    '*/processes.test.ts',
+    'sample/*.test.ts',
+    'operations/{command,checks}.test.ts',
+    'nest/types.test.ts',
+    'check-imports.test.ts',
+  ],
+  faults: ['faults/**/*.test.ts'],
+  package: ['package/**/*.test.ts'],
+  browser: ['browser/**/*.test.ts'],
+};
 
 const shared = {
   testEnvironment: 'node',
@@ -20,13 +32,17 @@ export default {
     {
       ...shared,
       displayName: 'main',
-      testMatch: ['**/*.test.ts'],
-      testPathIgnorePatterns: slowSuites.map((suite) => `<rootDir>/test/${suite}/`),
+      testMatch: [
+        '**/*.test.ts',
+        ...Object.values(slowSuites)
+          .flat()
+          .map((path) => `!**/test/${path}`),
+      ],
     },
-    ...slowSuites.map((suite) => ({
+    ...Object.entries(slowSuites).map(([suite, paths]) => ({
       ...shared,
       displayName: suite,
-      testMatch: [`<rootDir>/test/${suite}/**/*.test.ts`],
+      testMatch: paths.map((path) => `<rootDir>/test/${path}`),
     })),
   ],
 };

@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { deferred, until } from '../support/until.js';
+import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 
 // These count what a client sends, which does not depend on the machine. Timings belong to the benchmark.
@@ -7,9 +7,9 @@ import { useRedis } from '../support/use-redis.js';
 const env = useRedis('standalone');
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
-async function observedClient(options = {}) {
+async function observedClient() {
   const proxy = await env.proxy();
-  const client = env.client({ url: proxy.url, ...options });
+  const client = env.client({ url: proxy.url });
   await client.connect();
   const sentDuring = async (work) => {
     const before = proxy.requests.length;
@@ -105,16 +105,10 @@ describe('under load', () => {
   });
 
   test('10,000 held locks renew in at most 100 commands a round, and none is lost', async () => {
-    const { client, proxy } = await observedClient({ lockWatchdogTimeout: '6s' });
-    const done = deferred();
-    let held = 0;
-    const holders = times(10_000, (index) =>
-      client.getLock(`order:${index}`).withLock(() => {
-        held++;
-        return done.promise;
-      }),
-    );
-    await until(() => held === 10_000);
+    const proxy = await env.proxy();
+    const worker = await env.spawn('efficiency/jobs.js', { url: proxy.url, lockWatchdogTimeout: '9s' });
+    const released = worker.run('holdMany', 10_000);
+    await worker.event('holding');
 
     const before = proxy.requests.length;
     const renewals = () => proxy.requests.slice(before).filter(({ script }) => script === 'lock.renew');
@@ -122,7 +116,7 @@ describe('under load', () => {
     await until(() => renewed() >= 10_000);
     expect(renewals().length / (renewed() / 10_000)).toBeLessThanOrEqual(100);
 
-    done.resolve();
-    await expect(Promise.all(holders)).resolves.toHaveLength(10_000);
+    worker.signal('release');
+    expect(await released).toBe(10_000);
   });
 });

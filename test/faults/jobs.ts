@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { JobContext } from '../support/spawn.js';
-import { callEverything, holdKinds } from './primitives.js';
+import { callEverything, holdKinds, SHORT_WAIT } from './primitives.js';
 
 export function tryEverything({ client }: JobContext, prefix: string) {
-  return callEverything(client, prefix);
+  return callEverything(client, prefix, SHORT_WAIT);
 }
 
 /** Leaves a hold, a waiter and a candidate running, so that an outage finds background work to break. */

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
-import { callEverything, everyCall, failureOf, holdKinds } from './primitives.js';
+import { callEverything, everyCall, failureOf, holdKinds, SHORT_WAIT } from './primitives.js';
 
 const FILLERS = 40;
 // A loading server answers its clients each time it has read this much.
@@ -28,7 +28,7 @@ test('while a server loads its data, a hasty call names LOADING, patient ones su
   await env.topology.kill();
   const restarted = env.topology.restart();
   const hasty = env.client({ commandTimeout: 1000 });
-  const patient = callEverything(client, 'patient');
+  const patient = callEverything(client, 'patient', SHORT_WAIT);
   await until(async () => (await failureOf(hasty.getLock('hasty').tryLock())).message.includes('LOADING'));
   await restarted;
 

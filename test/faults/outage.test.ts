@@ -5,7 +5,7 @@ import { Test } from '@nestjs/testing';
 import { RateLimited, RedissonModule } from 'nestjs-redisson';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
-import { callEverything, everyCall, failureOf, holdKinds, untilFree } from './primitives.js';
+import { callEverything, everyCall, failureOf, holdKinds, untilFree, SHORT_WAIT } from './primitives.js';
 import { timed, waiting } from './watch.js';
 
 const commandTimeout = 1500;
@@ -29,7 +29,7 @@ describe.each([
   test('every call fails in time as unavailable, and none runs on recovery', async () => {
     const { proxy, client } = await connected();
     proxy[fault]();
-    const { result, took } = await timed(() => callEverything(client, 'during'));
+    const { result, took } = await timed(() => callEverything(client, 'during', SHORT_WAIT));
     expect(result).toEqual(everyCall('REDIS_UNAVAILABLE'));
     expect(took).toBeLessThan(IN_TIME);
 

@@ -66,13 +66,24 @@ export const limiterKinds = [
   },
 ];
 
+/**
+ * Ends well within an outage, which must then not pass for "busy". Not for calls that replicas confirm:
+ * on a busy machine their confirmation would come too late.
+ */
+export const SHORT_WAIT = 50;
+
+type Call = (client: RedissonClient, name: string, waitTime: number) => Promise<unknown>;
+
 /** Every kind of call that needs Redis and has no other way to go. Each succeeds on an unused name. */
-export const calls: Record<string, (client: RedissonClient, name: string) => Promise<unknown>> = {
+export const calls: Record<string, Call> = {
   ...Object.fromEntries(
     holdKinds.flatMap(({ kind, open }) => [
       [`${kind}, waiting`, (client, name) => open(client, name).withLock(() => {})],
       [`${kind}, trying`, async (client, name) => (await open(client, name).tryLock())?.release()],
-      [`${kind}, short wait`, (client, name) => open(client, name).withLock(() => {}, { waitTime: 50 })],
+      [
+        `${kind}, timed wait`,
+        (client, name, waitTime) => open(client, name).withLock(() => {}, { waitTime }),
+      ],
     ]),
   ),
   ...Object.fromEntries(
@@ -91,10 +102,11 @@ export const calls: Record<string, (client: RedissonClient, name: string) => Pro
 export async function callEverything(
   client: RedissonClient,
   prefix: string,
+  waitTime = 30_000,
 ): Promise<Record<string, string>> {
   const outcomes = Object.entries(calls).map(async ([title, call]) => [
     title,
-    await call(client, `${prefix}:${title}`).then(
+    await call(client, `${prefix}:${title}`, waitTime).then(
       () => 'ok',
       (error) => error.code ?? String(error),
     ),

@@ -3,7 +3,7 @@ import { Redis } from 'ioredis';
 import type { RedissonClient } from 'nestjs-redisson';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
-import { callEverything, calls, everyCall, holdKinds, isFree, untilLost } from './primitives.js';
+import { callEverything, calls, everyCall, holdKinds, isFree, SHORT_WAIT, untilLost } from './primitives.js';
 import { waiting } from './watch.js';
 
 const LEASE = 2400;
@@ -130,7 +130,7 @@ describe.each(states)('while the server is $state', ({ cause, maySucceed, enter,
       ([title]) => !MAY_SUCCEED.includes(title) && !maySucceed?.test(title),
     );
     const errors = await Promise.all(
-      writes.map(([title, call]) => call(client, title).catch((error) => error)),
+      writes.map(([title, call]) => call(client, title, SHORT_WAIT).catch((error) => error)),
     );
     expect(Object.fromEntries(writes.map(([title], index) => [title, String(errors[index])]))).toEqual(
       Object.fromEntries(

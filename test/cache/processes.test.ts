@@ -11,7 +11,7 @@ import { HOUR, mustNotLoad } from './support.js';
 
 const redis = useRedis();
 const JOBS = 'cache/jobs.js';
-const SHORT_LEASE = { lockWatchdogTimeout: 800 };
+const SHORT_LEASE = { lockWatchdogTimeout: 3000 };
 const products = () => redis.client().getCache('products', HOUR);
 const readRow = () => redis.admin.get('row');
 

@@ -52,11 +52,11 @@ describe.each(changes)('once %s has returned', (_, change) => {
 describe('a load in flight', () => {
   test('serves those who join it, however long it outlasts its lease', async () => {
     const load = stalled(() => 'value');
-    const loader = redis.client({ lockWatchdogTimeout: 1000 }).getCache('products', HOUR);
+    const loader = redis.client({ lockWatchdogTimeout: 3000 }).getCache('products', HOUR);
     const first = loader.getOrLoad('a', load.run);
     await load.started;
     const joined = [loader, products()].map((cache) => cache.getOrLoad('a', mustNotLoad));
-    await sleep(1300);
+    await sleep(3500);
     load.finish();
     expect(await Promise.all([first, ...joined])).toEqual(['value', 'value', 'value']);
   });

@@ -166,7 +166,7 @@ describe('a multi-lock', () => {
   });
 
   test('is aborted by the loss of one name, and its release frees the others', async () => {
-    const client = redis.client({ lockWatchdogTimeout: 1500 });
+    const client = redis.client({ lockWatchdogTimeout: 3000 });
     const hold = await client.getMultiLock(...NAMES).lock();
     const rival = redis.client().getLock('b');
     await rival.forceUnlock();

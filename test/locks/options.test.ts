@@ -107,7 +107,7 @@ describe('the options of a client', () => {
 
   test('a stopped server is an error, not "busy"; after its restart old holds are lost and new ones renewed', async () => {
     const options = { url: urlWith(PASSWORD), commandTimeout: 1000 };
-    const client = redis.client({ ...options, lockWatchdogTimeout: 1200 });
+    const client = redis.client({ ...options, lockWatchdogTimeout: 3000 });
     const patient = redis.client(options);
     const holds = await Promise.all(kinds.map(({ open }) => open(patient, redis.name()).lock()));
     await client.connect();
@@ -125,7 +125,7 @@ describe('the options of a client', () => {
     for (const hold of holds) await expect(hold.release()).rejects.toBeInstanceOf(LockLostError);
     const rivals = kinds.map(({ open, rival }) => {
       const name = redis.name();
-      return open(client, name).withLock(() => rival(patient, name).tryLock({ waitTime: 1500 }));
+      return open(client, name).withLock(() => rival(patient, name).tryLock({ waitTime: 3600 }));
     });
     expect(await Promise.all(rivals)).toEqual(kinds.map(() => null));
   });

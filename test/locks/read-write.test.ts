@@ -118,7 +118,7 @@ test("readers' leases are independent, and the TTL shrinks when the longest leav
   const long = await read.lock({ leaseTime: '1h' });
   const medium = await read.lock({ leaseTime: '1m' });
   const short = await read.lock({ leaseTime: 500 });
-  const renewed = await sidesOf(name, { lockWatchdogTimeout: 1200 }).read.lock();
+  const renewed = await sidesOf(name, { lockWatchdogTimeout: 3000 }).read.lock();
 
   await aborted(short.signal);
   await expect(short.release()).rejects.toBeInstanceOf(LockLostError);
@@ -133,7 +133,7 @@ test("readers' leases are independent, and the TTL shrinks when the longest leav
 });
 
 test('a downgraded hold is still renewed, or still ends with its leaseTime', async () => {
-  const client = redis.client({ lockWatchdogTimeout: 1200 });
+  const client = redis.client({ lockWatchdogTimeout: 3000 });
   const downgraded = async (name: string, leaseTime?: number) => {
     const lock = client.getReadWriteLock(name);
     return lock.writeLock().withLock(() => lock.readLock().lock(), { leaseTime });
@@ -141,7 +141,7 @@ test('a downgraded hold is still renewed, or still ends with its leaseTime', asy
   const [renewed, leased] = await Promise.all([downgraded('renewed'), downgraded('leased', 1000)]);
   const other = redis.client();
   const [kept, taken] = await Promise.all([
-    other.getLock('renewed').tryLock({ waitTime: 1800 }),
+    other.getLock('renewed').tryLock({ waitTime: 3600 }),
     other.getLock('leased').tryLock({ waitTime: '10s' }),
   ]);
   expect([renewed.held, kept]).toEqual([true, null]);

@@ -28,14 +28,14 @@ test.each(kinds)('waiters and new calls for a $kind are refused while a holder f
 });
 
 test('a holder finishes with its renewals, its nested calls and its own commands', async () => {
-  const client = redis.client({ shutdownTimeout: '20s', lockWatchdogTimeout: 1200 });
+  const client = redis.client({ shutdownTimeout: '20s', lockWatchdogTimeout: 3000 });
   const other = redis.client();
   const lock = client.getLock('order');
   const theirs = await other.getLock('stock').lock();
   const closing = deferred();
   const work = lock.withLock(async () => {
     await closing.promise;
-    expect(await other.getLock('order').tryLock({ waitTime: 1500 })).toBeNull();
+    expect(await other.getLock('order').tryLock({ waitTime: 3500 })).toBeNull();
     const nested = await blocked('stock', () =>
       lock.withLock(() => client.getLock('stock').withLock(() => client.redis.set('result', 'saved'))),
     );

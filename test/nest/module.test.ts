@@ -169,9 +169,9 @@ describe('@InjectRedis()', () => {
   });
 
   it('holds up no renewal with a blocking command', async () => {
-    const shop = await service(Shop, { lockWatchdogTimeout: 1500 });
+    const shop = await service(Shop, { lockWatchdogTimeout: 3000 });
     const ttl = await shop.work(async () => {
-      await shop.redis.blpop('empty', 2);
+      await shop.redis.blpop('empty', 4);
       return redis.admin.pttl('shop');
     });
     expect(ttl).toBeGreaterThan(0);

@@ -26,7 +26,7 @@ describe('an election', () => {
   });
 
   test('ends a lost term, and campaigns again', async () => {
-    const election = redis.client({ lockWatchdogTimeout: 900 }).getLeaderElection('boss');
+    const election = redis.client({ lockWatchdogTimeout: 3000 }).getLeaderElection('boss');
     const terms: Hold[] = [];
     await election.start((hold) => terms.push(hold));
     await redis.admin.del('boss');

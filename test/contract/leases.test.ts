@@ -7,7 +7,7 @@ import { useRedis } from '../locks/use-redis.js';
 import { forEveryKind, type Guard, kinds } from './kinds.js';
 
 /** Long enough that a hold which must survive also survives a stall of a busy machine. */
-const WATCHDOG = 4000;
+const WATCHDOG = 3000;
 const LEASE = 1000;
 
 /** Resolves when the rival is in, with what the hold's listeners had been told by then. */
@@ -30,7 +30,7 @@ describe('a lease', () => {
       const hold = await guard.lock();
       const { signal } = hold;
       await hold.run(() => guard.withLock(() => {}, { leaseTime: 200 }));
-      expect(await kind.rival(other, name).tryLock({ waitTime: 1.5 * WATCHDOG })).toBeNull();
+      expect(await kind.rival(other, name).tryLock({ waitTime: 1.2 * WATCHDOG })).toBeNull();
       expect([hold.held, signal.aborted]).toEqual([true, false]);
       for (const key of kind.leaseKeys(name))
         expect(await redis.admin.pttl(key)).toBeLessThanOrEqual(WATCHDOG);

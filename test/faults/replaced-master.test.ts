@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { Redis } from 'ioredis';
 import type { RedisOptions } from 'ioredis';
-import { info, type Node, quiet } from '../support/nodes.js';
+import { HOST, info, type Node, quiet } from '../support/nodes.js';
 import type { Topology } from '../support/topologies/topology.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
@@ -81,6 +81,33 @@ describe('when the client misses the announcement of the switch', () => {
     );
 
     await client.getLock('stock').lock();
+    expect(await successor.getLock('stock').tryLock()).toBeNull();
+  });
+});
+
+describe('when a connection was sent to the old master just before the switch', () => {
+  const env = useRedis('sentinel', { replicas: 1 });
+
+  test('a grant is held on the new master', async () => {
+    const old = await env.topology.masterOf('');
+    const successor = env.client({ ...patient, url: (await promote(env.topology)).url });
+    await withSentinel(env.topology, (sentinel, name) =>
+      until(
+        async () => !String(await sentinel.call('SENTINEL', 'MASTER', name)).includes('failover_in_progress'),
+      ),
+    );
+    const redis = env.options.redis as RedisOptions;
+    const sentinelPort = redis.sentinels![0]!.port;
+    // Stands for an answer of the sentinel that the switch has overtaken.
+    const staleAnswers = [{ host: HOST, port: old.port }];
+    const natMap = (address: string) =>
+      address.endsWith(`:${sentinelPort}`) ? null : (staleAnswers.pop() ?? null);
+
+    await env
+      .client({ ...patient, redis: { ...redis, natMap } })
+      .getLock('stock')
+      .lock();
+    expect(staleAnswers).toEqual([]);
     expect(await successor.getLock('stock').tryLock()).toBeNull();
   });
 });

@@ -1,10 +1,9 @@
 import { Redis, type RedisOptions, type SentinelAddress } from 'ioredis';
-import { now } from '../clock.js';
 import { Link, PLAIN_CONNECTION } from './link.js';
 
 /** A silent sentinel delays a link's first grant by this much. */
 const SENTINEL_TIMEOUT = 500;
-const FRESH = 250;
+const MASTER_TIMEOUT = 2000;
 
 type View = Partial<Record<'flags' | 'runid' | 'config-epoch', string>>;
 
@@ -13,7 +12,6 @@ type View = Partial<Record<'flags' | 'runid' | 'config-epoch', string>>;
  * it knows before it ends, so all are asked. One that cannot be reached has no say.
  */
 export async function isFailingOver(master: Link, options: RedisOptions): Promise<boolean> {
-  const isFreshlyResolved = now() - master.readyAt < FRESH;
   const [info, ...views] = await Promise.all([
     master.redis.info('server'),
     ...options.sentinels!.map((sentinel) => viewOf(sentinel, options)),
@@ -26,8 +24,35 @@ export async function isFailingOver(master: Link, options: RedisOptions): Promis
   const epoch = Math.max(...views.map(epochOf));
   const current = views.filter((view) => epochOf(view) === epoch && view.flags?.includes('s_down') === false);
   if (current.length === 0 || current.some(isThisServer)) return false;
-  // For up to ten seconds after a switch they know no run id. Only a link that they just named is trusted then.
-  return current.some(({ runid }) => runid !== '') || !isFreshlyResolved;
+  if (current.some(({ runid }) => runid !== '')) return true;
+
+  // For up to ten seconds after a switch they know no run id. Even a new link may have been sent to the old master.
+  const sentinel = options.sentinels![views.indexOf(current[0]!)]!;
+  return !isThisServer({ runid: await runIdNamedBy(sentinel, options) });
+}
+
+/** The run id of the server that one sentinel gives out as the master, if it can be reached. */
+async function runIdNamedBy(
+  sentinel: Partial<SentinelAddress>,
+  options: RedisOptions,
+): Promise<string | undefined> {
+  const redis = new Redis({
+    ...options,
+    ...PLAIN_CONNECTION,
+    sentinels: [sentinel],
+    updateSentinels: false,
+    failoverDetector: false,
+    sentinelRetryStrategy: () => null,
+  });
+  const link = new Link(redis, MASTER_TIMEOUT, undefined);
+  try {
+    await link.dialled;
+    return /^run_id:(\w+)/m.exec(await link.answered(redis.info('server')))?.[1];
+  } catch {
+    return undefined;
+  } finally {
+    link.close('it has answered');
+  }
 }
 
 /** What one sentinel knows of the master. */

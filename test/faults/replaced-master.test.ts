@@ -85,30 +85,55 @@ describe('when the client misses the announcement of the switch', () => {
   });
 });
 
+const untilSentinelSees = (topology: Topology, holds: (view: string) => boolean) =>
+  withSentinel(topology, (sentinel, name) =>
+    until(async () => holds(String(await sentinel.call('SENTINEL', 'MASTER', name)))),
+  );
+
+/** Fails over, and gives options with which a client's first connection still goes to the old master. */
+async function switchMasters(topology: Topology) {
+  const old = await topology.masterOf('');
+  const next = await promote(topology);
+  await untilSentinelSees(topology, (view) => !view.includes('failover_in_progress'));
+  const staleAnswers = [{ host: HOST, port: old.port }];
+  const natMap = (address: string) => (address.endsWith(`:${next.port}`) && staleAnswers.pop()) || null;
+  return { next, staleAnswers, redis: { ...(topology.options.redis as RedisOptions), natMap } };
+}
+
 describe('when a connection was sent to the old master just before the switch', () => {
   const env = useRedis('sentinel', { replicas: 1 });
 
   test('a grant is held on the new master', async () => {
-    const old = await env.topology.masterOf('');
-    const successor = env.client({ ...patient, url: (await promote(env.topology)).url });
-    await withSentinel(env.topology, (sentinel, name) =>
-      until(
-        async () => !String(await sentinel.call('SENTINEL', 'MASTER', name)).includes('failover_in_progress'),
-      ),
-    );
-    const redis = env.options.redis as RedisOptions;
-    const sentinelPort = redis.sentinels![0]!.port;
-    // Stands for an answer of the sentinel that the switch has overtaken.
-    const staleAnswers = [{ host: HOST, port: old.port }];
-    const natMap = (address: string) =>
-      address.endsWith(`:${sentinelPort}`) ? null : (staleAnswers.pop() ?? null);
-
+    const { next, staleAnswers, redis } = await switchMasters(env.topology);
     await env
-      .client({ ...patient, redis: { ...redis, natMap } })
+      .client({ ...patient, redis })
       .getLock('stock')
       .lock();
     expect(staleAnswers).toEqual([]);
-    expect(await successor.getLock('stock').tryLock()).toBeNull();
+    expect(
+      await env
+        .client({ ...patient, url: next.url })
+        .getLock('stock')
+        .tryLock(),
+    ).toBeNull();
+  });
+});
+
+describe('when the new master is down', () => {
+  const env = useRedis('sentinel', { replicas: 1 });
+
+  test('the old one grants nothing', async () => {
+    const { next, staleAnswers, redis } = await switchMasters(env.topology);
+    // It must notice before it demotes the old master, and must not reach the quorum to fail back.
+    await withSentinel(env.topology, (sentinel, name) =>
+      sentinel.call('SENTINEL', 'SET', name, 'quorum', 2, 'down-after-milliseconds', 500),
+    );
+    await next.stop();
+    await untilSentinelSees(env.topology, (view) => view.includes('s_down'));
+
+    const client = env.client({ commandTimeout: '3s', shutdownTimeout: 0, redis });
+    await expect(client.getLock('stock').lock()).rejects.toMatchObject({ code: 'REDIS_UNAVAILABLE' });
+    expect(staleAnswers).toEqual([]);
   });
 });
 

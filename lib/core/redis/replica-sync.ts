@@ -17,6 +17,8 @@ export class ReplicaSync {
   /** The server's tally of replicas that have ever joined it. */
   private joins: string | undefined;
   private inquiry: Promise<boolean> | undefined;
+  /** Kept, because the call that learned it may have ended without closing the link. */
+  private isReplaced = false;
 
   constructor(
     private readonly link: Link,
@@ -60,7 +62,8 @@ export class ReplicaSync {
       this.inquiry ??= this.topology.isBeingReplaced(this.link).finally(() => (this.inquiry = undefined));
     }
     this.joins = joins;
-    if (this.inquiry && (await this.inquiry)) throw new Error('READONLY Sentinel is replacing this master');
+    if (this.inquiry && (await this.inquiry)) this.isReplaced = true;
+    if (this.isReplaced) throw new Error('READONLY Sentinel is replacing this master');
     return (this.online = online);
   }
 

@@ -17,16 +17,18 @@ export async function isFailingOver(master: Link, options: RedisOptions): Promis
     ...options.sentinels!.map((sentinel) => viewOf(sentinel, options)),
   ]);
   const isThisServer = ({ runid }: View): boolean => info.includes(`run_id:${runid}\r`);
-  if (views.some((view) => isThisServer(view) && view.flags!.includes('failover_in_progress'))) return true;
+  const isFailing = ({ flags }: View): boolean => flags!.includes('failover_in_progress');
+  if (views.some((view) => isThisServer(view) && isFailing(view))) return true;
 
-  // A sentinel that has lost touch with the master may remember it from before a restart.
   const epochOf = (view: View): number => Number(view['config-epoch'] ?? -1);
   const epoch = Math.max(...views.map(epochOf));
-  const current = views.filter((view) => epochOf(view) === epoch && view.flags?.includes('s_down') === false);
+  const current = views.filter((view) => epochOf(view) === epoch && view.flags !== undefined);
   if (current.length === 0 || current.some(isThisServer)) return false;
-  if (current.some(({ runid }) => runid !== '')) return true;
+  if (current.some((view) => (view.runid === '' ? isFailing(view) : !view.flags!.includes('s_down'))))
+    return true;
 
-  // For up to ten seconds after a switch they know no run id. Even a new link may have been sent to the old master.
+  // For up to ten seconds after a switch they know no run id, and that of a master which they cannot
+  // reach may be from before a restart. Even a new link may have been sent to the old master.
   const sentinel = options.sentinels![views.indexOf(current[0]!)]!;
   return !isThisServer({ runid: await runIdNamedBy(sentinel, options) });
 }
@@ -43,6 +45,8 @@ async function runIdNamedBy(
     updateSentinels: false,
     failoverDetector: false,
     sentinelRetryStrategy: () => null,
+    // Closing the link does not end a lookup that is under way.
+    sentinelCommandTimeout: MASTER_TIMEOUT,
   });
   const link = new Link(redis, MASTER_TIMEOUT, undefined);
   try {

@@ -30,7 +30,9 @@ describe('a lease', () => {
       const hold = await guard.lock();
       const { signal } = hold;
       await hold.run(() => guard.withLock(() => {}, { leaseTime: 200 }));
-      expect(await kind.rival(other, name).tryLock({ waitTime: 1.2 * WATCHDOG })).toBeNull();
+      // Two leases, in two waits that each stay below the slow-wait warning.
+      expect(await kind.rival(other, name).tryLock({ waitTime: WATCHDOG })).toBeNull();
+      expect(await kind.rival(other, name).tryLock({ waitTime: WATCHDOG })).toBeNull();
       expect([hold.held, signal.aborted]).toEqual([true, false]);
       for (const key of kind.leaseKeys(name))
         expect(await redis.admin.pttl(key)).toBeLessThanOrEqual(WATCHDOG);

@@ -122,7 +122,8 @@ test("readers' leases are independent, and the TTL shrinks when the longest leav
 
   await aborted(short.signal);
   await expect(short.release()).rejects.toBeInstanceOf(LockLostError);
-  expect(await write.tryLock({ waitTime: 300 })).toBeNull();
+  // Long enough for a renewal, which must not shorten the others' leases.
+  expect(await write.tryLock({ waitTime: 1500 })).toBeNull();
   await renewed.release();
   expect(await read.remainTimeToLive()).toBeGreaterThan(3_000_000);
   await long.release();
@@ -141,7 +142,7 @@ test('a downgraded hold is still renewed, or still ends with its leaseTime', asy
   const [renewed, leased] = await Promise.all([downgraded('renewed'), downgraded('leased', 1000)]);
   const other = redis.client();
   const [kept, taken] = await Promise.all([
-    other.getLock('renewed').tryLock({ waitTime: 3600 }),
+    other.getLock('renewed').tryLock({ waitTime: 4500 }),
     other.getLock('leased').tryLock({ waitTime: '10s' }),
   ]);
   expect([renewed.held, kept]).toEqual([true, null]);

@@ -58,6 +58,12 @@ export class Subscriber {
     }, LINGER).unref();
   }
 
+  /** Tells the listeners of a change that this client made, unless the subscription is going to. */
+  echo(channel: string): void {
+    const subscription = this.subscriptions.get(channel);
+    if (subscription?.live === false) notify(subscription, undefined);
+  }
+
   isLive(channel: string): boolean {
     return this.subscriptions.get(channel)?.live ?? false;
   }

@@ -8,6 +8,7 @@ const slowSuites = {
     'check-imports.test.ts',
   ],
   faults: ['faults/**/*.test.ts'],
+  released: ['released/**/*.test.ts'],
   package: ['package/**/*.test.ts'],
   browser: ['browser/**/*.test.ts'],
 };

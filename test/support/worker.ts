@@ -1,10 +1,12 @@
 // The program behind spawn.ts: one client, and a module of jobs that the parent runs by name.
-import { RedissonClient } from 'nestjs-redisson';
+import type * as Library from 'nestjs-redisson';
 import { type Deferred, deferred } from './until.js';
 
 /** The first argument of every job. */
 export interface JobContext {
-  client: RedissonClient;
+  client: Library.RedissonClient;
+  /** The package that made the client: what the jobs' module exports as `library`, or else the current one. */
+  library: typeof Library;
   /** Sends an event to the parent. */
   emit: (event: string, value?: unknown) => void;
   /** Resolves when the parent has called `worker.signal(name)`, before or after this call. */
@@ -19,13 +21,14 @@ export type FromWorker =
   | { id: number; error: { name: string; message: string; code?: string; stack?: string } };
 
 const [jobsUrl, options] = process.argv.slice(2) as [string, string];
-const jobs = (await import(jobsUrl)) as Record<string, (context: JobContext, ...args: unknown[]) => unknown>;
+const jobs = await import(jobsUrl);
+const library: typeof Library = jobs.library ?? (await import('nestjs-redisson'));
 const signals = new Map<string, Deferred<void>>();
 
 const send = (message: FromWorker) => process.connected && process.send!(message);
 const emit = (event: string, value?: unknown) => void send({ event, value });
 const log = (line: string) => emit('log', line);
-const client = new RedissonClient({ ...JSON.parse(options), logger: { warn: log, error: log } });
+const client = new library.RedissonClient({ ...JSON.parse(options), logger: { warn: log, error: log } });
 
 function signal(name: string): Deferred<void> {
   if (!signals.has(name)) signals.set(name, deferred());
@@ -37,7 +40,7 @@ async function run(id: number, job: string, args: unknown[]): Promise<void> {
     if (!jobs[job]) throw new Error(`${jobsUrl} exports no job named ${job}`);
     send({
       id,
-      result: await jobs[job]({ client, emit, signalled: (name) => signal(name).promise }, ...args),
+      result: await jobs[job]({ client, library, emit, signalled: (name) => signal(name).promise }, ...args),
     });
   } catch (error) {
     const { name, message, code, stack } = error as NodeJS.ErrnoException;

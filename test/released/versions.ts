@@ -1,0 +1,93 @@
+import { randomUUID } from 'node:crypto';
+import { afterAll, beforeAll, describe, expect } from '@jest/globals';
+import { atRest, listenedTo } from '../support/at-rest.js';
+import { spawnWorker, type Worker } from '../support/spawn.js';
+import { until } from '../support/until.js';
+import type { useRedis } from '../support/use-redis.js';
+import type { Kind } from './jobs.js';
+
+export interface Taken {
+  id: number;
+  token?: number;
+}
+
+export const LOCKS = ['lock', 'fair', 'fenced', 'multi', 'write', 'read'] as const;
+export const PATIENTLY = { waitTime: '1m' };
+
+/** Each pair of kinds that cannot be held together. */
+export const RIVALS: [Kind, Kind][] = [
+  ...LOCKS.flatMap((first) => LOCKS.map((second): [Kind, Kind] => [first, second])).filter(
+    (pair) => !pair.every((kind) => kind === 'read'),
+  ),
+  ['permit', 'permit'],
+];
+
+/** A prefix and braces each change how keys and channels are named. */
+const NAMINGS = [
+  { title: 'plain names', keyPrefix: '', shape: (id: string) => `order:${id}` },
+  { title: 'a prefix and braces', keyPrefix: 'shop:', shape: (id: string) => `{é ${id}}:order` },
+];
+
+/** Two processes on one Redis: `a` runs one version and `b` the other. */
+export interface Versions {
+  readonly a: Worker;
+  readonly b: Worker;
+  readonly keyPrefix: string;
+  /** A name that nothing has used. */
+  name(): string;
+  /** Resolves once the worker's call has been refused and can only be waiting for news. */
+  asleep: <T>(worker: Worker, name: string, call: Promise<T>) => Promise<{ woken(): Promise<T> }>;
+}
+
+/** Declares the tests once for each naming and each direction. Without `polling`, only a message ends a wait. */
+export function eachWay(
+  redis: ReturnType<typeof useRedis>,
+  { polling }: { polling: boolean },
+  declare: (versions: Versions) => void,
+): void {
+  describe.each(NAMINGS)('with $title', ({ keyPrefix, shape }) => {
+    const workers: Record<string, Worker> = {};
+
+    beforeAll(async () => {
+      const start = async (version: string, jobs: string) => {
+        const worker = (workers[version] = await spawnWorker(jobs, { ...redis.options, keyPrefix }));
+        const origin = await worker.run<string>('origin');
+        expect(origin.includes('/released/package/node_modules/')).toBe(version === 'released');
+        if (!polling) await worker.run('stopPolling');
+      };
+      await Promise.all([
+        start('released', 'released/released.jobs.js'),
+        start('current', 'released/jobs.js'),
+      ]);
+    });
+
+    afterAll(() => Promise.all(Object.values(workers).map((worker) => worker.kill())));
+
+    async function asleep<T>(worker: Worker, name: string, call: Promise<T>) {
+      let ended = false;
+      const end = () => (ended = true);
+      call.then(end, end);
+      await listenedTo(redis.topology, /[\da-f]{8}/.exec(name)![0]);
+      await atRest(redis.topology, () => worker.run('ping'));
+      expect({ ended }).toEqual({ ended: false });
+      return { woken: () => until(() => ended, { what: `the waiter for ${name} to wake` }).then(() => call) };
+    }
+
+    describe.each([
+      ['released', 'current'],
+      ['current', 'released'],
+    ])('a is %s and b is %s', (a, b) => {
+      declare({
+        get a() {
+          return workers[a]!;
+        },
+        get b() {
+          return workers[b]!;
+        },
+        keyPrefix,
+        name: () => shape(randomUUID().slice(0, 8)),
+        asleep,
+      });
+    });
+  });
+}

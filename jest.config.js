@@ -3,9 +3,9 @@ const slowSuites = {
   processes: [
     '*/processes.test.ts',
     'sample/*.test.ts',
-    'operations/{command,checks}.test.ts',
+    'operations/command.test.ts',
     'nest/types.test.ts',
-    'check-imports.test.ts',
+    'tools/*.test.ts',
   ],
   faults: ['faults/**/*.test.ts'],
   released: ['released/**/*.test.ts'],

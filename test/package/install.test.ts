@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { mkdtemp, readdir, rm } from 'node:fs/promises';
+import { mkdtemp, readdir, rm, stat } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -22,14 +22,21 @@ const runProgram = (folder: string, file: string) =>
 
 describe('the packed tarball', () => {
   let tarball: string;
+  let builtBeforePacking: number;
+  const builtAt = async () => (await stat(join(CHECKOUT, 'dist/esm/index.js'))).mtimeMs;
 
   beforeAll(async () => {
+    builtBeforePacking = await builtAt();
     await run(CHECKOUT, 'npm', ['pack', '--pack-destination', scratch]);
     tarball = join(
       scratch,
       (await readdir(scratch)).find((file) => file.endsWith('.tgz'))!,
     );
   }, INSTALL_TIMEOUT);
+
+  it('is made without touching the build that other suites run', async () => {
+    expect(await builtAt()).toBe(builtBeforePacking);
+  });
 
   it('holds the builds and the docs, and nothing else', async () => {
     const files = (await run(scratch, 'tar', ['-tzf', tarball])).split('\n');

@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, it } from '@jest/globals';
 
-const tool = fileURLToPath(new URL('../tools/check-imports.mjs', import.meta.url));
+const tool = fileURLToPath(new URL('../../tools/check-imports.mjs', import.meta.url));
 
 function check(files: Record<string, string>) {
   const root = mkdtempSync(join(tmpdir(), 'nestjs-redisson-imports-'));

@@ -1,41 +1,50 @@
 import type { Cluster, Redis } from 'ioredis';
-import { type Cache, RedisCache } from './cache/cache.js';
+import { type Cache, ConsistentCache } from './cache/cache.js';
 import type { CacheOptions } from './cache/settings.js';
-import { checkName, checkOptions } from './core/arguments.js';
+import { checkName, checkOptions, toFlag } from './core/arguments.js';
 import type { RedissonOptions } from './core/options.js';
-import { Runtime } from './core/runtime.js';
+import { Runtime } from './runtime.js';
 import { inspectLock, listLocks, type LockInfo } from './primitives/inspection/inspection.js';
-import { type CountDownLatch, RedisLatch } from './primitives/latch/latch.js';
-import { type LeaderElection, RedisLeaderElection } from './primitives/leader-election/leader-election.js';
+import { type CountDownLatch, Latch } from './primitives/latch/latch.js';
+import { Candidate, type LeaderElection } from './primitives/leader-election/leader-election.js';
 import {
   checkLockNames,
   type FencedHold,
   type FencedLockOptions,
   type Lock,
   type LockVariant,
+  NamedLock,
   type ReadWriteLock,
-  RedisLock,
+  styleOf,
 } from './primitives/lock/lock.js';
 import {
   type PermitExpirableSemaphore,
+  PermitSemaphore,
   type PermitSemaphoreOptions,
-  RedisPermitSemaphore,
+  toLimit,
 } from './primitives/permit-semaphore/permit-semaphore.js';
 import {
+  Limiter,
   type RateLimiter,
   type RateLimiterOptions,
-  RedisRateLimiter,
+  toRate,
 } from './primitives/rate-limiter/rate-limiter.js';
-import { RedisSemaphore, type Semaphore } from './primitives/semaphore/semaphore.js';
+import { CountingSemaphore, type Semaphore } from './primitives/semaphore/semaphore.js';
+import { redisStore, type Store } from './store.js';
 
 /** Makes locks, synchronizers and caches. Making one costs no call to Redis. */
 export class RedissonClient {
   // Truly private, so that logging a service that has the client prints no password.
   readonly #runtime: Runtime;
+  readonly #store: Store;
 
   /** Checks the options, and connects at the first use. */
-  constructor(options: RedissonOptions = {}) {
-    this.#runtime = new Runtime(options);
+  constructor(options?: RedissonOptions);
+  /** @internal */
+  constructor(options: RedissonOptions, store: Store);
+  constructor(options: RedissonOptions = {}, store?: Store) {
+    const { transport, keys, log } = (this.#runtime = new Runtime(options, store?.messages));
+    this.#store = store ?? redisStore(transport, keys, log);
   }
 
   /** @internal */
@@ -78,10 +87,11 @@ export class RedissonClient {
     return this.getLockVariant([name], { fair: true });
   }
 
-  /** Each hold has a `fencingToken` greater than any before it. */
-  getFencedLock(name: string, options: FencedLockOptions = {}): Lock<FencedHold> {
-    checkOptions(options, ['tokenTtl'], "The fenced lock's configuration");
-    return this.getLockVariant([name], { fenced: true, tokenTtl: options.tokenTtl }) as Lock<FencedHold>;
+  /** Each hold has a `fencingToken` greater than any before it. A list of names makes it a multi-lock. */
+  getFencedLock(name: string | readonly string[], options: FencedLockOptions = {}): Lock<FencedHold> {
+    checkOptions(options, ['tokenTtl', 'fair'], "The fenced lock's configuration");
+    const variant = { fenced: true, tokenTtl: options.tokenTtl, fair: toFlag(options.fair ?? false, 'fair') };
+    return this.getLockVariant([name].flat(), variant) as Lock<FencedHold>;
   }
 
   /** Takes all the names or none. */
@@ -91,41 +101,51 @@ export class RedissonClient {
 
   /** @internal Any combination of the kinds above, as the decorators offer them. */
   getLockVariant(names: readonly string[], variant: LockVariant): Lock {
-    return new RedisLock(this.#runtime, checkLockNames(names), variant);
+    const style = styleOf(variant);
+    const resources = checkLockNames(names).map((name) => this.#store.lock(name, style, !variant.fenced));
+    return new NamedLock(this.#runtime.holds, resources, variant);
   }
 
   getSemaphore(name: string): Semaphore {
-    return new RedisSemaphore(this.#runtime, name);
+    const store = this.#store.semaphore(checkName(name, 'The semaphore name'));
+    return new CountingSemaphore(name, this.#runtime.lines, store);
   }
 
   getPermitExpirableSemaphore(name: string, options: PermitSemaphoreOptions): PermitExpirableSemaphore {
-    return new RedisPermitSemaphore(this.#runtime, name, options);
+    const resource = this.#store.permits(checkName(name, 'The semaphore name'), toLimit(options));
+    return new PermitSemaphore(this.#runtime.holds, resource);
   }
 
   getCountDownLatch(name: string): CountDownLatch {
-    return new RedisLatch(this.#runtime, name);
+    return new Latch(name, this.#runtime.lines, this.#store.latch(checkName(name, 'The latch name')));
   }
 
   getRateLimiter(name: string, options: RateLimiterOptions): RateLimiter {
-    return new RedisRateLimiter(this.#runtime, name, options);
+    checkName(name, 'The limiter name');
+    const rate = toRate(options);
+    return new Limiter(name, rate, this.#runtime.lines, this.#store.limiter(name, rate));
   }
 
   getCache<T = unknown>(name: string, options: CacheOptions<T>): Cache<T> {
-    return new RedisCache(this.#runtime, name, options);
+    const store = this.#store.cache(checkName(name, 'The cache name'));
+    return new ConsistentCache(name, options, this.#runtime.holds, store);
   }
 
   /** A new candidate. The leader holds the lock `name`. */
   getLeaderElection(name: string): LeaderElection {
-    return new RedisLeaderElection(this.#runtime, name);
+    return new Candidate(
+      this.#runtime.holds,
+      this.#store.lock(checkName(name, 'The election name'), 'write', true),
+    );
   }
 
   /** Who holds the lock, and who waits for it. */
   async inspect(name: string): Promise<LockInfo> {
-    return inspectLock(this.#runtime, checkName(name, 'The lock name'));
+    return inspectLock(this.#runtime.transport, this.#runtime.keys, checkName(name, 'The lock name'));
   }
 
   /** Every lock that this library or Java Redisson holds under the prefix. It scans the keyspace. */
   listLocks(): Promise<LockInfo[]> {
-    return listLocks(this.#runtime);
+    return listLocks(this.#runtime.transport, this.#runtime.keys);
   }
 }

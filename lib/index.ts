@@ -14,14 +14,13 @@ export {
   RedisUnavailableError,
 } from './core/errors.js';
 export type { CacheEvent, CallEvent, PrimitiveKind, RedissonEvents } from './core/events.js';
-export type { HoldOptions } from './core/holds/acquire.js';
-export type { Hold } from './core/holds/hold.js';
-export { currentHold } from './core/holds/scope.js';
-export type { Holder } from './core/identity.js';
+export type { HoldOptions } from './core/holds/acquisition.js';
+export { currentHold, type Hold } from './core/holds/hold.js';
+export type { Holder } from './diagnosis/holders.js';
 export type { RedissonLogger } from './core/log.js';
 export type { RedissonOptions, ReplicaSyncOptions } from './core/options.js';
 export type { WaitOptions } from './core/waiting/call.js';
-export type { PermitOptions } from './core/waiting/permits.js';
+export type { PermitOptions } from './primitives/permits.js';
 
 export type { LockInfo, LockWaiter } from './primitives/inspection/inspection.js';
 export type { CountDownLatch } from './primitives/latch/latch.js';

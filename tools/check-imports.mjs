@@ -7,8 +7,10 @@ const PACKAGE = 'nestjs-redisson';
 /** A part of lib/ imports from its own layer and those before it. */
 const LAYERS = [
   ['core'],
+  ['diagnosis'],
   ['primitives'],
   ['cache'],
+  ['store', 'runtime'],
   ['client'],
   ['nest'],
   ['index', 'cli', 'testing', 'opentelemetry'],

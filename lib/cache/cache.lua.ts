@@ -1,3 +1,4 @@
+import type { TakeReply } from '../core/holds/resource.js';
 import type { Operation } from '../core/redis/operation.js';
 import { RENEWAL_BATCH_SIZE, Script } from '../core/redis/script.js';
 import { ANNOUNCE } from '../core/redis/shared.lua.js';
@@ -33,11 +34,9 @@ export const readEntry: Operation<[text: string | null], [entry: string], []> = 
   send: ({ redis }, { keys }) => redis.mget(keys).then((texts) => texts.map((text) => [text])),
 };
 
-export type Lookup = ['value', text: string] | ['granted'] | ['filling', ttl: number] | ['writing'];
-
-/** `unreadable` is the SHA-1 of a value that the caller could not decode and may replace, or `*` for any. */
+/** Takes a `FillResource`. */
 export const lookUpOrFill = new Script<
-  Lookup,
+  TakeReply,
   [entry: string, writers: string],
   [marker: string, lease: number, unreadable: string]
 >({
@@ -52,16 +51,16 @@ export const lookUpOrFill = new Script<
     local kind = string.match(text, '^%z(%a+) ')
     local ttl = kind == 'fill' and redis.call('PTTL', entry) or -1
     if ttl >= 0 then
-      return { 'filling', ttl + 1 }
+      return { ttl + 1, text }
     elseif not kind and (unreadable == '' or (unreadable ~= '*' and redis.sha1hex(text) ~= unreadable)) then
-      return { 'value', text }
+      return { 0, text }
     end
   end
   if redis.call('EXISTS', writers) == 1 then
-    return { 'writing' }
+    return { -1, '\\0writing ' }
   end
   redis.call('SET', entry, marker, 'PX', lease)
-  return { 'granted' }`,
+  return 0`,
 });
 
 export const renewFill = new Script<number, [entry: string], [marker: string, lease: number]>({
@@ -97,7 +96,6 @@ export const endFill = new Script<
   return 1`,
 });
 
-/** Replies 0 if the writer no longer holds the lock. */
 export const beginWrite = new Script<
   number,
   [entry: string, writers: string],

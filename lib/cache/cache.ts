@@ -3,22 +3,17 @@ import { checkFunction, checkName } from '../core/arguments.js';
 import { ignore } from '../core/clock.js';
 import { RedisUnavailableError } from '../core/errors.js';
 import { events } from '../core/events.js';
-import { findClaim } from '../core/holds/acquire.js';
 import type { ActiveHold, Hold } from '../core/holds/hold.js';
-import { claimsIn, currentScope } from '../core/holds/scope.js';
-import { startingWith } from '../core/keys.js';
+import type { Holds } from '../core/holds/holds.js';
+import { currentScope, findClaim, startCall } from '../core/holds/scope.js';
 import { DEFAULT_REQUEST_WAIT } from '../core/options.js';
-import { scan } from '../core/redis/servers.js';
-import type { Runtime } from '../core/runtime.js';
-import { Call } from '../core/waiting/call.js';
-import { Refusal } from '../core/waiting/target.js';
-import { RedisLock } from '../primitives/lock/lock.js';
-import { evictEntry, readEntry } from './cache.lua.js';
+import type { Busy } from '../core/waiting/answers.js';
+import { NamedLock } from '../primitives/lock/lock.js';
 import { decodeEntry, encodeEntry, MISS } from './codec.js';
-import { type Fill, FillTarget, type Step } from './fill.js';
-import { CacheKeys } from './keys.js';
+import { type Fill, FillWaiter, type Step } from './fill.js';
 import { type CacheOptions, CacheSettings } from './settings.js';
-import { WriteMark } from './write-mark.js';
+import type { CacheStore } from './store.js';
+import { markWrite } from './write-mark.js';
 
 export type CacheKey = string | number;
 
@@ -29,9 +24,9 @@ export interface Cache<T = unknown> {
   getOrLoad<V extends T>(key: CacheKey, load: () => V | Promise<V>): Promise<V>;
   /** Undefined on a miss, and when Redis is down. */
   get(key: CacheKey): Promise<T | undefined>;
-  /** Runs `write` in its turn among the key's writers, and caches what it returns. */
+  /** Runs `write` as the key's only writer, and caches what it returns. */
   putAfter<V extends T>(key: CacheKey, write: () => V | Promise<V>): Promise<V>;
-  /** Runs `write` in its turn among the key's writers, and leaves the entry empty. */
+  /** Runs `write` as the key's only writer, and leaves the entry empty. */
   evictAfter<R>(key: CacheKey, write: () => R | Promise<R>): Promise<R>;
   evict(key: CacheKey): Promise<void>;
   clear(): Promise<void>;
@@ -42,35 +37,32 @@ export interface Cache<T = unknown> {
 /** The fills that the running call chain is loading for. A loader that reads its own key must not wait for itself. */
 const loading = new AsyncLocalStorage<readonly Fill[]>();
 
-export function checkCacheKey(key: CacheKey): string {
-  return checkName(Number.isFinite(key) ? String(key) : key, 'The cache key');
-}
-
-export class RedisCache<T> implements Cache<T> {
-  readonly #runtime: Runtime;
-  readonly #keys: CacheKeys;
+export class ConsistentCache<T> implements Cache<T> {
+  readonly #holds: Holds;
+  readonly #store: CacheStore;
   readonly #settings: CacheSettings<T>;
 
   constructor(
-    runtime: Runtime,
     readonly name: string,
     options: CacheOptions<T>,
+    holds: Holds,
+    store: CacheStore,
   ) {
-    this.#runtime = runtime;
-    this.#keys = new CacheKeys(runtime, checkName(name, 'The cache name'));
+    this.#holds = holds;
+    this.#store = store;
     this.#settings = new CacheSettings(options);
   }
 
   redisKey(key: CacheKey): string {
-    return this.#keys.entry(checkCacheKey(key));
+    return this.#store.keyOf(checkName(Number.isFinite(key) ? String(key) : key, 'The cache key'));
   }
 
   async getOrLoad<V extends T>(key: CacheKey, load: () => V | Promise<V>): Promise<V> {
     checkFunction(load, 'The second argument of getOrLoad()');
     const entry = this.redisKey(key);
-    let step: Step<T> | Refusal | undefined;
+    let step: Step<T> | Busy | undefined;
     try {
-      const [text] = await this.#runtime.transport.run(readEntry, [entry], []);
+      const [text] = await this.#store.read(entry);
       const hit = this.#decode(key, text);
       if (hit !== MISS) return hit as V;
       step = await this.#awaitFill(entry);
@@ -83,7 +75,7 @@ export class RedisCache<T> implements Cache<T> {
 
   async get(key: CacheKey): Promise<T | undefined> {
     try {
-      const [text] = await this.#runtime.transport.run(readEntry, [this.redisKey(key)], []);
+      const [text] = await this.#store.read(this.redisKey(key));
       const hit = this.#decode(key, text);
       return hit === MISS ? undefined : hit;
     } catch (error) {
@@ -101,18 +93,15 @@ export class RedisCache<T> implements Cache<T> {
   }
 
   async evict(key: CacheKey): Promise<void> {
-    await this.#evict(this.redisKey(key));
+    await this.#store.evict(this.redisKey(key));
   }
 
-  /** Markers are entries too, so the scan finds and voids every fill that began before it. */
-  async clear(): Promise<void> {
-    for await (const entries of scan(this.#runtime.transport, startingWith(this.#keys.start))) {
-      await Promise.all(entries.map((entry) => this.#evict(entry)));
-    }
+  clear(): Promise<void> {
+    return this.#store.clear();
   }
 
   get #waitTime(): number {
-    return this.#settings.waitTime ?? this.#runtime.settings.waitTime ?? DEFAULT_REQUEST_WAIT;
+    return this.#settings.waitTime ?? this.#holds.lines.waitTime ?? DEFAULT_REQUEST_WAIT;
   }
 
   #decode(key: CacheKey, text: string | null): T | typeof MISS {
@@ -124,24 +113,23 @@ export class RedisCache<T> implements Cache<T> {
 
   #tolerateOutage(error: unknown): void {
     if (!(error instanceof RedisUnavailableError)) throw error;
-    this.#runtime.log.warn('cache', `Cache reads count as misses for now. ${error.message}`, 10_000);
+    this.#holds.log.warn('cache', `Cache reads count as misses for now. ${error.message}`, 10_000);
   }
 
   #isWriting(entry: string): boolean {
-    const { keys } = this.#runtime;
-    const writers = { runtime: this.#runtime, key: keys.main(this.#keys.writersOf(entry)) };
-    return findClaim(claimsIn(currentScope()), writers) !== undefined;
+    const scope = currentScope();
+    return scope !== undefined && findClaim(scope, this.#holds, this.#store.writers(entry).key) !== undefined;
   }
 
   /** Undefined when waiting would mean waiting for oneself, or the client is about to close. */
-  #awaitFill(entry: string): Promise<Step<T> | Refusal> | undefined {
-    const runtime = this.#runtime;
-    const isLoading = loading.getStore()?.some((fill) => fill.key === entry && fill.isOpen);
-    if (isLoading || runtime.isShuttingDown || this.#isWriting(entry)) return undefined;
-    const call = new Call('lock', entry, {}, this.#waitTime);
+  #awaitFill(entry: string): Promise<Step<T> | Busy> | undefined {
+    const holds = this.#holds;
+    const isLoading = loading.getStore()?.some((fill) => fill.resource.key === entry && fill.isOpen);
+    if (isLoading || holds.isShuttingDown || this.#isWriting(entry)) return undefined;
+    const call = startCall('lock', entry, {}, this.#waitTime);
     call.silent = true;
-    const target = (): FillTarget<T> => new FillTarget(runtime, entry, this.#keys.lockOf(entry));
-    return runtime.lines.wait(entry, target, call, this.#settings.codec);
+    const resource = this.#store.fill(entry);
+    return holds.lines.wait(resource.line, new FillWaiter(call, holds, resource, this.#settings.codec));
   }
 
   async #load<V extends T>(key: CacheKey, load: () => V | Promise<V>, fill: Fill | undefined): Promise<V> {
@@ -154,7 +142,7 @@ export class RedisCache<T> implements Cache<T> {
       await fill?.end();
       throw error;
     }
-    await fill?.end(stored.text, this.#settings.ttlOf(stored.value));
+    await fill?.end({ text: stored.text, ttl: this.#settings.ttlOf(stored.value) });
     return stored.value as V;
   }
 
@@ -164,25 +152,21 @@ export class RedisCache<T> implements Cache<T> {
     // The write around this one may change the row again and then crash, so nothing is stored yet.
     const stores = puts && !this.#isWriting(entry);
 
-    const inTurn = async (hold: Hold): Promise<R> => {
-      const mark = await WriteMark.place(this.#runtime, entry, (hold as ActiveHold).claims[0]!.lease);
+    const marked = async (hold: Hold): Promise<R> => {
+      const endWrite = await markWrite(this.#store, entry, (hold as ActiveHold).claims[0]!.lease);
       let result: R;
       let stored: { text: string; value: T } | undefined;
       try {
         result = await write();
         if (puts) stored = encodeEntry(this.#settings.codec, result as unknown as T, String(key));
       } catch (error) {
-        await mark.end().catch(ignore);
+        await endWrite().catch(ignore);
         throw error;
       }
-      await (stores ? mark.end(stored!.text, this.#settings.ttlOf(stored!.value)) : mark.end());
+      await (stores ? endWrite(stored!.text, this.#settings.ttlOf(stored!.value)) : endWrite());
       return result;
     };
-    const writers = new RedisLock(this.#runtime, [this.#keys.writersOf(entry)], {}, true);
-    return writers.withLock(inTurn, { waitTime: this.#waitTime });
-  }
-
-  #evict(entry: string): Promise<number> {
-    return this.#runtime.transport.run(evictEntry, [entry], [this.#keys.lockOf(entry).tag]);
+    const writers = new NamedLock(this.#holds, [this.#store.writers(entry)], { internal: true });
+    return writers.withLock(marked, { waitTime: this.#waitTime });
   }
 }

@@ -10,6 +10,10 @@ export interface Codec<T> {
 export const MARKER = '\0';
 const UNDEFINED = `${MARKER}undefined`;
 
+export function isFillMarker(text: string): boolean {
+  return text.startsWith(`${MARKER}fill `);
+}
+
 /** What JSON would silently turn into `{}`, `null` or nothing. */
 function refuseLossy(_key: string, value: unknown): unknown {
   if (typeof value === 'number' && !Number.isFinite(value)) throw new Error(`JSON has no ${value}`);

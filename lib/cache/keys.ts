@@ -1,4 +1,4 @@
-import type { Runtime } from '../core/runtime.js';
+import type { Keys } from '../core/keys.js';
 import { LockKeys } from '../primitives/lock/keys.js';
 
 /** Escaped so that a name cannot run into a key, nor either into the hash tag around them. */
@@ -13,10 +13,9 @@ export class CacheKeys {
   private readonly writersStart: string;
 
   constructor(
-    private readonly runtime: Runtime,
+    private readonly keys: Keys,
     name: string,
   ) {
-    const { keys } = runtime;
     const opening = `{${escape(name, /[%{}:]/g)}:`;
     this.start = keys.internal(`cache:${opening}`);
     this.writersStart = keys.internal(`cache-writers:${opening}`).slice(keys.prefix.length);
@@ -26,13 +25,8 @@ export class CacheKeys {
     return `${this.start}${escape(key, /[%{}]/g)}}`;
   }
 
-  /** The name of the lock that writers of this entry take. */
-  writersOf(entry: string): string {
-    return this.writersStart + entry.slice(this.start.length);
-  }
-
-  /** Readers of the entry listen on that lock's channels. */
+  /** The lock that writers of this entry take. Its readers listen on that lock's channels. */
   lockOf(entry: string): LockKeys {
-    return new LockKeys(this.runtime.keys, this.writersOf(entry));
+    return new LockKeys(this.keys, this.writersStart + entry.slice(this.start.length));
   }
 }

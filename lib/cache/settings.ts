@@ -8,7 +8,7 @@ export interface CacheOptions<T = unknown> {
   notFoundTtl?: Duration;
   /** Default: JSON. */
   codec?: Codec<T>;
-  /** How long a writer waits for its turn, and a reader for another's load. Default: the client's, else 60 s. */
+  /** How long a writer waits for other writers, and a reader for another's load. Default: the client's, else 60 s. */
   waitTime?: Duration;
 }
 

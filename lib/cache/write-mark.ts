@@ -1,45 +1,29 @@
 import { RedisUnavailableError } from '../core/errors.js';
-import { GONE, type Lease } from '../core/holds/lease.js';
-import type { Runtime } from '../core/runtime.js';
-import { beginWrite, endWrite } from './cache.lua.js';
+import { type ActiveLease, GONE } from '../core/holds/lease.js';
 import { MARKER } from './codec.js';
+import type { CacheStore } from './store.js';
 
-/** If a write outlasts its mark, its value is merely not cached. */
-const MARK_LIFE = 60_000;
+/**
+ * Puts a mark in an entry's place while the database is written, so that a crash leaves no old value.
+ * Returns the way to replace it with a text, or with nothing if `ttl` is 0.
+ *
+ * @param lease Of the entry's writers' lock.
+ */
+export async function markWrite(
+  store: CacheStore,
+  entry: string,
+  lease: ActiveLease,
+): Promise<(text?: string, ttl?: number) => Promise<void>> {
+  const marker = `${MARKER}write ${lease.client.identity.next()}`;
+  const request = store.beginWrite(entry, lease, marker);
+  if ((await request.reply) === 0) lease.lose(GONE);
+  if (lease.lost) throw lease.lost;
+  // Another copy could put the mark back after an eviction had voided it.
+  const mayStore = request.sends === 1;
 
-/** Takes the place of an entry while the database is written, so that a crash leaves no old value. */
-export class WriteMark {
-  private readonly marker: string;
-  private mayStore = false;
-
-  private constructor(
-    private readonly runtime: Runtime,
-    private readonly keys: [entry: string, writers: string],
-    private readonly holder: string,
-  ) {
-    this.marker = `${MARKER}write ${runtime.identity.next()}`;
-  }
-
-  /** @param lease Of the entry's writers' lock. */
-  static async place(runtime: Runtime, entry: string, lease: Lease): Promise<WriteMark> {
-    const mark = new WriteMark(runtime, [entry, lease.tenure.key], lease.tenure.id);
-    const request = runtime.transport.submit(beginWrite, mark.keys, [mark.holder, mark.marker, MARK_LIFE]);
-    if ((await request.reply) === 0) lease.lose(GONE);
-    if (lease.lost) throw lease.lost;
-    // Another copy could put the mark back after an eviction had voided it.
-    mark.mayStore = request.sends === 1;
-    return mark;
-  }
-
-  /** Replaces the mark with the text, or with nothing if `ttl` is 0. */
-  async end(text = '', ttl = 0): Promise<void> {
+  return async (text = '', ttl = 0) => {
     try {
-      await this.runtime.transport.run(endWrite, this.keys, [
-        this.holder,
-        this.marker,
-        text,
-        this.mayStore ? ttl : 0,
-      ]);
+      await store.endWrite(entry, lease, marker, text, mayStore ? ttl : 0);
     } catch (cause) {
       if (!(cause instanceof RedisUnavailableError)) throw cause;
       throw new RedisUnavailableError(
@@ -47,5 +31,5 @@ export class WriteMark {
         { cause },
       );
     }
-  }
+  };
 }

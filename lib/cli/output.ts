@@ -1,5 +1,5 @@
 import ms from 'ms';
-import type { Holder } from '../core/identity.js';
+import type { Holder } from '../diagnosis/holders.js';
 import type { LockInfo } from '../primitives/inspection/inspection.js';
 
 /** What a terminal acts on or hides: controls, direction marks and line separators. */

@@ -15,6 +15,7 @@ export class Alarm {
   constructor(
     private readonly time: number,
     private readonly ring: () => void,
+    private readonly keepsProcessAlive = true,
   ) {
     if (time !== Infinity) this.arm();
   }
@@ -26,6 +27,7 @@ export class Alarm {
   private arm(): void {
     const delay = Math.min(Math.max(Math.ceil(this.time - now()), 0), MAX_DELAY);
     this.timer = setTimeout(() => (now() < this.time ? this.arm() : this.ring()), delay);
+    if (!this.keepsProcessAlive) this.timer.unref();
   }
 }
 

@@ -1,5 +1,5 @@
 import { defer, Observable, type ObservableInput, takeUntil } from 'rxjs';
-import { currentHold } from '../core/holds/scope.js';
+import { currentHold } from '../core/holds/hold.js';
 import { onAbort } from '../core/waiting/abort.js';
 
 /**

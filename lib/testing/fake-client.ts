@@ -1,84 +1,81 @@
-import type { Cache } from '../cache/cache.js';
-import type { CacheOptions } from '../cache/settings.js';
 import { RedissonClient } from '../client.js';
-import { checkName, checkOptions } from '../core/arguments.js';
+import { checkName, checkOptions, toFlag } from '../core/arguments.js';
+import type { Hold } from '../core/holds/hold.js';
+import type { ActiveLease } from '../core/holds/lease.js';
 import type { RedissonOptions } from '../core/options.js';
 import type { LockInfo } from '../primitives/inspection/inspection.js';
-import type { CountDownLatch } from '../primitives/latch/latch.js';
 import type { LeaderElection } from '../primitives/leader-election/leader-election.js';
-import { checkLockNames, type Lock, type LockVariant } from '../primitives/lock/lock.js';
+import type { Lock, LockVariant } from '../primitives/lock/lock.js';
 import type {
   PermitExpirableSemaphore,
   PermitSemaphoreOptions,
 } from '../primitives/permit-semaphore/permit-semaphore.js';
-import type { RateLimiter, RateLimiterOptions } from '../primitives/rate-limiter/rate-limiter.js';
-import type { Semaphore } from '../primitives/semaphore/semaphore.js';
-import { fakeCache } from './fake-cache.js';
-import { fakeElection, fakeLock, fakePermitSemaphore, fakeRateLimiter } from './fake-primitives.js';
-import { Ledger } from './ledger.js';
+import { FakeCandidate } from './fake-candidate.js';
+import { MemoryStore } from './memory-store.js';
 import { NoRedis, unsupported } from './unsupported.js';
 
-export type FakeRedissonOptions = Pick<RedissonOptions, 'waitTime' | 'mapHttpErrors' | 'logger'>;
+export interface FakeRedissonOptions extends Pick<RedissonOptions, 'waitTime' | 'mapHttpErrors' | 'logger'> {
+  /** Make rate limiters count, by `Date.now()`. Default: every call passes. */
+  countRates?: boolean;
+}
 
-/** A test double: one process, no Redis, and no rates or cache lifetimes. Holds and re-entry are the real ones. */
+/** A test double: the real classes, over memory instead of Redis. */
 export class FakeRedissonClient extends RedissonClient {
-  readonly #ledger: Ledger;
-  readonly #caches = new Map<string, Map<string, string>>();
+  readonly #store: MemoryStore;
 
-  constructor(options: FakeRedissonOptions = {}) {
-    checkOptions(options, ['waitTime', 'mapHttpErrors', 'logger'], 'FakeRedissonClient');
+  constructor(options?: FakeRedissonOptions);
+  /** @internal Clients with one store behave like processes with one Redis. */
+  constructor(options: RedissonOptions, store: MemoryStore);
+  constructor(options: FakeRedissonOptions = {}, shared?: MemoryStore) {
+    if (!shared)
+      checkOptions(options, ['waitTime', 'mapHttpErrors', 'logger', 'countRates'], 'FakeRedissonClient');
+    const { countRates = false, ...settings } = options;
+    const store = shared ?? new MemoryStore(toFlag(countRates, 'countRates'));
     // A lease so long that a test's fake timers cannot run it out.
-    super({ ...options, client: new NoRedis(), lockWatchdogTimeout: '100y', shutdownTimeout: 0 });
-    const runtime = RedissonClient.runtimeOf(this);
-    runtime.transport.close();
-    this.#ledger = new Ledger(runtime);
+    super({ lockWatchdogTimeout: '100y', shutdownTimeout: 0, ...settings, client: new NoRedis() }, store);
+    RedissonClient.runtimeOf(this).transport.close();
+    this.#store = store;
   }
 
   /** The name of each lock, permit, rate limit and election granted so far, in order. Re-entry adds none. */
   get taken(): string[] {
-    return [...this.#ledger.taken];
+    return [...this.#store.messages.taken];
   }
 
   /** The names that are held now. */
   get held(): string[] {
-    return this.#ledger.held();
+    return [...new Set(this.#store.held.map(({ resource }) => resource.name))];
   }
 
   /** As if another process had taken `name`: its holds are lost, and calls are refused without waiting. */
   makeBusy(name: string): void {
-    this.#ledger.setFault(checkName(name), 'busy');
+    this.#setFault(checkName(name), 'busy');
   }
 
   /** Holds on `name` are lost now, and later ones as their work begins. */
   makeLost(name: string): void {
-    this.#ledger.setFault(checkName(name), 'lost');
+    this.#setFault(checkName(name), 'lost');
   }
 
   /** Undoes `makeBusy` and `makeLost`. */
   restore(name: string): void {
-    this.#ledger.faults.delete(checkName(name));
+    this.#store.messages.faults.delete(checkName(name));
   }
 
-  /** Restores every name, and empties `taken` and the caches. */
+  /** Restores every name, and empties `taken`, the caches, the counted rates, the semaphores and the latches. */
   reset(): void {
-    this.#ledger.faults.clear();
-    this.#ledger.taken.length = 0;
-    for (const entries of this.#caches.values()) entries.clear();
+    this.#store.reset();
   }
 
   /** @internal */
-  override connect(): Promise<void> {
-    return Promise.resolve();
-  }
+  override async connect(): Promise<void> {}
 
   /** @internal */
-  override ping(): Promise<void> {
-    return Promise.resolve();
-  }
+  override async ping(): Promise<void> {}
 
   /** @internal */
   override getLockVariant(names: readonly string[], variant: LockVariant): Lock {
-    return fakeLock(this.#ledger, checkLockNames(names), variant);
+    return this.#withLosses(super.getLockVariant(names, variant), 'withLock', 'lock', 'tryLock');
   }
 
   /** @internal */
@@ -86,33 +83,21 @@ export class FakeRedissonClient extends RedissonClient {
     name: string,
     options: PermitSemaphoreOptions,
   ): PermitExpirableSemaphore {
-    return fakePermitSemaphore(this.#ledger, checkName(name), options);
-  }
-
-  /** @internal */
-  override getRateLimiter(name: string, options: RateLimiterOptions): RateLimiter {
-    return fakeRateLimiter(this.#ledger, checkName(name), options);
+    return this.#withLosses(
+      super.getPermitExpirableSemaphore(name, options),
+      'withPermit',
+      'acquire',
+      'tryAcquire',
+    );
   }
 
   /** @internal */
   override getLeaderElection(name: string): LeaderElection {
-    return fakeElection(this.#ledger, checkName(name));
-  }
-
-  /** @internal */
-  override getCache<T = unknown>(name: string, options: CacheOptions<T>): Cache<T> {
-    if (!this.#caches.has(checkName(name))) this.#caches.set(name, new Map());
-    return fakeCache(this.#caches.get(name)!, name, options);
-  }
-
-  /** @internal */
-  override getSemaphore(): Semaphore {
-    throw unsupported('getSemaphore()');
-  }
-
-  /** @internal */
-  override getCountDownLatch(): CountDownLatch {
-    throw unsupported('getCountDownLatch()');
+    return new FakeCandidate(
+      RedissonClient.runtimeOf(this).holds,
+      this.#store,
+      checkName(name, 'The election name'),
+    );
   }
 
   /** @internal */
@@ -123,5 +108,29 @@ export class FakeRedissonClient extends RedissonClient {
   /** @internal */
   override listLocks(): Promise<LockInfo[]> {
     return Promise.reject(unsupported('listLocks()'));
+  }
+
+  #setFault(name: string, fault: 'busy' | 'lost'): void {
+    this.#store.messages.faults.set(name, fault);
+    for (const { lease } of this.#store.evict(name)) (lease as ActiveLease).lose(`the test made it ${fault}`);
+  }
+
+  /** Applies `makeLost` once the caller has the hold, since one that is lost earlier is never handed out. */
+  #withLosses<T extends object>(guard: T, around: keyof T, ...bare: (keyof T)[]): T {
+    type Method = (...args: unknown[]) => Promise<Hold | null>;
+    const methods = guard as Record<keyof T, Method>;
+    const begin = (hold: Hold | null): Hold | null => {
+      for (const name of hold?.names ?? [])
+        if (this.#store.messages.faults.get(name) === 'lost') this.makeLost(name);
+      return hold;
+    };
+    const run = methods[around].bind(guard);
+    methods[around] = (fn, options) =>
+      run(typeof fn === 'function' ? (hold: Hold) => fn(begin(hold)) : fn, options);
+    for (const name of bare) {
+      const take = methods[name].bind(guard);
+      methods[name] = (options) => take(options).then(begin);
+    }
+    return guard;
   }
 }

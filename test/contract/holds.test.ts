@@ -7,23 +7,29 @@ import { currentHold, type Hold, LockLostError } from 'nestjs-redisson';
 import { aborted, blocked, failureOf, range } from '../locks/helpers.js';
 import { deferred, until } from '../support/until.js';
 import { useRedis } from '../locks/use-redis.js';
+import { across, type Backend, useBackends } from './backends.js';
 import { type Guard, type Kind, kinds, lockKinds } from './kinds.js';
 
 const redis = useRedis();
+const backends = useBackends(redis);
 
-function contest<G extends Guard>(kind: Kind & { open: (...args: Parameters<Kind['open']>) => G }) {
+function contest<G extends Guard>(
+  kind: Kind & { open: (...args: Parameters<Kind['open']>) => G },
+  on: Backend,
+) {
   const name = redis.name();
-  const [client, other] = [redis.client(), redis.client()];
-  const evict = () => Promise.all(kind.leaseKeys(name).map((key) => redis.admin.del(key)));
+  const [client, other] = [on.client(), on.client()];
+  const evict = () => on.evict(kind, name);
   const open: (...args: Parameters<Kind['open']>) => G = kind.open;
   return { name, client, other, guard: open(client, name), rival: kind.rival(other, name), evict };
 }
 
-const leftovers = async () => (await redis.keys()).filter((key) => !key.startsWith('redisson_lock_token:'));
+const leftovers = async (on: Backend) =>
+  (await on.keys()).filter((key) => !key.startsWith('redisson_lock_token:'));
 
-describe.each(kinds)('$kind', (kind) => {
+describe.each(across(backends, kinds))('%s on %s', (_kind, _backend, kind, on) => {
   test('is taken and released again and again, and leaves nothing behind', async () => {
-    const { name, other, guard } = contest(kind);
+    const { name, other, guard } = contest(kind, on);
     const states = () => Promise.all([guard.isLocked(), kind.open(other, name).isLocked()]);
     for (const _ of range(3)) {
       const hold = await guard.lock();
@@ -36,12 +42,12 @@ describe.each(kinds)('$kind', (kind) => {
       expect(hold.signal.aborted).toBe(false);
       expect(await states()).toEqual([false, false]);
     }
-    expect(await leftovers()).toEqual([]);
-    expect(redis.logs).toEqual([]);
+    expect(await leftovers(on)).toEqual([]);
+    expect(on.logs).toEqual([]);
   });
 
   test('belongs to one acquisition, not to the client or the object', async () => {
-    const { name, client, guard, rival } = contest(kind);
+    const { name, client, guard, rival } = contest(kind, on);
     await guard.lock();
     expect(await rival.tryLock()).toBeNull();
     expect(await kind.rival(client, name).tryLock()).toBeNull();
@@ -50,25 +56,25 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test('tryLock makes one attempt, whatever the default waitTime, and leaves no trace', async () => {
-    const { name, rival } = contest(kind);
-    const guard = kind.open(redis.client({ waitTime: '1h' }), name);
+    const { name, rival } = contest(kind, on);
+    const guard = kind.open(on.client({ waitTime: '1h' }), name);
     const theirs = await rival.lock();
     expect(await guard.tryLock()).toBeNull();
     await theirs.release();
-    expect(await leftovers()).toEqual([]);
+    expect(await leftovers(on)).toEqual([]);
     expect((await guard.tryLock())?.held).toBe(true);
   });
 
   test('has one winner among attempts that do not wait', async () => {
-    const { name, guard, rival } = contest(kind);
-    const guards = [guard, rival, kind.rival(redis.client(), name)];
+    const { name, guard, rival } = contest(kind, on);
+    const guards = [guard, rival, kind.rival(on.client(), name)];
     await Promise.all(guards.map((each) => each.isLocked()));
     const holds = await Promise.all(guards.map((each) => each.tryLock()));
     expect(holds.filter((hold) => hold !== null)).toHaveLength(1);
   });
 
   test('a timed wait gives up, no sooner than asked, and blocks nobody afterwards', async () => {
-    const { name, guard, rival } = contest(kind);
+    const { name, guard, rival } = contest(kind, on);
     const theirs = await rival.lock();
     let ran = false;
     const started = performance.now();
@@ -82,7 +88,7 @@ describe.each(kinds)('$kind', (kind) => {
       timed(guard.tryLock({ waitTime: 100 })),
       timed(guard.lock({ waitTime: '100ms' })),
       timed(guard.withLock(() => (ran = true), { waitTime: 100 })),
-      timed(kind.open(redis.client({ waitTime: 100 }), name).lock()),
+      timed(kind.open(on.client({ waitTime: 100 }), name).lock()),
     ]);
     expect(tried).toBeNull();
     for (const error of refused) {
@@ -95,7 +101,7 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test('a release wakes the waiter, which does not have to poll', async () => {
-    const { name, guard, rival } = contest(kind);
+    const { name, guard, rival } = contest(kind, on);
     let hold = await guard.lock();
     const started = performance.now();
     for (const round of range(10)) {
@@ -110,7 +116,7 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test('an aborted wait rejects with the reason, and the next waiter is served', async () => {
-    const { name, guard, rival } = contest(kind);
+    const { name, guard, rival } = contest(kind, on);
     const theirs = await rival.lock();
     const controller = new AbortController();
     const reason = new Error('the caller left');
@@ -124,16 +130,16 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test('a signal that is already aborted takes nothing, even when free', async () => {
-    const { guard } = contest(kind);
+    const { guard } = contest(kind, on);
     const signal = AbortSignal.abort('too late');
     await expect(guard.lock({ signal })).rejects.toBe('too late');
     await expect(guard.tryLock({ signal })).rejects.toBe('too late');
     await expect(guard.withLock(() => 'ran', { signal })).rejects.toBe('too late');
-    expect(await redis.keys()).toEqual([]);
+    expect(await on.keys()).toEqual([]);
   });
 
   test('a grant that crosses an abort is given back', async () => {
-    const { guard, rival } = contest(kind);
+    const { guard, rival } = contest(kind, on);
     await guard.withLock(() => {});
     const controller = new AbortController();
     const attempt = guard.lock({ signal: controller.signal });
@@ -144,7 +150,7 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test('the signal of a wait has no say once the wait is over', async () => {
-    const { name, guard, rival } = contest(kind);
+    const { name, guard, rival } = contest(kind, on);
     const controller = new AbortController();
     const theirs = await rival.lock();
     const waiter = await blocked(name, () => guard.lock({ signal: controller.signal }));
@@ -157,7 +163,7 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test('a second release does nothing, even to a local successor', async () => {
-    const { name, client, guard, rival } = contest(kind);
+    const { name, client, guard, rival } = contest(kind, on);
     const hold = await guard.lock();
     const next = await blocked(name, () => kind.rival(client, name).lock());
     await Promise.all([hold.release(), hold.release()]);
@@ -169,7 +175,7 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test('`await using` releases at the end of the block, also after a throw', async () => {
-    const { guard } = contest(kind);
+    const { guard } = contest(kind, on);
     const failure = new Error('in the block');
     const work = async (fails: boolean) => {
       await using hold = await guard.lock();
@@ -183,7 +189,7 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test("withLock passes on the body's result or error, and has released by then", async () => {
-    const { guard, rival } = contest(kind);
+    const { guard, rival } = contest(kind, on);
     const failure = new Error('in the body');
     expect(await guard.withLock(() => rival.tryLock())).toBeNull();
     expect(await guard.withLock(() => 42)).toBe(42);
@@ -196,14 +202,14 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test("withLock reports a lost hold, unless the body's own error comes first", async () => {
-    const { guard, evict } = contest(kind);
+    const { guard, evict } = contest(kind, on);
     const failure = new Error('in the body');
     await expect(guard.withLock(evict)).rejects.toBeInstanceOf(LockLostError);
     await expect(guard.withLock(() => evict().then(() => Promise.reject(failure)))).rejects.toBe(failure);
   });
 
   test('withLock reports the loss when its signal aborts a Node call, and leaves other aborts alone', async () => {
-    const { guard } = contest(kind);
+    const { guard } = contest(kind, on);
     const overrun = guard.withLock(({ signal }) => sleep(60_000, undefined, { signal }), { leaseTime: 500 });
     await expect(overrun).rejects.toBeInstanceOf(LockLostError);
     const cancelled = guard.withLock(() => sleep(60_000, undefined, { signal: AbortSignal.abort() }));
@@ -211,7 +217,7 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test('releasing a lost hold rejects once, and spares the next holder', async () => {
-    const { name, guard, rival, evict } = contest(kind);
+    const { name, guard, rival, evict } = contest(kind, on);
     const hold = await guard.lock();
     await evict();
     const theirs = await rival.lock();
@@ -224,7 +230,7 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test('a body may release early', async () => {
-    const { guard, rival } = contest(kind);
+    const { guard, rival } = contest(kind, on);
     const theirs = await guard.withLock(async (hold) => {
       await hold.release();
       expect(currentHold()).toBeUndefined();
@@ -235,7 +241,7 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test('currentHold follows the call chain of withLock and run, not a bare hold', async () => {
-    const { name, client, guard } = contest(kind);
+    const { name, client, guard } = contest(kind, on);
     await guard.withLock(async (outer) => {
       await tick();
       expect(currentHold()).toBe(outer);
@@ -255,7 +261,7 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test("a waiter runs in its own call chain, not in the releaser's", async () => {
-    const { name, client, guard } = contest(kind);
+    const { name, client, guard } = contest(kind, on);
     const finish = deferred();
     const first = client.getLock('around').withLock(() => guard.withLock(() => finish.promise));
     await until(() => guard.isLocked());
@@ -266,7 +272,7 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test("each wait is published in its own caller's context", async () => {
-    const { guard, rival } = contest(kind);
+    const { guard, rival } = contest(kind, on);
     await rival.lock();
     const caller = new AsyncLocalStorage<number>();
     const seen: unknown[] = [];
@@ -282,7 +288,7 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test('re-enters, and stays held until the outermost call ends', async () => {
-    const { name, client, guard, rival } = contest(kind);
+    const { name, client, guard, rival } = contest(kind, on);
     const descend = (depth: number): Promise<number> =>
       kind.open(client, name).withLock(
         async () => {
@@ -297,7 +303,7 @@ describe.each(kinds)('$kind', (kind) => {
   });
 
   test('excludes under contention from several clients, in loops', async () => {
-    const { name, client, other } = contest(kind);
+    const { name, client, other } = contest(kind, on);
     const inside = new Set<Hold>();
     let entries = 0;
     const loop = async (guard: Guard, shared: boolean) => {
@@ -312,7 +318,7 @@ describe.each(kinds)('$kind', (kind) => {
       }
     };
     await Promise.all(
-      [client, other, redis.client()].flatMap((each) => [
+      [client, other, on.client()].flatMap((each) => [
         loop(kind.open(each, name), kind.shared),
         loop(kind.open(each, name), kind.shared),
         loop(kind.rival(each, name), false),
@@ -321,6 +327,72 @@ describe.each(kinds)('$kind', (kind) => {
     expect(entries).toBe(72);
   });
 
+  test('takes any text as a name', async () => {
+    const [client, other] = [on.client(), on.client()];
+    const names = [
+      'a',
+      '{a}',
+      '{a}:b',
+      'a{b',
+      'a}b',
+      '{}',
+      'a{}{b}',
+      'mode',
+      '*',
+      '"]] --\r\n\0',
+      'склад 📦',
+    ];
+    const holds = await Promise.all(names.map((name) => kind.open(client, name).lock({ waitTime: 0 })));
+    const refused = await Promise.all(names.map((name) => kind.rival(other, name).tryLock({ waitTime: 1 })));
+    expect(refused).toEqual(names.map(() => null));
+    const waiters = Promise.all(names.map((name) => kind.rival(other, name).withLock(() => name)));
+    await Promise.all(holds.map((hold) => hold.release()));
+    expect(await waiters).toEqual(names);
+    expect(on.logs).toEqual([]);
+  });
+});
+
+describe.each(across(backends, lockKinds))('%s on %s', (_kind, _backend, kind, on) => {
+  test('remainTimeToLive is the lease, also after a nested release, and 0 when free', async () => {
+    const { guard } = contest(kind, on);
+    expect(await guard.remainTimeToLive()).toBe(0);
+    await guard.withLock(
+      async () => {
+        await guard.withLock(() => {});
+        expect(await guard.remainTimeToLive()).toBeGreaterThan(110_000);
+        expect(await guard.remainTimeToLive()).toBeLessThanOrEqual(120_000);
+      },
+      { leaseTime: '2m' },
+    );
+    await guard.lock();
+    expect(await guard.remainTimeToLive()).toBeGreaterThan(20_000);
+    expect(await guard.remainTimeToLive()).toBeLessThanOrEqual(30_000);
+  });
+
+  test("forceUnlock evicts another client's hold, and a waiter gets in", async () => {
+    const { name, guard, rival } = contest(kind, on);
+    const operator = kind.open(on.client(), name);
+    expect(await operator.forceUnlock()).toBe(false);
+    const hold = await guard.lock();
+    const waiter = await blocked(name, () => rival.lock({ waitTime: '10s' }));
+    expect(await operator.forceUnlock()).toBe(true);
+    const theirs = await waiter.result;
+    await expect(hold.release()).rejects.toBeInstanceOf(LockLostError);
+    await theirs.release();
+  });
+
+  test('forceUnlock tells a holder of the same client at once', async () => {
+    const { guard } = contest(kind, on);
+    const hold = await guard.lock();
+    const loss = aborted(hold.signal);
+    expect(await guard.forceUnlock()).toBe(true);
+    expect(hold.held).toBe(false);
+    expect(await loss).toBeInstanceOf(LockLostError);
+    expect(await guard.isLocked()).toBe(false);
+  });
+});
+
+describe.each(kinds)('$kind on Redis', (kind) => {
   test('keyPrefix starts every key and channel, and keeps clients apart', async () => {
     const name = redis.name();
     const masters = await redis.topology.masters();
@@ -348,69 +420,5 @@ describe.each(kinds)('$kind', (kind) => {
     }
     expect(await kind.open(redis.client({ keyPrefix: 'blog:' }), name).tryLock()).not.toBeNull();
     expect(await kind.open(redis.client(), name).tryLock()).not.toBeNull();
-  });
-
-  test('takes any text as a name', async () => {
-    const [client, other] = [redis.client(), redis.client()];
-    const names = [
-      'a',
-      '{a}',
-      '{a}:b',
-      'a{b',
-      'a}b',
-      '{}',
-      'a{}{b}',
-      'mode',
-      '*',
-      '"]] --\r\n\0',
-      'склад 📦',
-    ];
-    const holds = await Promise.all(names.map((name) => kind.open(client, name).lock({ waitTime: 0 })));
-    const refused = await Promise.all(names.map((name) => kind.rival(other, name).tryLock({ waitTime: 1 })));
-    expect(refused).toEqual(names.map(() => null));
-    const waiters = Promise.all(names.map((name) => kind.rival(other, name).withLock(() => name)));
-    await Promise.all(holds.map((hold) => hold.release()));
-    expect(await waiters).toEqual(names);
-    expect(redis.logs).toEqual([]);
-  });
-});
-
-describe.each(lockKinds)('$kind', (kind) => {
-  test('remainTimeToLive is the lease, also after a nested release, and 0 when free', async () => {
-    const { guard } = contest(kind);
-    expect(await guard.remainTimeToLive()).toBe(0);
-    await guard.withLock(
-      async () => {
-        await guard.withLock(() => {});
-        expect(await guard.remainTimeToLive()).toBeGreaterThan(110_000);
-        expect(await guard.remainTimeToLive()).toBeLessThanOrEqual(120_000);
-      },
-      { leaseTime: '2m' },
-    );
-    await guard.lock();
-    expect(await guard.remainTimeToLive()).toBeGreaterThan(20_000);
-    expect(await guard.remainTimeToLive()).toBeLessThanOrEqual(30_000);
-  });
-
-  test("forceUnlock evicts another client's hold, and a waiter gets in", async () => {
-    const { name, guard, rival } = contest(kind);
-    const operator = kind.open(redis.client(), name);
-    expect(await operator.forceUnlock()).toBe(false);
-    const hold = await guard.lock();
-    const waiter = await blocked(name, () => rival.lock({ waitTime: '10s' }));
-    expect(await operator.forceUnlock()).toBe(true);
-    const theirs = await waiter.result;
-    await expect(hold.release()).rejects.toBeInstanceOf(LockLostError);
-    await theirs.release();
-  });
-
-  test('forceUnlock tells a holder of the same client at once', async () => {
-    const { guard } = contest(kind);
-    const hold = await guard.lock();
-    const loss = aborted(hold.signal);
-    expect(await guard.forceUnlock()).toBe(true);
-    expect(hold.held).toBe(false);
-    expect(await loss).toBeInstanceOf(LockLostError);
-    expect(await guard.isLocked()).toBe(false);
   });
 });

@@ -49,6 +49,11 @@ export const lockKinds = [
   lockKind('read lock', readLock, { rival: writeLock, shared: true }),
   lockKind('fair lock', (client, name) => client.getFairLock(name)),
   lockKind('fenced lock', (client, name) => client.getFencedLock(name)),
+  lockKind(
+    'fair, fenced multi-lock',
+    (client, name) => client.getFencedLock(twoNames(name), { fair: true }),
+    { leaseKeys: twoNames },
+  ),
   lockKind('multi-lock', (client, name) => client.getMultiLock(...twoNames(name)), { leaseKeys: twoNames }),
 ];
 

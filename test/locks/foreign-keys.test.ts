@@ -95,3 +95,17 @@ test("a hash of the user's own counts as held, and waiting for it leaves it alon
   expect(await redis.admin.hgetall('user:1')).toEqual({ name: 'kept' });
   expect(await redis.admin.pttl('user:1')).toBe(-1);
 });
+
+test.each([
+  { name: 'kept' },
+  { mode: 'write' },
+  { mode: 'read', name: '1' },
+  { '5b1a2c3d-1111-2222-3333-444455556666:7': 'a comment' },
+  { '5b1a2c3d-1111-2222-3333-444455556666:7': '1', name: 'kept' },
+])('forceUnlock refuses the hash %j, which is no lock', async (data) => {
+  await redis.admin.hset('user:1', data);
+  const client = redis.client();
+  await expect(client.getLock('user:1').forceUnlock()).rejects.toThrow(/"user:1".*not a Redisson lock/);
+  await Promise.allSettled(lockKinds.map(({ open }) => open(client, 'user:1').forceUnlock()));
+  expect(await redis.admin.hgetall('user:1')).toEqual(data);
+});

@@ -1,13 +1,15 @@
 /* oxlint-disable jest/no-conditional-expect -- each random operation has its own expectation */
 import { expect, test } from '@jest/globals';
 import type { Hold } from 'nestjs-redisson';
+import { useBackends } from '../contract/backends.js';
 import { useRedis } from '../support/use-redis.js';
 import { checkSequences, stepOf, takeOne } from './check.js';
 
 const redis = useRedis();
+const backends = useBackends(redis);
 
-test('the semaphore is a number that may be unset', async () => {
-  const clients = [redis.client(), redis.client()];
+test.each(backends)('on $backend, the semaphore is a number that may be unset', async (on) => {
+  const clients = [on.client(), on.client()];
   const step = stepOf(['set', 'take', 'take', 'release', 'release', 'reduce', 'drain', 'delete'], 0, 4);
 
   await checkSequences(step, async (steps) => {

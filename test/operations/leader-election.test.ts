@@ -74,7 +74,7 @@ describe('an election', () => {
     await until(() => redis.logs.some((line) => line.includes('boom')));
 
     expect(election.isLeader).toBe(true);
-    expect(() => election.start(() => {})).toThrow('already been started');
+    await expect(election.start(() => {})).rejects.toThrow('already been started');
   });
 });
 

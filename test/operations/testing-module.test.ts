@@ -186,7 +186,7 @@ describe.each(Object.keys(setups))('%s', (setup) => {
   });
 
   test('says what it does not support', async () => {
-    expect(() => shop.redisson.getSemaphore('s')).toThrow('does not support getSemaphore()');
+    await expect(shop.redisson.inspect('s')).rejects.toThrow('does not support inspect()');
     await expect(shop.redisson.listLocks()).rejects.toThrow('does not support listLocks()');
     await expect(shop.redis.get('key')).rejects.toThrow('does not support the Redis command GET');
   });

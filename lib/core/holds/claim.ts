@@ -1,87 +1,67 @@
 import { ignore } from '../clock.js';
-import type { Runtime } from '../runtime.js';
-import type { Call } from '../waiting/call.js';
-import { Refusal } from '../waiting/target.js';
-import type { Lease, Terms } from './lease.js';
+import { LockLostError } from '../errors.js';
+import type { ActiveLease } from './lease.js';
+import { LeaseWaiter, type WaitingClient } from './lease-waiter.js';
+import type { Resource } from './resource.js';
 import { Turns } from './turns.js';
 
-/** One named thing that can be held. */
-export interface Resource {
-  readonly runtime: Runtime;
-  readonly name: string;
-  /** Its main key. Re-entry goes by this and the runtime. */
-  readonly key: string;
-  readonly exclusive: boolean;
-  /** Set for a semaphore, of which the whole is never held. */
-  readonly permits?: number;
-  /** Waits for a fresh lease. For a semaphore, `reused` permits are already held. */
-  take(call: Call, terms: Terms, reused: number): Promise<Lease | Refusal>;
-}
-
-/** What entitles a claim to run: a lease in Redis, or a turn inside another claim. */
-export interface Seat {
-  release(): Promise<void> | undefined;
-  downgrade(): Promise<void> | undefined;
-}
-
 /**
- * One name of one hold. Re-entry makes a tree of claims on one lease. A claim keeps its seat until
- * it and everything under it are released, and shares the seat once only readers are left.
+ * One name of one hold. Re-entry makes a tree of claims. A claim keeps its lease, or its turn in its
+ * parent, until it and everything under it are released, and shares that once only readers are left.
  */
 export class Claim {
+  readonly exclusive: boolean;
+  /** All that it rests on: its parent's, and its own. Only a semaphore's claim can have several. */
+  leases: readonly ActiveLease[];
+  own: ActiveLease | undefined;
   /** How many scopes are open on it. */
   scopes = 0;
   fencingToken: number | undefined;
   private users = 0;
   private writers = 0;
-  private turns: Turns | undefined;
+  /** What its lease becomes when only readers are left. */
+  private shared: Resource | undefined;
+  private children: Turns | undefined;
 
-  private constructor(
+  /** It counts from now, so its parent's lease outlasts the parent's owner while it waits for its turn. */
+  constructor(
+    readonly client: WaitingClient,
     readonly resource: Resource,
-    readonly lease: Lease,
-    readonly permits: number,
-    private seat: Seat | undefined,
-    readonly parent: Claim | undefined,
+    readonly parent?: Claim,
   ) {
-    this.fencingToken = parent?.fencingToken;
-    void this.count(1, this.exclusive);
+    this.exclusive = resource.mode !== 'shared';
+    this.leases = parent?.leases ?? [];
+    if (parent?.fencingToken !== undefined) this.fencingToken = this.lease.fencingToken;
+    void this.count(1);
   }
 
-  /** @param base The re-entered permits that the lease adds to. They are kept for as long as it is. */
-  static on(lease: Lease, resource: Resource, base: Claim | undefined): Claim {
-    if (base === undefined) return new Claim(resource, lease, resource.permits ?? 0, lease, undefined);
-    void base.count(1, true);
-    const release = (): Promise<void> => {
-      base.discard();
-      return lease.release();
-    };
-    return new Claim(resource, lease, resource.permits!, { release, downgrade: () => undefined }, undefined);
+  /** The lease at the root of its tree. */
+  get lease(): ActiveLease {
+    return this.leases[0]!;
   }
 
-  get exclusive(): boolean {
-    return this.resource.exclusive;
+  get permits(): number {
+    return this.leases.reduce((sum, { permits }) => sum + permits, 0);
   }
 
-  /** The new claim counts from now, so the lease outlasts this claim's owner while it waits its turn. */
-  async reenter(resource: Resource, call: Call): Promise<Claim | Refusal> {
-    const claim = new Claim(resource, this.lease, this.permits, undefined, this);
-    try {
-      const seat = await (this.turns ??= new Turns(resource.runtime, resource.name)).take(claim, call);
-      if (seat instanceof Refusal) {
-        claim.discard();
-        return seat;
-      }
-      claim.seat = seat;
-      return claim;
-    } catch (error) {
-      claim.discard();
-      throw error;
-    }
+  get lost(): LockLostError | undefined {
+    for (const lease of this.leases) if (lease.lost) return lease.lost;
+    return undefined;
+  }
+
+  /** The turns of the claims directly under it. */
+  get turns(): Turns {
+    return (this.children ??= new Turns(this.client));
+  }
+
+  add(lease: ActiveLease): void {
+    this.own = lease;
+    this.leases = [...this.leases, lease];
   }
 
   /** Call once. Resolves when Redis knows, if this changed anything there. */
   release(): Promise<void> | undefined {
-    return this.count(-1, this.exclusive);
+    return this.count(-1);
   }
 
   discard(): void {
@@ -90,21 +70,36 @@ export class Claim {
 
   /** The ids under which others wait for what this claim keeps from them. */
   occupies(): string[] {
-    if (this.lease.lost) return [];
-    if (this.parent !== undefined) return [this.parent.turns!.resource.id, ...this.parent.occupies()];
-    return this.resource.permits === undefined ? [this.resource.key] : [];
+    if (this.lost) return [];
+    if (this.parent !== undefined) return [this.parent.turns.id, ...this.parent.occupies()];
+    return this.resource.mode === 'pooled' ? [] : [this.resource.key];
   }
 
-  /** Only the root's seat is a lease, so at most one promise comes back. */
-  private count(change: 1 | -1, exclusive: boolean): Promise<void> | undefined {
-    let outcome: Promise<void> | undefined;
+  private count(change: 1 | -1): Promise<void> | undefined {
+    const outcomes = [];
     // oxlint-disable-next-line typescript/no-this-alias -- a loop, as re-entry may be deeper than the stack
     for (let claim: Claim | undefined = this; claim !== undefined; claim = claim.parent) {
+      const { parent, own } = claim;
       claim.users += change;
-      if (exclusive) claim.writers += change;
-      if (claim.users === 0) outcome = claim.seat?.release();
-      else if (exclusive && claim.writers === 0) outcome = claim.seat?.downgrade();
+      if (this.exclusive) claim.writers += change;
+      else claim.shared = this.resource;
+      if (claim.users === 0) {
+        parent?.turns.leave(claim);
+        if (own && !LeaseWaiter.handOver(own)) outcomes.push(own.release());
+      } else if (this.exclusive && claim.writers === 0) {
+        parent?.turns.share();
+        if (own) outcomes.push(own.downgrade(claim.shared!));
+      }
     }
-    return outcome;
+    return settleAll(outcomes);
   }
+}
+
+/** Waits for every release even if one fails. A loss is the failure that matters most. */
+export function settleAll(releases: (Promise<void> | undefined)[]): Promise<void> | undefined {
+  if (releases.length <= 1) return releases[0];
+  return Promise.allSettled(releases.filter((release) => release !== undefined)).then((outcomes) => {
+    const errors = outcomes.flatMap((each) => (each.status === 'rejected' ? [each.reason as Error] : []));
+    if (errors.length > 0) throw errors.find((error) => error instanceof LockLostError) ?? errors[0]!;
+  });
 }

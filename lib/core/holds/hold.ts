@@ -1,11 +1,18 @@
-import { checkFunction } from '../arguments.js';
+import { checkFunction, type Duration, toLifetime } from '../arguments.js';
 import { now } from '../clock.js';
 import { LockLostError, quote } from '../errors.js';
 import { type CallEvent, events } from '../events.js';
-import type { Call } from '../waiting/call.js';
-import type { Claim } from './claim.js';
+import { type Claim, settleAll } from './claim.js';
 import { LossSignal } from './loss-signal.js';
-import { currentScope, holdsIn, liveScope, runInScope, type Scope } from './scope.js';
+import {
+  closeScope,
+  currentScope,
+  type Owner,
+  ownersIn,
+  runInScope,
+  type Scope,
+  type ScopedCall,
+} from './scope.js';
 
 /** One acquisition of a lock or of permits. It, not the process, is the owner. */
 export interface Hold extends AsyncDisposable {
@@ -20,29 +27,35 @@ export interface Hold extends AsyncDisposable {
   readonly fencingToken: number | undefined;
   /** Rejects with `LockLostError` if the hold was lost. A second call does nothing. */
   release(): Promise<void>;
+  /** A `leaseTime` hold now ends `duration` from now. Rejects with `LockLostError` if the hold is gone. */
+  extend(duration: Duration): Promise<void>;
   /** Runs `fn` in this hold's scope, where calls for the same name re-enter. */
   run<T>(fn: (hold: Hold) => T): Promise<Awaited<T>>;
 }
 
-export class ActiveHold implements Hold {
+/** The innermost hold of the running call chain, or the innermost that covers `name`. */
+export function currentHold(name?: string): Hold | undefined {
+  const holds = ownersIn(currentScope()).filter(({ kind }) => kind === 'hold') as ActiveHold[];
+  return holds.find((hold) => name === undefined || hold.name === name || hold.names.includes(name));
+}
+
+export class ActiveHold implements Hold, Owner {
+  readonly kind: Owner['kind'];
   released = false;
+  // Truly private, so that logging a hold prints no password.
   readonly #claims: readonly Claim[];
   readonly #subject: CallEvent;
-  readonly #acquiredAt: number;
+  readonly #acquiredAt = now();
   #acquiredIn: Scope | undefined;
   #lossSignal: LossSignal | undefined;
   #lossAtRelease: LockLostError | undefined;
 
-  /** @param internal The library's own hold, which `currentHold()` and signals look past. */
-  constructor(
-    call: Call,
-    readonly internal: boolean,
-  ) {
-    this.#claims = call.claims;
+  constructor(call: ScopedCall, claims: readonly Claim[]) {
+    this.kind = call.silent ? 'internal' : 'hold';
+    this.#claims = claims;
     this.#subject = call.subject;
-    this.#acquiredAt = events.released.hasSubscribers ? now() : call.startedAt;
     this.#acquiredIn = call.scope;
-    if (call.scope !== undefined) this.#watcher.watch(enclosing(call.scope));
+    if (call.scope !== undefined) this.#watcher.watch(call.scope);
   }
 
   get claims(): readonly Claim[] {
@@ -54,7 +67,7 @@ export class ActiveHold implements Hold {
   }
 
   get names(): string[] {
-    return [...new Set(this.#claims.map((claim) => claim.resource.name))].sort();
+    return this.#claims.map((claim) => claim.resource.name).sort();
   }
 
   get held(): boolean {
@@ -63,7 +76,7 @@ export class ActiveHold implements Hold {
 
   get loss(): LockLostError | undefined {
     if (this.released) return this.#lossAtRelease;
-    for (const { lease } of this.#claims) if (lease.lost) return lease.lost;
+    for (const { lost } of this.#claims) if (lost) return lost;
     return undefined;
   }
 
@@ -84,11 +97,10 @@ export class ActiveHold implements Hold {
     this.released = true;
     this.#acquiredIn = undefined;
     this.#lossSignal?.stop();
-    if (events.released.hasSubscribers && !this.internal) {
+    if (events.released.hasSubscribers && this.kind === 'hold') {
       events.released.publish({ ...this.#subject, held: now() - this.#acquiredAt });
     }
-    const claims = this.#claims;
-    const released = (claims.length === 1 ? claims[0]!.release() : releaseAll(claims)) ?? Promise.resolve();
+    const released = settleAll(this.#claims.map((claim) => claim.release())) ?? Promise.resolve();
     return loss === undefined ? released : released.finally(() => Promise.reject(loss));
   }
 
@@ -96,38 +108,47 @@ export class ActiveHold implements Hold {
     return this.release();
   }
 
+  async extend(duration: Duration): Promise<void> {
+    const millis = toLifetime(duration, 'The argument of extend()');
+    this.#requireHeld();
+    const changes = this.#claims.flatMap(({ leases, own }) =>
+      leases.map((lease) => {
+        // A renewed lease has no end, and one that was re-entered must not end sooner than its owner expects.
+        const moves = lease === own ? lease.endsAt < Infinity : lease.endsAt < now() + millis;
+        return moves ? lease.endIn(millis) : lease.check();
+      }),
+    );
+    await settleAll(changes);
+    if (this.loss) throw this.loss;
+  }
+
   async run<T>(fn: (hold: Hold) => T): Promise<Awaited<T>> {
     checkFunction(fn, 'The argument of run()');
+    const outer = currentScope();
     const scope = this.openScope();
+    const stopWatching = outer && outer !== this.#acquiredIn ? this.#watcher.watch(outer) : undefined;
     try {
       return await runInScope(scope, () => fn(this));
     } finally {
+      stopWatching?.();
       this.closeScope(scope);
     }
   }
 
   openScope(): Scope {
-    const { loss } = this;
-    if (loss !== undefined) throw loss;
-    if (this.released)
-      throw new LockLostError(`The hold on ${quote(this.name)} was already released. Acquire it again.`);
-    const outer = currentScope();
-    const isElsewhere = outer !== undefined && outer !== this.#acquiredIn;
+    this.#requireHeld();
     this.#countScope(1);
-    return {
-      hold: this,
-      outer,
-      open: true,
-      onClose: isElsewhere ? this.#watcher.watch(enclosing(outer)) : undefined,
-    };
+    return { owner: this, outer: currentScope(), open: true };
   }
 
   closeScope(scope: Scope): void {
-    scope.open = false;
-    scope.onClose?.();
-    // A task that outlives this scope must not keep a chain of ended ones alive.
-    scope.outer = liveScope(scope.outer);
+    closeScope(scope);
     this.#countScope(-1);
+  }
+
+  onLost(listener: () => void): () => void {
+    const stops = this.#claims.flatMap(({ leases }) => leases.map((lease) => lease.onLost(listener)));
+    return () => stops.forEach((stop) => stop());
   }
 
   abort(reason: Error): void {
@@ -138,23 +159,17 @@ export class ActiveHold implements Hold {
     return (this.#lossSignal ??= new LossSignal(this));
   }
 
+  #requireHeld(): void {
+    const { loss } = this;
+    if (loss !== undefined) throw loss;
+    if (this.released)
+      throw new LockLostError(`The hold on ${quote(this.name)} was already released. Acquire it again.`);
+  }
+
   #countScope(change: number): void {
     for (const claim of this.#claims) {
       claim.scopes += change;
-      claim.lease.scopes += change;
+      for (const lease of claim.leases) lease.scopes += change;
     }
   }
-}
-
-function enclosing(scope: Scope): ActiveHold[] {
-  return holdsIn(scope).filter((hold) => !hold.internal);
-}
-
-/** Every claim is released even if another fails, and a loss is the failure that matters most. */
-async function releaseAll(claims: readonly Claim[]): Promise<void> {
-  const outcomes = await Promise.allSettled(claims.map(async (claim) => claim.release()));
-  const errors = outcomes.flatMap((outcome) =>
-    outcome.status === 'rejected' ? [outcome.reason as Error] : [],
-  );
-  if (errors.length > 0) throw errors.find((error) => error instanceof LockLostError) ?? errors[0]!;
 }

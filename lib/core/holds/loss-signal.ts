@@ -1,33 +1,27 @@
-import type { ActiveHold } from './hold.js';
-import { runInScope } from './scope.js';
+import { type Owner, ownersIn, runInScope, type Scope } from './scope.js';
 
-interface Watch {
-  readonly holds: readonly ActiveHold[];
-  readonly stops: (() => void)[];
-}
-
-/** The signal of one hold. Until someone asks for it, it costs no controller, listener or timer. */
+/** The signal of one owner. Until someone asks for it, it costs no controller, listener or timer. */
 export class LossSignal {
-  private readonly watches = new Set<Watch>();
+  /** Each group of watched owners, and the ways to stop listening to them. */
+  private readonly watches = new Map<readonly Owner[], (() => void)[]>();
   private controller: AbortController | undefined;
 
-  constructor(private readonly owner: ActiveHold) {
-    this.watch([owner]);
+  constructor(private readonly owner: Owner) {
+    this.watches.set([owner], []);
   }
 
   get signal(): AbortSignal {
     const { signal } = this.start();
     // Timers may not have run, so the clock is read again.
-    for (const { holds } of this.watches) for (const hold of holds) this.check(hold);
+    for (const owner of [this.owner, ...[...this.watches.keys()].flat()]) this.check(owner);
     return signal;
   }
 
-  /** The signal also aborts if one of these is lost, until the returned function is called. */
-  watch(holds: readonly ActiveHold[]): () => void {
-    const watch = { holds, stops: [] };
-    this.watches.add(watch);
-    if (this.controller !== undefined) this.listen(watch);
-    return () => this.forget(watch);
+  /** The signal also aborts if one of the scope's owners is lost, until the returned function is called. */
+  watch(scope: Scope): () => void {
+    const owners = ownersIn(scope).filter(({ kind }) => kind !== 'internal');
+    this.watches.set(owners, this.controller ? this.listen(owners) : []);
+    return () => this.forget(owners);
   }
 
   abort(reason: Error): void {
@@ -37,32 +31,28 @@ export class LossSignal {
   }
 
   stop(): void {
-    for (const watch of this.watches) this.forget(watch);
-    this.watches.add({ holds: [this.owner], stops: [] });
+    for (const owners of this.watches.keys()) this.forget(owners);
   }
 
   private start(): AbortController {
     if (this.controller === undefined) {
       this.controller = new AbortController();
-      for (const watch of this.watches) this.listen(watch);
+      for (const [owners, stops] of this.watches) stops.push(...this.listen(owners));
     }
     return this.controller;
   }
 
-  private listen({ holds, stops }: Watch): void {
-    for (const hold of holds) {
-      this.check(hold);
-      if (hold.released) continue;
-      for (const { lease } of hold.claims) stops.push(lease.onLost(() => this.check(hold)));
-    }
+  private listen(owners: readonly Owner[]): (() => void)[] {
+    for (const owner of owners) this.check(owner);
+    return owners.filter(({ released }) => !released).map((owner) => owner.onLost(() => this.check(owner)));
   }
 
-  private check({ loss }: ActiveHold): void {
+  private check({ loss }: Owner): void {
     if (loss !== undefined) this.abort(loss);
   }
 
-  private forget(watch: Watch): void {
-    this.watches.delete(watch);
-    for (const stop of watch.stops.splice(0)) stop();
+  private forget(owners: readonly Owner[]): void {
+    for (const stop of this.watches.get(owners) ?? []) stop();
+    this.watches.delete(owners);
   }
 }

@@ -1,59 +1,72 @@
-import type { Runtime } from '../runtime.js';
+import { Busy, type Grant } from '../waiting/answers.js';
 import type { Call } from '../waiting/call.js';
-import { BARE_SIBLING, SIBLING } from '../waiting/slow-waits.js';
-import { type Grant, Refusal, type Target } from '../waiting/target.js';
-import type { Waiter } from '../waiting/waiter.js';
-import type { Claim, Seat } from './claim.js';
+import { POLL_INTERVAL } from '../waiting/line.js';
+import { Waiter } from '../waiting/waiter.js';
+import type { WaitingClient } from './lease-waiter.js';
+import type { Resource } from './resource.js';
+
+/** Stands for the holder when a nested call waits for its turn inside a hold. */
+export const BARE_SIBLING = 'bare sibling';
+export const SIBLING = 'sibling';
+
+interface Sibling {
+  readonly resource: Resource;
+  readonly exclusive: boolean;
+  readonly scopes: number;
+  readonly lost: Error | undefined;
+}
 
 /** Keeps apart the calls that re-enter one claim: one exclusive call at a time, or any number of shared ones. */
-export class Turns implements Target<Claim, Seat> {
-  readonly channels = [];
-  readonly resource: { id: string; name: string };
-  private readonly seated = new Set<Claim>();
+export class Turns {
+  /** Names its line, and what its waiters want in the search for deadlocks. */
+  readonly id: string;
+  private readonly inside = new Set<Sibling>();
   private exclusive = false;
 
+  constructor(readonly client: WaitingClient) {
+    this.id = `turn ${client.identity.next()}`;
+  }
+
+  /** Lets it in, or says who is in the way. */
+  enter(sibling: Sibling): Busy | undefined {
+    const [occupant] = this.inside;
+    // Nothing announces a lost lease to the line, so it looks again by itself.
+    if (occupant && (this.exclusive || sibling.exclusive))
+      return new Busy(POLL_INTERVAL, occupant.scopes === 0 ? BARE_SIBLING : SIBLING);
+    this.inside.add(sibling);
+    this.exclusive = sibling.exclusive;
+    return undefined;
+  }
+
+  leave(sibling: Sibling): void {
+    if (this.inside.delete(sibling)) this.share();
+  }
+
+  share(): void {
+    this.exclusive = false;
+    this.client.lines.find(this.id)?.wake();
+  }
+}
+
+export class TurnWaiter extends Waiter<true> {
+  readonly channels = [];
+
   constructor(
-    private readonly runtime: Runtime,
-    name: string,
+    call: Call,
+    private readonly turns: Turns,
+    private readonly sibling: Sibling,
   ) {
-    this.resource = { id: `turn ${runtime.identity.next()}`, name };
+    super(call);
   }
 
-  take(claim: Claim, call: Call): Seat | Promise<Seat | Refusal> {
-    const { lines } = this.runtime;
-    lines.admit(call);
-    if (lines.find(this) === undefined && this.hasRoomFor(claim)) return this.seat(claim);
-    return lines.wait(this, () => this, call, claim);
+  async attempt(): Promise<Grant<true> | Busy> {
+    const { turns, sibling } = this;
+    if (sibling.lost) throw sibling.lost;
+    turns.client.slowWaits.check(this, sibling.resource);
+    return turns.enter(sibling) ?? { value: true, room: 1 };
   }
 
-  attempt({ want: claim }: Waiter<Claim, Seat>): Promise<Grant<Seat> | Refusal> {
-    if (claim.lease.lost) return Promise.reject(claim.lease.lost);
-    if (this.hasRoomFor(claim)) return Promise.resolve({ value: this.seat(claim), room: 1 });
-    const [occupant] = this.seated;
-    return Promise.resolve(new Refusal(Infinity, occupant!.scopes === 0 ? BARE_SIBLING : SIBLING));
-  }
-
-  discard(seat: Seat): void {
-    void seat.release();
-  }
-
-  private hasRoomFor(claim: Claim): boolean {
-    return this.seated.size === 0 || (!this.exclusive && !claim.exclusive);
-  }
-
-  private seat(claim: Claim): Seat {
-    this.seated.add(claim);
-    this.exclusive = claim.exclusive;
-    const share = (): undefined => {
-      this.exclusive = false;
-      this.runtime.lines.find(this)?.wake();
-    };
-    return {
-      downgrade: share,
-      release: () => {
-        this.seated.delete(claim);
-        return share();
-      },
-    };
+  override discard(): void {
+    this.turns.leave(this.sibling);
   }
 }

@@ -3,9 +3,7 @@ import { type Duration, invalid, toTimeLimit } from '../arguments.js';
 import { now } from '../clock.js';
 import { RedissonError } from '../errors.js';
 import { type CallEvent, events, type PrimitiveKind } from '../events.js';
-import type { Claim } from '../holds/claim.js';
-import { currentScope, type Scope } from '../holds/scope.js';
-import { Refusal } from './target.js';
+import { Busy } from './answers.js';
 
 export interface WaitOptions {
   /** How long to wait for others to make way. 0 is one attempt. */
@@ -21,15 +19,12 @@ export const WAIT_OPTIONS = ['waitTime', 'signal', 'label'] as const;
 let lastId = 0;
 
 /** One call that may have to wait, from its start until it proceeds or gives up. */
-export class Call {
+export class Call<Scope = unknown> {
   readonly subject: CallEvent;
   readonly startedAt = now();
   readonly waitTime: number;
   readonly deadline: number;
   readonly signal: AbortSignal | undefined;
-  readonly scope: Scope | undefined = currentScope();
-  /** What a call for several names has taken so far. */
-  readonly claims: Claim[] = [];
   /** Waiting long is this call's purpose, so it draws no warning. */
   patient = false;
   /** The library's own call, which publishes no events. */
@@ -38,7 +33,14 @@ export class Call {
   /** The wait may be noticed during another caller's round, and a tracer needs this one's context. */
   private readonly inCallersContext = events.wait.hasSubscribers ? AsyncLocalStorage.snapshot() : undefined;
 
-  constructor(kind: PrimitiveKind, name: string, options: WaitOptions, defaultWait: number) {
+  /** @param scope The holds around the call, which mean nothing to a line. */
+  constructor(
+    kind: PrimitiveKind,
+    name: string,
+    options: WaitOptions,
+    defaultWait: number,
+    readonly scope: Scope,
+  ) {
     const { waitTime, signal, label } = options;
     if (signal !== undefined && typeof signal?.throwIfAborted !== 'function') {
       throw invalid('signal', 'an AbortSignal', signal);
@@ -50,12 +52,16 @@ export class Call {
     this.subject = { id: ++lastId, kind, name, label };
   }
 
+  /** Replicas must confirm a grant within the wait. A single attempt has none, so it gets the usual time. */
+  get confirmBy(): number {
+    return this.waitTime > 0 ? this.deadline : Infinity;
+  }
+
   /** Runs a wait that ends in no hold, and publishes how it ended. */
-  async reported<Value>(wait: () => Promise<Value | Refusal>): Promise<Value | Refusal> {
+  async reported<Value>(wait: () => Promise<Value | Busy>): Promise<Value | Busy> {
     try {
       const outcome = await wait();
-      if (outcome instanceof Refusal) this.reportBusy();
-      else this.reportAcquired();
+      this.reportOutcome(outcome);
       return outcome;
     } catch (error) {
       this.reportFailure(error);
@@ -69,13 +75,10 @@ export class Call {
     this.inCallersContext?.(() => events.wait.publish(this.subject));
   }
 
-  reportAcquired(): void {
-    if (events.acquired.hasSubscribers && !this.silent)
+  reportOutcome(outcome: unknown): void {
+    if (outcome instanceof Busy) this.reportRefused('busy');
+    else if (events.acquired.hasSubscribers && !this.silent)
       events.acquired.publish({ ...this.subject, waited: now() - this.startedAt });
-  }
-
-  reportBusy(): void {
-    this.reportRefused('busy');
   }
 
   reportFailure(error: unknown): void {

@@ -1,74 +1,113 @@
 import { type Alarm, ignore } from '../clock.js';
+import type { Busy, Grant } from './answers.js';
 import type { Call } from './call.js';
-import type { Refusal } from './target.js';
 
-/** A call's place in one line. */
-export class Waiter<Want, Value> {
-  readonly outcome: Promise<Value | Refusal>;
-  resolve: (outcome: Value | Refusal | Promise<Refusal>) => void = ignore;
+/** A call's place in a line. A primitive extends it to say how to ask, and where news is published. */
+export abstract class Waiter<Value = unknown> {
+  readonly outcome: Promise<Value | Busy>;
+  resolve: (outcome: unknown) => void = ignore;
   reject: (error: unknown) => void = ignore;
-  previous: Waiter<Want, Value> | undefined;
-  next: Waiter<Want, Value> | undefined;
-  inLine = true;
+  line!: Queue;
+  /** Counts arrivals in the line, from 1. */
+  number = 0;
+  previous: Waiter | undefined;
+  next: Waiter | undefined;
+  inLine = false;
+  /** The answer to its last attempt, if that was refused. */
+  busy: Busy | undefined;
   /** Set once it has had to wait. */
   alarm: Alarm | undefined;
   stopListening: (() => void) | undefined;
 
-  /** @param number Counts arrivals in the line, from 1. */
+  /** @param urgent It goes ahead of those who are not. */
   constructor(
     readonly call: Call,
-    readonly want: Want,
-    readonly permits: number,
-    readonly number: number,
+    readonly permits = 1,
+    readonly urgent = false,
   ) {
     this.outcome = new Promise((resolve, reject) => {
-      this.resolve = resolve;
+      this.resolve = resolve as (outcome: unknown) => void;
       this.reject = reject;
     });
   }
+
+  /** The same for all of a line. With none, the line does not poll, and only `retryIn` or `wake` rouses it. */
+  abstract get channels(): readonly string[];
+
+  /** Asks once. Rejects rather than throws. */
+  abstract attempt(): Promise<Grant<Value> | Busy>;
+
+  /** Gives back a grant that came after the caller had gone. Must not throw. */
+  discard(_value: Value): void {}
+
+  /** Tidies up once it is out of the line. A refused caller hears only afterwards. Must not reject. */
+  leave(_granted: boolean): Promise<unknown> | undefined {
+    return undefined;
+  }
 }
 
-/** Waiters in order of arrival. Any of them can leave in constant time. */
-export class WaiterQueue<Want, Value> {
-  head: Waiter<Want, Value> | undefined;
-  tail: Waiter<Want, Value> | undefined;
+/** The order of a line: urgent waiters first, then by arrival. Any of them can leave in constant time. */
+export abstract class Queue {
+  head: Waiter | undefined;
+  tail: Waiter | undefined;
+  /** What all its waiters want together. */
   permits = 0;
+  private lastUrgent: Waiter | undefined;
+  private arrivals = 0;
 
-  add(waiter: Waiter<Want, Value>): void {
-    waiter.previous = this.tail;
-    if (this.tail === undefined) this.head = waiter;
-    else this.tail.next = waiter;
-    this.tail = waiter;
-    this.permits += waiter.permits;
+  /** @param id Unique across clients. Empty for the private line of a caller who will not wait. */
+  constructor(readonly id: string) {}
+
+  get isEmpty(): boolean {
+    return this.head === undefined;
   }
 
-  remove(waiter: Waiter<Want, Value>): void {
-    const { previous, next } = waiter;
-    if (previous === undefined) this.head = next;
-    else previous.next = next;
-    if (next === undefined) this.tail = previous;
-    else next.previous = previous;
-    waiter.previous = waiter.next = undefined;
-    waiter.inLine = false;
-    this.permits -= waiter.permits;
+  /** Asks again soon. */
+  abstract wake(): void;
+  /** These end one waiter's wait now, unless it is over. */
+  abstract refuse(waiter: Waiter, busy: Busy): void;
+  abstract fail(waiter: Waiter, error: unknown): void;
+
+  /** The waiters at the back for as long as they match, in order. */
+  back(matches: (waiter: Waiter) => boolean = () => true): Waiter[] {
+    const waiters = [];
+    for (let waiter = this.tail; waiter && matches(waiter); waiter = waiter.previous) waiters.push(waiter);
+    return waiters.reverse();
   }
 
   /** Up to `count` waiters from the front that all want as many permits as the first. */
-  front(count: number): Waiter<Want, Value>[] {
+  protected front(count: number): Waiter[] {
     const waiters = [];
-    for (let waiter = this.head; waiter !== undefined && waiters.length < count; waiter = waiter.next) {
+    for (let waiter = this.head; waiter && waiters.length < count; waiter = waiter.next) {
       if (waiter.permits !== this.head!.permits) break;
       waiters.push(waiter);
     }
     return waiters;
   }
 
-  /** The waiters that arrived after the one with this number. */
-  after(number: number): Waiter<Want, Value>[] {
-    const waiters = [];
-    for (let waiter = this.tail; waiter !== undefined && waiter.number > number; waiter = waiter.previous) {
-      waiters.push(waiter);
-    }
-    return waiters.reverse();
+  protected link(waiter: Waiter): void {
+    const previous = waiter.urgent ? this.lastUrgent : this.tail;
+    this.join(waiter, previous ? previous.next : this.head);
+    this.join(previous, waiter);
+    if (waiter.urgent) this.lastUrgent = waiter;
+    waiter.line = this;
+    waiter.number = ++this.arrivals;
+    waiter.inLine = true;
+    this.permits += waiter.permits;
+  }
+
+  protected unlink(waiter: Waiter): void {
+    if (waiter === this.lastUrgent) this.lastUrgent = waiter.previous;
+    this.join(waiter.previous, waiter.next);
+    waiter.previous = waiter.next = undefined;
+    waiter.inLine = false;
+    this.permits -= waiter.permits;
+  }
+
+  private join(first: Waiter | undefined, second: Waiter | undefined): void {
+    if (first === undefined) this.head = second;
+    else first.next = second;
+    if (second === undefined) this.tail = first;
+    else second.previous = first;
   }
 }

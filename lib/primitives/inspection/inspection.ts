@@ -1,7 +1,7 @@
-import { type Holder, parseHolder } from '../../core/identity.js';
-import { startingWith } from '../../core/keys.js';
+import { type Holder, parseHolder } from '../../diagnosis/holders.js';
+import { type Keys, startingWith } from '../../core/keys.js';
 import { scan } from '../../core/redis/servers.js';
-import type { Runtime } from '../../core/runtime.js';
+import type { Transport } from '../../core/redis/transport.js';
 import { LockKeys } from '../lock/keys.js';
 import { toTimeToLive } from '../lock/lock.js';
 import { MAX_LISTED, sampleFields, snapshot } from './inspection.lua.js';
@@ -25,7 +25,7 @@ export interface LockInfo {
   waiters: LockWaiter[];
 }
 
-export async function inspectLock({ keys, transport }: Runtime, name: string): Promise<LockInfo> {
+export async function inspectLock(transport: Transport, keys: Keys, name: string): Promise<LockInfo> {
   const { main, queue, readers } = new LockKeys(keys, name);
   const [mode, ttl, fields, waiting, tickets] = await transport.run(snapshot, [main, queue, readers], []);
   // A Java writer that also reads has two fields.
@@ -46,13 +46,12 @@ export async function inspectLock({ keys, transport }: Runtime, name: string): P
 }
 
 /** Every lock under the prefix that this library or Java Redisson holds, by name. */
-export async function listLocks(runtime: Runtime): Promise<LockInfo[]> {
-  const { keys, transport } = runtime;
+export async function listLocks(transport: Transport, keys: Keys): Promise<LockInfo[]> {
   const locks = new Map<string, LockInfo>();
   const examine = async (key: string): Promise<void> => {
     const fields = await transport.run(sampleFields, [key], []);
     if (!fields.some((field) => parseHolder(field).client !== 'other')) return;
-    const info = await inspectLock(runtime, key.slice(keys.prefix.length));
+    const info = await inspectLock(transport, keys, key.slice(keys.prefix.length));
     if (info.mode !== 'free') locks.set(key, info);
   };
   for await (const page of scan(transport, startingWith(keys.prefix), 'hash')) {

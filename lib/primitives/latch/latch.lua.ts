@@ -1,8 +1,6 @@
 import { Script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK, READ_COUNTER } from '../../core/redis/shared.lua.js';
-
-/** Goes before each of our messages, on the channel named like `opening`, to tell them from Java's. */
-export const OURS = 'ours';
+import { OURS } from './store.js';
 
 /**
  * The latch is Java's: a string with the count, absent when open. `opening` is ours. It changes each

@@ -1,8 +1,9 @@
-import { checkName, checkOptions, toCount } from '../../core/arguments.js';
-import type { Runtime } from '../../core/runtime.js';
-import { Call, WAIT_OPTIONS, type WaitOptions } from '../../core/waiting/call.js';
-import { countDown, deleteLatch, readLatch, setCount } from './latch.lua.js';
-import { LatchTarget } from './target.js';
+import { checkOptions, toCount } from '../../core/arguments.js';
+import { startCall } from '../../core/holds/scope.js';
+import { WAIT_OPTIONS, type WaitOptions } from '../../core/waiting/call.js';
+import type { Lines } from '../../core/waiting/lines.js';
+import { LatchWaiter } from './latch-waiter.js';
+import type { LatchStore } from './store.js';
 
 /** A gate that opens when its count reaches zero. A latch that was never set is open. */
 export interface CountDownLatch {
@@ -17,47 +18,45 @@ export interface CountDownLatch {
   delete(): Promise<boolean>;
 }
 
-export class RedisLatch implements CountDownLatch {
-  readonly #runtime: Runtime;
-  readonly #keys: [latch: string, opening: string];
-  readonly #channel: string;
+export class Latch implements CountDownLatch {
+  readonly #lines: Lines;
+  readonly #store: LatchStore;
 
   constructor(
-    runtime: Runtime,
     readonly name: string,
+    lines: Lines,
+    store: LatchStore,
   ) {
-    const { keys } = runtime;
-    const main = keys.main(checkName(name, 'The latch name'));
-    this.#runtime = runtime;
-    this.#keys = [main, keys.own('opening', main)];
-    this.#channel = `${keys.prefix}redisson_countdownlatch__channel__${keys.javaLatchTag(main)}`;
+    this.#lines = lines;
+    this.#store = store;
   }
 
   async trySetCount(count: number): Promise<boolean> {
-    return (
-      (await this.#runtime.transport.run(setCount, this.#keys, [toCount(count, 'count'), this.#channel])) ===
-      1
-    );
+    return this.#store.trySet(toCount(count, 'count'));
   }
 
-  async countDown(): Promise<void> {
-    await this.#runtime.transport.run(countDown, this.#keys, [this.#channel]);
+  countDown(): Promise<void> {
+    return this.#store.countDown();
   }
 
   async getCount(): Promise<number> {
-    const [count] = await this.#runtime.transport.run(readLatch, this.#keys, []);
+    const [count] = await this.#store.read();
     return count;
   }
 
   async await(options: WaitOptions = {}): Promise<boolean> {
     checkOptions(options, WAIT_OPTIONS, 'The options of await()');
-    const runtime = this.#runtime;
-    const call = new Call('latch', this.name, options, runtime.waitTime);
-    const target = (): LatchTarget => new LatchTarget(runtime, this.#keys, this.#channel);
-    return (await call.reported(() => runtime.lines.wait(this.#keys[1], target, call, {}))) === true;
+    const call = startCall('latch', this.name, options, this.#lines.waitTime);
+    const waiter = new LatchWaiter(call, this.#store, this.#lines.messages);
+    const outcome = await call.reported(() => {
+      const waiting = this.#lines.wait(`latch ${this.name}`, waiter);
+      waiter.lookAhead();
+      return waiting;
+    });
+    return outcome === true;
   }
 
-  async delete(): Promise<boolean> {
-    return (await this.#runtime.transport.run(deleteLatch, this.#keys, [this.#channel])) === 1;
+  delete(): Promise<boolean> {
+    return this.#store.delete();
   }
 }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { checkFunction, checkName } from '../../core/arguments.js';
+import { checkFunction } from '../../core/arguments.js';
 import { ignore } from '../../core/clock.js';
 import {
   ClientClosedError,
@@ -8,11 +8,13 @@ import {
   messageOf,
   quote,
 } from '../../core/errors.js';
+import { Acquisition } from '../../core/holds/acquisition.js';
 import type { ActiveHold, Hold } from '../../core/holds/hold.js';
-import { currentScope, holdsIn, runInScope } from '../../core/holds/scope.js';
-import type { Runtime } from '../../core/runtime.js';
+import type { Holds } from '../../core/holds/holds.js';
+import type { Resource } from '../../core/holds/resource.js';
+import { currentScope, type Owner, ownersIn, runInScope, startCall } from '../../core/holds/scope.js';
 import { onAbort } from '../../core/waiting/abort.js';
-import { RedisLock } from '../lock/lock.js';
+import { Busy } from '../../core/waiting/answers.js';
 
 /** One candidate. Among all that share a name, at most one leads. */
 export interface LeaderElection {
@@ -21,7 +23,8 @@ export interface LeaderElection {
   readonly isLeader: boolean;
   /**
    * Campaigns until `stop()`. `onElected` runs each time this candidate wins, and `hold.signal`
-   * aborts when that term ends. Resolves after the first attempt, won or not, and never rejects.
+   * aborts when that term ends. Resolves after the first attempt, won or not. It rejects only if the
+   * campaign cannot begin: it is under way already, or the client is closed.
    */
   start(onElected: (hold: Hold) => unknown): Promise<void>;
   /** Stops campaigning and, if it leads, hands over as soon as its jobs have ended. */
@@ -34,31 +37,30 @@ const RETRY_DELAY = 500;
 /** Keeps a candidate's days of waiting out of the figures for ordinary locks. */
 const LABEL = 'leader-election';
 
-export class RedisLeaderElection implements LeaderElection {
-  readonly #runtime: Runtime;
-  readonly #lock: RedisLock;
+export class Candidate implements LeaderElection {
+  readonly name: string;
+  readonly #holds: Holds;
+  readonly #lock: Resource;
   /** Each running job, and the term that it runs in. */
-  readonly #jobs = new Map<Promise<unknown>, ActiveHold>();
+  readonly #jobs = new Map<Promise<unknown>, Owner>();
   readonly #stopQuietly = (): void => void this.stop();
   #campaign: { stop: AbortController; ended: Promise<void> } | undefined;
   #ending: Promise<void> = Promise.resolve();
   #hold: ActiveHold | undefined;
 
-  constructor(
-    runtime: Runtime,
-    readonly name: string,
-  ) {
-    this.#runtime = runtime;
-    this.#lock = new RedisLock(runtime, [checkName(name, 'The election name')], {});
+  constructor(holds: Holds, lock: Resource) {
+    this.name = lock.name;
+    this.#holds = holds;
+    this.#lock = lock;
   }
 
   get isLeader(): boolean {
     return this.#hold?.held ?? false;
   }
 
-  start(onElected: (hold: Hold) => unknown): Promise<void> {
+  async start(onElected: (hold: Hold) => unknown): Promise<void> {
     checkFunction(onElected, 'The argument of start()');
-    if (this.#runtime.isShuttingDown) throw new ClientClosedError();
+    if (this.#holds.isShuttingDown) throw new ClientClosedError();
     if (this.#campaign !== undefined) {
       throw new InvalidArgumentError(
         `The election ${quote(this.name)} has already been started. Call stop() first.`,
@@ -69,7 +71,7 @@ export class RedisLeaderElection implements LeaderElection {
       // Outside the caller's scope, or a caller who holds this name would be re-entered.
       const ended = runInScope(undefined, () => this.#run(onElected, stop.signal, attempted));
       this.#campaign = { stop, ended };
-      this.#runtime.onShutdown.add(this.#stopQuietly);
+      this.#holds.onShutdown.add(this.#stopQuietly);
     });
   }
 
@@ -77,12 +79,12 @@ export class RedisLeaderElection implements LeaderElection {
     const campaign = this.#campaign;
     if (campaign !== undefined) {
       this.#campaign = this.#hold = undefined;
-      this.#runtime.onShutdown.delete(this.#stopQuietly);
+      this.#holds.onShutdown.delete(this.#stopQuietly);
       campaign.stop.abort();
       this.#ending = campaign.ended;
     }
     // The handover waits for the jobs, so a job that waited for it would never end.
-    const isInJob = holdsIn(currentScope()).some((hold) => [...this.#jobs.values()].includes(hold));
+    const isInJob = ownersIn(currentScope()).some((hold) => [...this.#jobs.values()].includes(hold));
     return isInJob ? Promise.resolve() : this.#ending;
   }
 
@@ -103,15 +105,17 @@ export class RedisLeaderElection implements LeaderElection {
   async #run(onElected: (hold: Hold) => unknown, signal: AbortSignal, attempted: () => void): Promise<void> {
     for (let isFirst = true; !signal.aborted; isFirst = false) {
       try {
-        const hold = await this.#lock.campaign({ signal, label: LABEL, waitTime: isFirst ? 0 : Infinity });
-        const term = hold && this.#lead(hold, onElected, signal);
+        const call = startCall('lock', this.name, { signal, label: LABEL }, isFirst ? 0 : Infinity);
+        call.patient = true;
+        const hold = await new Acquisition(this.#holds, call, [this.#lock], undefined).hold();
+        const term = hold instanceof Busy ? undefined : this.#lead(hold, onElected, signal);
         attempted();
         await term;
       } catch (error) {
         attempted();
         if (signal.aborted) return;
         const message = `The election ${quote(this.name)} will be tried again. ${messageOf(error)}`;
-        this.#runtime.log.warn(`election ${this.name}`, message, 30_000);
+        this.#holds.log.warn(`election ${this.name}`, message, 30_000);
         await sleep(RETRY_DELAY, undefined, { signal }).catch(ignore);
       }
     }
@@ -126,7 +130,7 @@ export class RedisLeaderElection implements LeaderElection {
       this.#hold = hold;
       hold.run(onElected).catch((error: unknown) => {
         if (hold.signal.aborted) return;
-        this.#runtime.log.error(
+        this.#holds.log.error(
           `The leader of ${quote(this.name)} failed, and still leads: ${messageOf(error)}`,
         );
       });

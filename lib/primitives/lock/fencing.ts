@@ -1,36 +1,24 @@
 import type { Claim } from '../../core/holds/claim.js';
 import { GONE } from '../../core/holds/lease.js';
 import type { LockResource } from './resource.js';
-import { issueToken } from './write.lua.js';
 
 /**
- * Gives each claim a token unless it has one. Several names are then raised to the greatest, so that
- * the hold has one token, and every later holder of any of its names gets a greater one.
+ * Gives each claim its lease's token. Several names are first raised to the greatest, so that the
+ * hold has one token, and every later holder of any of its names gets one no lower.
  */
 export async function fence(claims: readonly Claim[], tokenTtl: number): Promise<void> {
+  const issue = async ({ resource, lease }: Claim, floor: number): Promise<void> => {
+    const token = await (resource as LockResource).issueToken(lease, floor, tokenTtl);
+    if (token === 0) lease.lose(GONE);
+    lease.fencingToken = Math.max(token, lease.fencingToken ?? 0);
+  };
   await Promise.all(
-    claims.map(async (claim) => {
-      claim.fencingToken ??= claim.lease.fencingToken ??= await issue(claim, 0, tokenTtl);
-    }),
+    claims.filter(({ lease }) => lease.fencingToken === undefined).map((claim) => issue(claim, 0)),
   );
-  if (claims.some(({ lease }) => lease.lost)) return;
-  const greatest = Math.max(...claims.map((claim) => claim.fencingToken!));
+  if (claims.some(({ lost }) => lost)) return;
+  const greatest = Math.max(...claims.map(({ lease }) => lease.fencingToken!));
   await Promise.all(
-    claims.map(async (claim) => {
-      if (claim.fencingToken! < greatest) await issue(claim, greatest, tokenTtl);
-      claim.fencingToken = greatest;
-    }),
+    claims.filter(({ lease }) => lease.fencingToken! < greatest).map((claim) => issue(claim, greatest)),
   );
-}
-
-async function issue({ resource, lease }: Claim, floor: number, tokenTtl: number): Promise<number> {
-  const { runtime, keys } = resource as LockResource;
-  const life = tokenTtl === Infinity ? 0 : tokenTtl;
-  const token = await runtime.transport.run(
-    issueToken,
-    [keys.main, keys.token],
-    [lease.tenure.id, floor, life],
-  );
-  if (token === 0) lease.lose(GONE);
-  return token;
+  for (const claim of claims) claim.fencingToken = greatest;
 }

@@ -8,7 +8,7 @@ export class LockKeys {
 
   constructor(
     private readonly keys: Keys,
-    name: string,
+    readonly name: string,
   ) {
     this.main = keys.main(name);
     this.tag = keys.javaTag(this.main);

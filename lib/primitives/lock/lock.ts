@@ -7,21 +7,16 @@ import {
   toLifetime,
 } from '../../core/arguments.js';
 import { InvalidArgumentError, LockNotAcquiredError, quote } from '../../core/errors.js';
-import {
-  acquire,
-  HOLD_OPTIONS,
-  type HoldOptions,
-  type Order,
-  runAndRelease,
-} from '../../core/holds/acquire.js';
-import type { ActiveHold, Hold } from '../../core/holds/hold.js';
-import type { Runtime } from '../../core/runtime.js';
-import { Call } from '../../core/waiting/call.js';
-import { describeHolder } from '../../core/waiting/slow-waits.js';
-import { Refusal } from '../../core/waiting/target.js';
+import { Acquisition, HOLD_OPTIONS, type HoldOptions } from '../../core/holds/acquisition.js';
+import type { Claim } from '../../core/holds/claim.js';
+import type { Hold } from '../../core/holds/hold.js';
+import type { Holds } from '../../core/holds/holds.js';
+import { startCall } from '../../core/holds/scope.js';
+import { describeHolder } from '../../diagnosis/holders.js';
+import { Busy } from '../../core/waiting/answers.js';
+import type { Call } from '../../core/waiting/call.js';
 import { fence } from './fencing.js';
-import { LockResource } from './resource.js';
-import { forceUnlock, readState, type StoredMode } from './state.lua.js';
+import type { LockResource, LockSide, LockStyle } from './resource.js';
 
 /** A lock carries no state, so one object can serve any number of callers. */
 export interface Lock<H extends Hold = Hold> {
@@ -53,14 +48,17 @@ export interface ReadWriteLock {
 export interface FencedLockOptions {
   /** How long the last token is remembered. Default: 1 h. Use Infinity when Java shares the lock. */
   tokenTtl?: Duration;
+  /** Grant in order of arrival, as `getFairLock` does. */
+  fair?: boolean;
 }
 
 /** Every kind of lock is a choice of these. */
 export interface LockVariant extends FencedLockOptions {
   /** One side of a read/write lock. Default: exclusive, and its queries see both sides. */
   side?: 'read' | 'write';
-  fair?: boolean;
   fenced?: boolean;
+  /** The library's own lock, which publishes no events and which `currentHold()` looks past. */
+  internal?: boolean;
 }
 
 const MAX_NAMES = 1000;
@@ -79,114 +77,93 @@ export function toTokenTtl(tokenTtl: Duration = '1h'): number {
   return tokenTtl === Infinity ? Infinity : toLifetime(tokenTtl, 'tokenTtl');
 }
 
-export function checkVariant({ side, fair, fenced }: LockVariant): void {
-  if (side === 'read' && (fair || fenced))
-    throw new InvalidArgumentError('A read lock cannot be fair or fenced.');
+export function styleOf({ side, fair, fenced }: LockVariant): LockStyle {
+  if (side !== 'read') return fair ? 'fair' : 'write';
+  if (fair || fenced) throw new InvalidArgumentError('A read lock cannot be fair or fenced.');
+  return 'read';
 }
 
 /** The one implementation of every kind of lock. */
-export class RedisLock<H extends Hold = Hold> implements Lock<H> {
+export class NamedLock implements Lock {
   readonly name: string;
-  readonly #order: Order<LockResource>;
-  readonly #side: 'read' | 'write' | 'any';
+  readonly #holds: Holds;
+  readonly #resources: readonly LockResource[];
+  readonly #side: LockSide;
+  readonly #internal: boolean;
+  readonly #fence: ((claims: readonly Claim[]) => Promise<void>) | undefined;
 
-  /** @param names Checked, distinct and sorted. */
-  constructor(runtime: Runtime, names: readonly string[], variant: LockVariant, internal = false) {
-    checkVariant(variant);
-    const { side, fair, fenced } = variant;
-    const style = side === 'read' ? 'read' : fair ? 'fair' : 'write';
-    const handsOver = style === 'write' && !fenced && !internal;
-    const resources = names.map((name) => new LockResource(runtime, name, style, handsOver));
-    const tokenTtl = fenced ? toTokenTtl(variant.tokenTtl) : 0;
-    this.name = names.length === 1 ? names[0]! : names.join(', ');
-    this.#side = side ?? 'any';
-    this.#order = {
-      runtime,
-      resources,
-      internal,
-      complete: fenced ? (claims) => fence(claims, tokenTtl) : undefined,
-    };
+  /** @param resources Distinct, and sorted by name. */
+  constructor(holds: Holds, resources: readonly LockResource[], variant: LockVariant) {
+    this.name = resources.map(({ name }) => name).join(', ');
+    this.#holds = holds;
+    this.#resources = resources;
+    this.#side = variant.side ?? 'any';
+    this.#internal = variant.internal ?? false;
+    if (!variant.fenced) return;
+    const tokenTtl = toTokenTtl(variant.tokenTtl);
+    this.#fence = (claims) => fence(claims, tokenTtl);
   }
 
-  withLock<T>(fn: (hold: H) => T, options = NO_OPTIONS): Promise<Awaited<T>> {
+  withLock<T>(fn: (hold: Hold) => T, options = NO_OPTIONS): Promise<Awaited<T>> {
     // Not async, which would cost three more promises for each call.
     try {
       checkFunction(fn, 'The first argument of withLock()');
-      const { runtime } = this.#order;
-      const call = this.#call(options, runtime.waitTime);
-      const acquiring = acquire(this.#order, call, options.leaseTime);
-      return runAndRelease(runtime, acquiring, fn as (hold: Hold) => T, (refusal) =>
-        this.#busy(call, refusal),
-      );
+      const acquisition = this.#begin(options, this.#holds.lines.waitTime);
+      return acquisition.around(fn, (busy) => this.#notAcquired(acquisition.call, busy));
     } catch (error) {
       return Promise.reject(error as Error);
     }
   }
 
-  async lock(options = NO_OPTIONS): Promise<H> {
-    const call = this.#call(options, this.#order.runtime.waitTime);
-    const hold = await acquire(this.#order, call, options.leaseTime);
-    if (hold instanceof Refusal) throw this.#busy(call, hold);
-    return hold as Hold as H;
+  async lock(options = NO_OPTIONS): Promise<Hold> {
+    const acquisition = this.#begin(options, this.#holds.lines.waitTime);
+    const hold = await acquisition.hold();
+    if (hold instanceof Busy) throw this.#notAcquired(acquisition.call, hold);
+    return hold;
   }
 
-  async tryLock(options = NO_OPTIONS): Promise<H | null> {
-    const hold = await acquire(this.#order, this.#call(options, 0), options.leaseTime);
-    return hold instanceof Refusal ? null : (hold as Hold as H);
-  }
-
-  /** Waits for as long as it takes, without the slow-wait warning. Null only with a `waitTime`. */
-  async campaign(options: HoldOptions): Promise<ActiveHold | null> {
-    const call = this.#call(options, Infinity);
-    call.patient = true;
-    const hold = await acquire(this.#order, call, undefined);
-    return hold instanceof Refusal ? null : hold;
+  async tryLock(options = NO_OPTIONS): Promise<Hold | null> {
+    const hold = await this.#begin(options, 0).hold();
+    return hold instanceof Busy ? null : hold;
   }
 
   async isLocked(): Promise<boolean> {
-    return (await this.#states()).some(([mode, , reads]) => {
+    const states = await Promise.all(this.#resources.map((resource) => resource.state()));
+    return states.some(([mode, , reads]) => {
       if (this.#side === 'read') return reads === 1;
       return mode !== 'free' && (this.#side === 'any' || mode !== 'read');
     });
   }
 
   async remainTimeToLive(): Promise<number> {
-    return Math.max(...(await this.#states()).map(([, ttl]) => toTimeToLive(ttl)));
+    const states = await Promise.all(this.#resources.map((resource) => resource.state()));
+    return Math.max(...states.map(([, ttl]) => toTimeToLive(ttl)));
   }
 
   async forceUnlock(): Promise<boolean> {
-    const { runtime, resources } = this.#order;
-    const evictions = resources.map(async (resource) => {
-      const { main, readers, tag } = resource.keys;
+    const evictions = this.#resources.map(async (resource) => {
       // Noted first, so that a hold granted just after the eviction is spared.
-      const leases = runtime.leases.all().filter((lease) => lease.tenure.key === main);
-      if ((await runtime.transport.run(forceUnlock, [main, readers], [this.#side, tag])) === 0) return false;
+      const leases = this.#holds.leasesOn(resource.key);
+      if (!(await resource.force(this.#side))) return false;
       for (const lease of leases) lease.lose('it was force-unlocked');
-      resource.wakeLocalWaiters();
+      for (const channel of resource.channels) this.#holds.lines.messages.echo(channel);
       return true;
     });
     return (await Promise.all(evictions)).includes(true);
   }
 
-  #call(options: HoldOptions, defaultWait: number): Call {
+  #begin(options: HoldOptions, defaultWait: number | undefined): Acquisition {
     if (options !== NO_OPTIONS) checkOptions(options, HOLD_OPTIONS, 'The options of a lock call');
-    return new Call(this.#side === 'read' ? 'read-lock' : 'lock', this.name, options, defaultWait);
+    const call = startCall(this.#side === 'read' ? 'read-lock' : 'lock', this.name, options, defaultWait);
+    call.silent = this.#internal;
+    return new Acquisition(this.#holds, call, this.#resources, options.leaseTime, 1, this.#fence);
   }
 
-  #busy(call: Call, { holder }: Refusal): LockNotAcquiredError {
-    return lockBusy(this.name, call.waitTime, describeHolder(holder));
+  #notAcquired({ waitTime }: Call, { holder }: Busy): LockNotAcquiredError {
+    return new LockNotAcquiredError(
+      `Could not acquire the lock ${quote(this.name)} within ${waitTime} ms: it is held by ${describeHolder(holder)}. Retry later, or raise waitTime.`,
+    );
   }
-
-  #states(): Promise<[StoredMode, number, 0 | 1][]> {
-    const { runtime, resources } = this.#order;
-    return Promise.all(resources.map(({ key }) => runtime.transport.run(readState, [key], [])));
-  }
-}
-
-export function lockBusy(name: string, waitTime: number, holder: string): LockNotAcquiredError {
-  return new LockNotAcquiredError(
-    `Could not acquire the lock ${quote(name)} within ${waitTime} ms: it is held by ${holder}. Retry later, or raise waitTime.`,
-  );
 }
 
 /** PTTL's -2 and -1, without the sentinels. */

@@ -1,6 +1,7 @@
-import { isGrant, type TakeReply } from '../../core/holds/take.js';
+import { isGrant, type TakeReply } from '../../core/holds/resource.js';
 import { Script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK, EXTEND } from '../../core/redis/shared.lua.js';
+import { renewal } from '../renewal.js';
 import { HAS_FIELD, HELD_BY, MODE_OF, WAKE } from './hash.lua.js';
 import { MAKE_WAY_FOR_STRANGERS, QUEUE } from './queue.lua.js';
 
@@ -79,12 +80,11 @@ export const acquireRead = new Script<
 type HolderKeys = [lock: string, readers: string, hold: string];
 
 /** Also the downgrade: a writer with this id becomes a reader. A lease of 0 keeps the expiry. */
-export const renewRead = new Script<number, HolderKeys, [id: string, lease: number, tag: string]>({
+export const renewRead = renewal<HolderKeys, [id: string, lease: number, tag: string]>({
   name: 'read.renew',
   keys: ['lock', 'readers', 'hold'],
   args: ['id', 'lease', 'tag'],
   uses: [CLOCK, EXTEND, HAS_FIELD, ANNOUNCE, WAKE, READERS],
-  renews: true,
   body: `
   if has_field(lock, id) then
     if redis.call('EXISTS', hold) == 0 then

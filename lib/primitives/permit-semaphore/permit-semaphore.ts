@@ -1,12 +1,11 @@
-import { checkFunction, checkName, checkOptions, toCount } from '../../core/arguments.js';
-import { acquire, HOLD_OPTIONS, type HoldOptions, runAndRelease } from '../../core/holds/acquire.js';
-import type { ActiveHold, Hold } from '../../core/holds/hold.js';
-import type { Runtime } from '../../core/runtime.js';
-import { Call } from '../../core/waiting/call.js';
-import { noPermits } from '../../core/waiting/permits.js';
-import { Refusal } from '../../core/waiting/target.js';
-import { countUsedPermits } from './permits.lua.js';
-import { PermitResource } from './resource.js';
+import { checkFunction, checkOptions, toCount } from '../../core/arguments.js';
+import { Acquisition, HOLD_OPTIONS, type HoldOptions } from '../../core/holds/acquisition.js';
+import type { Hold } from '../../core/holds/hold.js';
+import type { Holds } from '../../core/holds/holds.js';
+import type { Resource } from '../../core/holds/resource.js';
+import { startCall } from '../../core/holds/scope.js';
+import { Busy } from '../../core/waiting/answers.js';
+import { noPermits } from '../permits.js';
 
 export interface PermitSemaphoreOptions {
   /** The most permits held at once, over all processes. */
@@ -29,55 +28,56 @@ export interface PermitExpirableSemaphore {
   availablePermits(): Promise<number>;
 }
 
+export interface PermitResource extends Resource {
+  readonly limit: number;
+  used(): Promise<number>;
+}
+
 const CALL_OPTIONS = [...HOLD_OPTIONS, 'permits'];
 
-export class RedisPermitSemaphore implements PermitExpirableSemaphore {
-  readonly #runtime: Runtime;
-  readonly #key: string;
-  readonly #limit: number;
+export function toLimit(options: PermitSemaphoreOptions): number {
+  checkOptions(options, ['permits'], "The semaphore's configuration");
+  return toCount(options.permits, 'permits', 1);
+}
 
-  constructor(
-    runtime: Runtime,
-    readonly name: string,
-    options: PermitSemaphoreOptions,
-  ) {
-    checkOptions(options, ['permits'], "The semaphore's configuration");
-    this.#runtime = runtime;
-    this.#key = runtime.keys.own('permits', runtime.keys.main(checkName(name, 'The semaphore name')));
-    this.#limit = toCount(options.permits, 'permits', 1);
+export class PermitSemaphore implements PermitExpirableSemaphore {
+  readonly name: string;
+  readonly #holds: Holds;
+  readonly #resource: PermitResource;
+
+  constructor(holds: Holds, resource: PermitResource) {
+    this.name = resource.name;
+    this.#holds = holds;
+    this.#resource = resource;
   }
 
   async withPermit<T>(fn: (hold: Hold) => T, options: PermitHoldOptions = {}): Promise<Awaited<T>> {
     checkFunction(fn, 'The first argument of withPermit()');
-    const call = this.#call(options, this.#runtime.waitTime);
-    return runAndRelease(this.#runtime, this.#take(call, options), fn, () => noPermits(call));
+    const acquisition = this.#begin(options, this.#holds.lines.waitTime);
+    return acquisition.around(fn, () => noPermits(acquisition.call));
   }
 
   async acquire(options: PermitHoldOptions = {}): Promise<Hold> {
-    const call = this.#call(options, this.#runtime.waitTime);
-    const hold = await this.#take(call, options);
-    if (hold instanceof Refusal) throw noPermits(call);
+    const acquisition = this.#begin(options, this.#holds.lines.waitTime);
+    const hold = await acquisition.hold();
+    if (hold instanceof Busy) throw noPermits(acquisition.call);
     return hold;
   }
 
   async tryAcquire(options: PermitHoldOptions = {}): Promise<Hold | null> {
-    const hold = await this.#take(this.#call(options, 0), options);
-    return hold instanceof Refusal ? null : hold;
+    const hold = await this.#begin(options, 0).hold();
+    return hold instanceof Busy ? null : hold;
   }
 
   async availablePermits(): Promise<number> {
-    return Math.max(0, this.#limit - (await this.#runtime.transport.run(countUsedPermits, [this.#key], [])));
+    return Math.max(0, this.#resource.limit - (await this.#resource.used()));
   }
 
-  #call(options: PermitHoldOptions, defaultWait: number): Call {
+  #begin(options: PermitHoldOptions, defaultWait: number | undefined): Acquisition {
     checkOptions(options, CALL_OPTIONS, 'The options of a semaphore call');
-    return new Call('permit', this.name, options, defaultWait);
-  }
-
-  #take(call: Call, { permits = 1, leaseTime }: PermitHoldOptions): Promise<ActiveHold | Refusal> {
-    const runtime = this.#runtime;
-    const count = toCount(permits, 'permits', 1, this.#limit);
-    const resource = new PermitResource(runtime, this.name, this.#key, count, this.#limit);
-    return acquire({ runtime, resources: [resource] }, call, leaseTime);
+    const { permits = 1, leaseTime } = options;
+    const call = startCall('permit', this.name, options, defaultWait);
+    const count = toCount(permits, 'permits', 1, this.#resource.limit);
+    return new Acquisition(this.#holds, call, [this.#resource], leaseTime, count);
   }
 }

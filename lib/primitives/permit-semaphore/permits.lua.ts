@@ -1,6 +1,7 @@
-import { isGrant, type TakeReply } from '../../core/holds/take.js';
+import { isGrant, type TakeReply } from '../../core/holds/resource.js';
 import { Script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK } from '../../core/redis/shared.lua.js';
+import { renewal } from '../renewal.js';
 
 /**
  * One sorted set. A hold is the member `<permits> <id>`, scored by its expiry. `used` is their sum,
@@ -63,15 +64,16 @@ export const acquirePermits = new Script<
   return math.max(1, math.floor((limit - used) / permits))`,
 });
 
-export const renewPermits = new Script<number, [holds: string], [hold: string, lease: number]>({
+export const renewPermits = renewal<[holds: string], [hold: string, lease: number]>({
   name: 'permits.renew',
   keys: ['holds'],
   args: ['hold', 'lease'],
   uses: [PERMITS],
-  renews: true,
   body: `
   if tonumber(redis.call('ZSCORE', holds, hold) or 0) <= now_ms() then
     return 0
+  elseif lease == '0' then
+    return 1
   end
   -- A write that Redis allows when out of memory; after one, it allows the rest.
   expire_with_last(holds)

@@ -1,11 +1,12 @@
-import { checkName, checkOptions, type Duration, toCount, toLifetime } from '../../core/arguments.js';
+import { checkOptions, type Duration, toCount, toLifetime } from '../../core/arguments.js';
 import { InvalidArgumentError, quote } from '../../core/errors.js';
-import type { Runtime } from '../../core/runtime.js';
-import { Call } from '../../core/waiting/call.js';
-import { noPermits, PERMIT_OPTIONS, type PermitOptions } from '../../core/waiting/permits.js';
-import { Refusal } from '../../core/waiting/target.js';
-import { gcra, slidingWindow } from './limiter.lua.js';
-import { LimiterTarget } from './target.js';
+import { startCall } from '../../core/holds/scope.js';
+import { Busy } from '../../core/waiting/answers.js';
+import type { Call } from '../../core/waiting/call.js';
+import type { Lines } from '../../core/waiting/lines.js';
+import { noPermits, PERMIT_OPTIONS, type PermitOptions } from '../permits.js';
+import { LimiterWaiter } from './limiter-waiter.js';
+import type { LimiterStore, Rate } from './store.js';
 
 export interface RateLimiterOptions {
   /** Permits in each `per`. */
@@ -27,11 +28,7 @@ export interface RateLimiter {
 
 const NO_OPTIONS: PermitOptions = {};
 
-export function toRate(options: RateLimiterOptions): {
-  rate: number;
-  per: number;
-  burst: number | undefined;
-} {
+export function toRate(options: RateLimiterOptions): Rate {
   checkOptions(options, ['rate', 'per', 'burst'], "The rate limiter's configuration");
   return {
     rate: toCount(options.rate, 'rate', 1),
@@ -40,34 +37,28 @@ export function toRate(options: RateLimiterOptions): {
   };
 }
 
-export class RedisRateLimiter implements RateLimiter {
-  readonly #runtime: Runtime;
-  readonly #target: LimiterTarget;
+export class Limiter implements RateLimiter {
+  readonly #lines: Lines;
+  readonly #store: LimiterStore;
   readonly #capacity: number;
+  readonly #line: string;
 
   constructor(
-    runtime: Runtime,
     readonly name: string,
-    options: RateLimiterOptions,
+    { rate, per, burst }: Rate,
+    lines: Lines,
+    store: LimiterStore,
   ) {
-    const { keys, transport } = runtime;
-    const main = keys.main(checkName(name, 'The limiter name'));
-    const { rate, per, burst } = toRate(options);
-    const [kind, scripts] = burst === undefined ? ['window', slidingWindow] : ['gcra', gcra];
-    this.#runtime = runtime;
+    this.#lines = lines;
+    this.#store = store;
     this.#capacity = burst ?? rate;
-    this.#target = new LimiterTarget(
-      transport,
-      scripts,
-      keys.own(`${kind}:${per}`, main),
-      `${rate} ${per} ${burst ?? 0}`,
-    );
+    this.#line = `limiter ${rate} ${per} ${burst} ${name}`;
   }
 
   async acquire(options = NO_OPTIONS): Promise<void> {
-    const call = this.#call(options, this.#runtime.waitTime);
+    const call = this.#call(options, this.#lines.waitTime);
     const outcome = await this.#take(call, options);
-    if (outcome instanceof Refusal) throw noPermits(call, outcome.retryIn);
+    if (outcome instanceof Busy) throw noPermits(call, outcome.retryIn);
   }
 
   async tryAcquire(options = NO_OPTIONS): Promise<boolean> {
@@ -75,15 +66,15 @@ export class RedisRateLimiter implements RateLimiter {
   }
 
   availablePermits(): Promise<number> {
-    return this.#target.count();
+    return this.#store.count();
   }
 
-  #call(options: PermitOptions, defaultWait: number): Call {
+  #call(options: PermitOptions, defaultWait: number | undefined): Call {
     checkOptions(options, PERMIT_OPTIONS, 'The options of a limiter call');
-    return new Call('rate-limiter', this.name, options, defaultWait);
+    return startCall('rate-limiter', this.name, options, defaultWait);
   }
 
-  #take(call: Call, { permits = 1 }: PermitOptions): Promise<true | Refusal> | true {
+  #take(call: Call, { permits = 1 }: PermitOptions): Promise<true | Busy> | true {
     const count = toCount(permits, 'permits');
     if (count > this.#capacity) {
       throw new InvalidArgumentError(
@@ -91,10 +82,12 @@ export class RedisRateLimiter implements RateLimiter {
       );
     }
     if (count === 0) return true;
-    const target = this.#target;
-    const { lines } = this.#runtime;
-    return call.reported(() =>
-      lines.wait(`${target.rule} ${target.key}`, () => target, call, undefined, count),
-    );
+    const waiter = new LimiterWaiter(call, count, this.#store);
+    return call.reported(() => {
+      const outcome = this.#lines.wait(this.#line, waiter);
+      // A sleeping line would not tell a hopeless newcomer until its next permit is due.
+      if (waiter.number > 1 && call.deadline < Infinity) waiter.line.wake();
+      return outcome;
+    });
   }
 }

@@ -1,19 +1,11 @@
-import { checkName, checkOptions, toCount, toDelta } from '../../core/arguments.js';
-import { now } from '../../core/clock.js';
+import { checkOptions, toCount, toDelta } from '../../core/arguments.js';
 import { InvalidArgumentError, quote } from '../../core/errors.js';
-import { limitConfirmation } from '../../core/holds/take.js';
-import type { Runtime } from '../../core/runtime.js';
-import { Call } from '../../core/waiting/call.js';
-import { noPermits, PERMIT_OPTIONS, type PermitOptions } from '../../core/waiting/permits.js';
-import { Refusal, type Target } from '../../core/waiting/target.js';
-import {
-  addPermits,
-  countPermits,
-  deleteSemaphore,
-  drainPermits,
-  setPermits,
-  takePermits,
-} from './semaphore.lua.js';
+import { startCall } from '../../core/holds/scope.js';
+import { Busy, type Grant } from '../../core/waiting/answers.js';
+import type { Call } from '../../core/waiting/call.js';
+import type { Lines } from '../../core/waiting/lines.js';
+import { noPermits, PERMIT_OPTIONS, type PermitOptions } from '../permits.js';
+import { Waiter } from '../../core/waiting/waiter.js';
 
 /** A counter of permits. Anyone may release, nobody owns a permit, and nothing expires. */
 export interface Semaphore {
@@ -33,33 +25,68 @@ export interface Semaphore {
   delete(): Promise<boolean>;
 }
 
-export class RedisSemaphore implements Semaphore {
-  readonly #runtime: Runtime;
-  readonly #key: string;
-  readonly #channel: string;
+/** Where one semaphore's count is kept. */
+export interface SemaphoreStore {
+  /** Announces that the count has grown. */
+  readonly channel: string;
+  trySet(permits: number): Promise<boolean>;
+  /** The permits left, or -1 if there were too few. */
+  take(permits: number, call: Call): Promise<number>;
+  /** False, with nothing changed, if the count would not fit Java's int. */
+  add(permits: number): Promise<boolean>;
+  /** Returns permits that no caller got. Never fails. */
+  giveBack(permits: number): void;
+  drain(): Promise<number>;
+  count(): Promise<number>;
+  delete(): Promise<boolean>;
+}
+
+class PermitWaiter extends Waiter<true> {
+  constructor(
+    call: Call,
+    permits: number,
+    private readonly store: SemaphoreStore,
+  ) {
+    super(call, permits);
+  }
+
+  get channels(): string[] {
+    return [this.store.channel];
+  }
+
+  async attempt(): Promise<Grant<true> | Busy> {
+    const left = await this.store.take(this.permits, this.call);
+    return left < 0
+      ? new Busy(Infinity)
+      : { value: true, room: Math.max(1, Math.floor(left / this.permits)) };
+  }
+
+  override discard(): void {
+    this.store.giveBack(this.permits);
+  }
+}
+
+export class CountingSemaphore implements Semaphore {
+  readonly #lines: Lines;
+  readonly #store: SemaphoreStore;
 
   constructor(
-    runtime: Runtime,
     readonly name: string,
+    lines: Lines,
+    store: SemaphoreStore,
   ) {
-    const { keys } = runtime;
-    this.#runtime = runtime;
-    this.#key = keys.main(checkName(name, 'The semaphore name'));
-    this.#channel = `${keys.prefix}redisson_sc:${keys.javaTag(this.#key)}`;
+    this.#lines = lines;
+    this.#store = store;
   }
 
   async trySetPermits(permits: number): Promise<boolean> {
-    const set = await this.#runtime.transport.run(
-      setPermits,
-      [this.#key],
-      [toCount(permits, 'permits'), this.#channel],
-    );
-    this.#wakeLocalWaiters();
-    return set === 1;
+    const set = await this.#store.trySet(toCount(permits, 'permits'));
+    this.#lines.messages.echo(this.#store.channel);
+    return set;
   }
 
   async acquire(options: PermitOptions = {}): Promise<void> {
-    const call = this.#call(options, this.#runtime.waitTime);
+    const call = this.#call(options, this.#lines.waitTime);
     if (!(await this.#take(call, options))) throw noPermits(call);
   }
 
@@ -72,82 +99,37 @@ export class RedisSemaphore implements Semaphore {
   }
 
   availablePermits(): Promise<number> {
-    return this.#runtime.transport.run(countPermits, [this.#key], []);
+    return this.#store.count();
   }
 
   async addPermits(permits: number): Promise<void> {
     const change = toDelta(permits, 'permits');
     if (change === 0) return;
-    if ((await this.#runtime.transport.run(addPermits, [this.#key], [change, this.#channel])) === 0) {
+    if (!(await this.#store.add(change))) {
       throw new InvalidArgumentError(
         `Adding ${change} would take ${quote(this.name)} past 2,147,483,647 permits.`,
       );
     }
-    this.#wakeLocalWaiters();
+    this.#lines.messages.echo(this.#store.channel);
   }
 
   drainPermits(): Promise<number> {
-    const request = this.#runtime.transport.submit(drainPermits, [this.#key], []);
-    request.onOrphaned = (taken) => this.#giveBack(taken);
-    return request.reply;
+    return this.#store.drain();
   }
 
-  async delete(): Promise<boolean> {
-    return (await this.#runtime.transport.run(deleteSemaphore, [this.#key], [])) === 1;
+  delete(): Promise<boolean> {
+    return this.#store.delete();
   }
 
-  #call(options: PermitOptions, defaultWait: number): Call {
+  #call(options: PermitOptions, defaultWait: number | undefined): Call {
     checkOptions(options, PERMIT_OPTIONS, 'The options of a semaphore call');
-    return new Call('semaphore', this.name, options, defaultWait);
+    return startCall('semaphore', this.name, options, defaultWait);
   }
 
   async #take(call: Call, { permits = 1 }: PermitOptions): Promise<boolean> {
     const count = toCount(permits, 'permits');
     if (count === 0) return true;
-    const { lines } = this.#runtime;
-    const outcome = await call.reported(() =>
-      lines.wait(this.#lineKey, () => this.#target(), call, undefined, count),
-    );
-    return !(outcome instanceof Refusal);
-  }
-
-  get #lineKey(): string {
-    return `semaphore ${this.#key}`;
-  }
-
-  #target(): Target<undefined, number> {
-    return {
-      channels: [this.#channel],
-      attempt: async ({ call, permits }) => {
-        const request = this.#runtime.transport.submit(takePermits, [this.#key], [permits]);
-        request.onOrphaned = (left) => left >= 0 && this.#giveBack(permits);
-        const left = await limitConfirmation(request, call).reply;
-        return left < 0
-          ? new Refusal(Infinity)
-          : { value: permits, room: Math.max(1, Math.floor(left / permits)) };
-      },
-      discard: (permits) => this.#giveBack(permits),
-    };
-  }
-
-  /** Returns permits that no caller got. It is repeated only when Redis shows that it did not run. */
-  #giveBack(permits: number, until = now() + this.#runtime.transport.environment.receiptLife): void {
-    if (permits === 0) return;
-    const { transport, log } = this.#runtime;
-    const request = transport.submit(addPermits, [this.#key], [permits, this.#channel]);
-    request.onUnrun = () => {
-      if (now() < until) return void setTimeout(() => this.#giveBack(permits, until), 250).unref();
-      log.error(
-        `${permits} unused permits of ${quote(this.name)} could not be returned. Add them with addPermits().`,
-      );
-    };
-    request.reply.then(
-      () => this.#wakeLocalWaiters(),
-      (error: Error) => log.warn('give back', `Unused permits have not been returned yet. ${error.message}`),
-    );
-  }
-
-  #wakeLocalWaiters(): void {
-    this.#runtime.lines.find(this.#lineKey)?.wakeUnlessListening();
+    const waiter = new PermitWaiter(call, count, this.#store);
+    return (await call.reported(() => this.#lines.wait(`semaphore ${this.name}`, waiter))) === true;
   }
 }

@@ -1,5 +1,5 @@
-import { LimitExceededError, quote } from '../errors.js';
-import { type Call, WAIT_OPTIONS, type WaitOptions } from './call.js';
+import { LimitExceededError, quote } from '../core/errors.js';
+import { type Call, WAIT_OPTIONS, type WaitOptions } from '../core/waiting/call.js';
 
 export interface PermitOptions extends WaitOptions {
   /** Default: 1. */

@@ -1,14 +1,13 @@
-import { ignore, now } from '../clock.js';
-import { DeadlockError, quote } from '../errors.js';
-import { events } from '../events.js';
-import { claimsIn } from '../holds/scope.js';
-import type { Identity } from '../identity.js';
-import type { Keys } from '../keys.js';
-import type { Log } from '../log.js';
-import { Script } from '../redis/script.js';
-import { CLOCK } from '../redis/shared.lua.js';
-import type { Transport } from '../redis/transport.js';
-import type { Call } from './call.js';
+import { ignore, now } from '../core/clock.js';
+import { DeadlockError, quote } from '../core/errors.js';
+import { events } from '../core/events.js';
+import type { Suspect } from '../core/holds/holds.js';
+import type { Identity } from '../core/identity.js';
+import type { Keys } from '../core/keys.js';
+import type { Log } from '../core/log.js';
+import { Script } from '../core/redis/script.js';
+import { CLOCK } from '../core/redis/shared.lua.js';
+import type { Transport } from '../core/redis/transport.js';
 import { type BlockedCall, WaitGraph } from './wait-graph.js';
 
 const SUSPECT_AFTER = 2000;
@@ -51,19 +50,10 @@ interface Report {
   readonly calls: BlockedCall[];
 }
 
-interface Suspect {
-  readonly id: string;
-  readonly call: Call;
-  readonly resource: { readonly id: string; readonly name: string };
-  readonly blockedAt: number;
-  readonly since: number;
-  readonly fail: (error: Error) => void;
-  reported: boolean;
-}
-
 /** Finds cycles among calls that wait while holding, across all clients with this prefix. */
 export class Deadlocks {
-  private readonly suspects = new Map<object, Suspect>();
+  private readonly suspects = new Map<Suspect, { id: string; blockedAt: number; since: number }>();
+  private readonly announced = new WeakSet<Suspect>();
   /** For each reported call, the first edition of its client's report that we saw it in. */
   private firstSeen = new Map<string, number>();
   private edition = 0;
@@ -78,24 +68,11 @@ export class Deadlocks {
     private readonly rejects: boolean,
   ) {}
 
-  watch(waiter: { call: Call }, resource: Suspect['resource'], fail: Suspect['fail']): void {
-    const { call } = waiter;
-    if (call.scope === undefined && call.claims.length === 0) return;
-    const id = this.identity.next();
-    this.suspects.set(waiter, {
-      id,
-      call,
-      resource,
-      fail,
-      blockedAt: now(),
-      since: Date.now(),
-      reported: false,
-    });
+  /** Returns the way to stop watching. */
+  watch(suspect: Suspect): () => void {
+    this.suspects.set(suspect, { id: this.identity.next(), blockedAt: now(), since: Date.now() });
     this.schedule();
-  }
-
-  unwatch(waiter: object): void {
-    this.suspects.delete(waiter);
+    return () => this.suspects.delete(suspect);
   }
 
   private schedule(): void {
@@ -123,25 +100,20 @@ export class Deadlocks {
     );
     const confirmed = this.confirmedCalls(texts.map((text) => JSON.parse(text) as Report));
     const graph = new WaitGraph(confirmed);
-    for (const [call, waiter] of own) {
-      const suspect = this.suspects.get(waiter);
-      if (suspect === undefined || suspect.reported || !confirmed.some(({ id }) => id === call.id)) continue;
-      const cycle = graph.cycleEndingIn(call);
+    for (const [call, suspect] of own) {
+      if (!this.suspects.has(suspect) || this.announced.has(suspect)) continue;
+      const cycle = confirmed.some(({ id }) => id === call.id) ? graph.cycleEndingIn(call) : undefined;
       if (cycle !== undefined) this.announce(suspect, cycle);
     }
   }
 
-  private blockedCalls(): Map<BlockedCall, object> {
-    const calls = new Map<BlockedCall, object>();
-    for (const [waiter, { id, call, resource, since, blockedAt }] of this.suspects) {
+  private blockedCalls(): Map<BlockedCall, Suspect> {
+    const calls = new Map<BlockedCall, Suspect>();
+    for (const [suspect, { id, since, blockedAt }] of this.suspects) {
       if (now() - blockedAt < SUSPECT_AFTER || calls.size >= MAX_REPORTED) break;
-      // Another client's lock may have the same key on a different server.
-      const claims = [...claimsIn(call.scope), ...call.claims].filter(
-        (claim) => claim.resource.runtime.transport === this.transport,
-      );
-      const holds = [...new Set(claims.flatMap((claim) => claim.occupies()))];
-      if (holds.length === 0) continue;
-      calls.set({ id, wants: resource.id, name: resource.name, holds, since, rejects: this.rejects }, waiter);
+      const { wants, name } = suspect;
+      const holds = [...new Set(suspect.holds())];
+      if (holds.length > 0) calls.set({ id, wants, name, holds, since, rejects: this.rejects }, suspect);
     }
     return calls;
   }
@@ -164,7 +136,7 @@ export class Deadlocks {
   }
 
   private announce(suspect: Suspect, cycle: BlockedCall[]): void {
-    suspect.reported = true;
+    this.announced.add(suspect);
     const names = cycle.map(({ name }) => name);
     const message =
       `Deadlock: the holder of each lock waits for the next: ${[...names, names[0]!].map(quote).join(' -> ')}. ` +

@@ -1,0 +1,58 @@
+import { settleWithin } from '../clock.js';
+import type { Identity } from '../identity.js';
+import type { Log } from '../log.js';
+import type { Lines } from '../waiting/lines.js';
+import type { ActiveLease, LeaseClient } from './lease.js';
+import type { LeaseKeeper } from './lease-keeper.js';
+import type { WaitingClient } from './lease-waiter.js';
+import { claimsIn, type ScopedCall } from './scope.js';
+
+/** A call that waits while it holds something. */
+export interface Suspect {
+  /** The id of what it waits for, and the name to show for it. */
+  readonly wants: string;
+  readonly name: string;
+  holds(): string[];
+  fail(error: Error): void;
+}
+
+/** All the holds of one client. */
+export class Holds implements WaitingClient {
+  /** Called when shutdown begins, for holders that would never finish by themselves. */
+  readonly onShutdown = new Set<() => void>();
+  isShuttingDown = false;
+
+  /** @param watchdog The lease of a hold without `leaseTime`. */
+  constructor(
+    readonly watchdog: number,
+    readonly keeper: LeaseKeeper<ActiveLease>,
+    readonly lines: Lines,
+    readonly transport: LeaseClient['transport'],
+    readonly identity: Identity,
+    readonly log: Log,
+    readonly deadlocks: { watch(suspect: Suspect): () => void },
+    readonly slowWaits: WaitingClient['slowWaits'],
+  ) {}
+
+  leasesOn(key: string): ActiveLease[] {
+    return [...this.keeper.leases].filter(({ resource }) => resource.key === key);
+  }
+
+  /** A lost connection may mean a restart or a failover, which holders should hear of soon. */
+  checkSoon(): void {
+    for (const lease of this.keeper.leases) this.keeper.retrySoon(lease);
+  }
+
+  /** Refuses new work, gives holders `timeout` to finish, and then takes their holds away. */
+  async drain(timeout: number): Promise<void> {
+    this.isShuttingDown = true;
+    for (const stop of this.onShutdown) stop();
+    this.lines.restrictTo((call) => claimsIn((call as ScopedCall).scope, this).length > 0);
+    await settleWithin(timeout, this.keeper.emptied());
+    this.lines.restrictTo(() => false);
+    for (const lease of this.keeper.leases) {
+      lease.lose('the client shut down before it was released');
+      void lease.giveUp(false);
+    }
+  }
+}

@@ -1,0 +1,21 @@
+import { ClientClosedError, LimitExceededError } from '../errors.js';
+import type { Call } from './call.js';
+
+/** Which calls a client still takes, and how many may wait. */
+export class Admission {
+  waiting = 0;
+  /** Set once the client is shutting down. */
+  admits: ((call: Call) => boolean) | undefined;
+
+  constructor(readonly maxWaiters: number) {}
+
+  shutOut(call: Call): ClientClosedError | undefined {
+    return this.admits === undefined || this.admits(call) ? undefined : new ClientClosedError();
+  }
+
+  overflow(): LimitExceededError {
+    return new LimitExceededError(
+      `${this.maxWaiters} callers are already waiting in this process. Shed load, shorten waitTime or raise maxWaiters.`,
+    );
+  }
+}

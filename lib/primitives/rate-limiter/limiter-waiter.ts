@@ -1,0 +1,72 @@
+import { now } from '../../core/clock.js';
+import { Busy, type Grant } from '../../core/waiting/answers.js';
+import type { Call } from '../../core/waiting/call.js';
+import { Waiter } from '../../core/waiting/waiter.js';
+import type { LimiterStore } from './store.js';
+
+/** Keeps one forecast short, as each caller in it may cost a search of the window. */
+const FORECAST_SIZE = 100;
+
+/** Only time frees a limiter's permits, so its line listens to nothing, and the hopeless need not wait at all. */
+export class LimiterWaiter extends Waiter<true> {
+  readonly channels = [];
+  private state: 'new' | 'screened' | 'granted' = 'new';
+
+  constructor(
+    call: Call,
+    permits: number,
+    private readonly store: LimiterStore,
+  ) {
+    super(call, permits);
+  }
+
+  async attempt(): Promise<Grant<true> | Busy> {
+    const left = await this.store.take(this.permits);
+    if (left >= 0) {
+      this.state = 'granted';
+      return { value: true, room: Math.max(1, Math.floor(left / this.permits)) };
+    }
+    if (this.line.id === '') return new Busy(-left);
+    const retryAt = now() - left;
+    if (this.state === 'screened' && this.call.deadline < retryAt) this.line.refuse(this, new Busy(-left));
+    await this.screenNewcomers();
+    return new Busy(Math.max(1, Math.ceil(retryAt - now())));
+  }
+
+  /** Turns away those who cannot be served in time. */
+  private async screenNewcomers(): Promise<void> {
+    const { line } = this;
+    const newcomers = line.back((waiter) => (waiter as LimiterWaiter).state === 'new') as LimiterWaiter[];
+    let ahead = line.permits;
+    for (const waiter of newcomers) {
+      waiter.state = 'screened';
+      ahead -= waiter.permits;
+    }
+    // Grants of the same round may not have left the line yet, and Redis has counted them already.
+    for (
+      let first = line.head;
+      first instanceof LimiterWaiter && first.state === 'granted';
+      first = first.next
+    )
+      ahead -= first.permits;
+
+    for (let start = 0; start < newcomers.length; start += FORECAST_SIZE) {
+      const group = newcomers.slice(start, start + FORECAST_SIZE);
+      const waits = await this.forecast(group, ahead);
+      group.forEach((waiter, index) => {
+        const wait = waits[index] ?? 0;
+        if (wait > 0) line.refuse(waiter, new Busy(wait));
+        else ahead += waiter.permits;
+      });
+    }
+  }
+
+  private async forecast(group: Waiter[], ahead: number): Promise<number[]> {
+    if (group.every(({ call }) => call.deadline === Infinity)) return [];
+    const callers = group.map(({ permits, call: { deadline } }) => ({
+      permits,
+      patience: Math.min(Math.max(0, Math.floor(deadline - now())), Number.MAX_SAFE_INTEGER),
+    }));
+    return this.store.forecast(ahead, callers);
+  }
+}

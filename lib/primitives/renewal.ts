@@ -1,0 +1,19 @@
+import type { Lease } from '../core/holds/resource.js';
+import type { Argument } from '../core/redis/operation.js';
+import { Script } from '../core/redis/script.js';
+
+type Definition<Keys extends string[], Args extends Argument[]> = ConstructorParameters<
+  typeof Script<number, Keys, Args>
+>[0];
+
+/**
+ * A renewal script, in the form that a lease needs. A routine renewal does not wait for replicas, since
+ * the next one mends what a failover undoes. Nothing would mend a lost `extend()`.
+ */
+export function renewal<Keys extends string[], Args extends Argument[]>(
+  definition: Definition<Keys, Args>,
+): (lease: Lease) => Script<number, Keys, Args> {
+  const routine = new Script({ ...definition, renews: true });
+  const confirmed = new Script<number, Keys, Args>({ ...definition, needsReplicas: (found) => found === 1 });
+  return ({ changed }) => (changed ? confirmed : routine);
+}

@@ -1,0 +1,103 @@
+import type { Cluster, Redis } from 'ioredis';
+import { ignore, settleWithin } from './core/clock.js';
+import { Holds } from './core/holds/holds.js';
+import type { ActiveLease } from './core/holds/lease.js';
+import { LeaseKeeper } from './core/holds/lease-keeper.js';
+import { runInScope } from './core/holds/scope.js';
+import { Identity } from './core/identity.js';
+import { Keys } from './core/keys.js';
+import { Log } from './core/log.js';
+import { type RedissonOptions, type Settings, toSettings } from './core/options.js';
+import { type Endpoint, toEndpoint } from './core/redis/endpoint.js';
+import { reasonOf } from './core/redis/failures.js';
+import { Links } from './core/redis/links.js';
+import { checkConnection, warnIfLocksCanBeEvicted } from './core/redis/servers.js';
+import { Subscriber } from './core/redis/subscriber.js';
+import { topologyOf } from './core/redis/topology.js';
+import { Transport } from './core/redis/transport.js';
+import type { Messages } from './core/waiting/line.js';
+import { Lines } from './core/waiting/lines.js';
+import { Deadlocks } from './diagnosis/deadlocks.js';
+import { SlowWaits } from './diagnosis/slow-waits.js';
+
+/** How long the last releases may hold up a shutdown. Their leases end anyway. */
+const FINAL_RELEASE_TIME = 2000;
+
+/** Puts one client's parts together, connects them and shuts them down. The parts know nothing of it. */
+export class Runtime {
+  readonly settings: Settings;
+  readonly log: Log;
+  readonly keys: Keys;
+  readonly transport: Transport;
+  readonly lines: Lines;
+  readonly holds: Holds;
+  private readonly endpoint: Endpoint;
+  private connecting: Promise<void> | undefined;
+  private draining: Promise<void> | undefined;
+  private closing: Promise<void> | undefined;
+
+  /** @param messages Default: those of Redis. */
+  constructor(options: RedissonOptions, messages?: Messages) {
+    const settings = (this.settings = toSettings(options));
+    const identity = new Identity();
+    const log = (this.log = new Log(settings.logger));
+    this.endpoint = toEndpoint(options);
+    const links = new Links(topologyOf(this.endpoint.redis), settings.commandTimeout, () =>
+      this.holds.checkSoon(),
+    );
+    this.keys = new Keys(this.endpoint.prefix, links.topology.clustered);
+    this.transport = new Transport(links, this.keys, identity, settings);
+    this.lines = new Lines(messages ?? new Subscriber(links, log), identity, settings);
+    const keeper = new LeaseKeeper<ActiveLease>();
+    this.holds = new Holds(
+      settings.lockWatchdogTimeout,
+      keeper,
+      this.lines,
+      this.transport,
+      identity,
+      log,
+      new Deadlocks(this.transport, this.keys, identity, log, settings.onDeadlock === 'reject'),
+      new SlowWaits(log, keeper.leases),
+    );
+    if (this.endpoint.borrowed) return;
+    this.endpoint.redis.on('error', (error) => {
+      this.log.warn('connection', `The connection for ordinary commands failed: ${reasonOf(error)}`, 30_000);
+    });
+  }
+
+  get redis(): Redis | Cluster {
+    const { redis, borrowed } = this.endpoint;
+    if (!borrowed && redis.status === 'wait') runInScope(undefined, () => void redis.connect().catch(ignore));
+    return redis;
+  }
+
+  ping(): Promise<void> {
+    return checkConnection(this.transport, this.keys.internal('probe'));
+  }
+
+  connect(): Promise<void> {
+    return (this.connecting ??= this.ping().then(
+      () => warnIfLocksCanBeEvicted(this.transport, this.log),
+      (error: unknown) => {
+        this.connecting = undefined;
+        throw error;
+      },
+    ));
+  }
+
+  /** Refuses new work, lets holders finish, and then takes their holds away. */
+  drain(): Promise<void> {
+    return (this.draining ??= this.holds.drain(this.settings.shutdownTimeout));
+  }
+
+  close(): Promise<void> {
+    return (this.closing ??= this.drain().then(() => this.disconnect()));
+  }
+
+  private async disconnect(): Promise<void> {
+    await settleWithin(Math.min(FINAL_RELEASE_TIME, this.settings.commandTimeout), this.transport.idle());
+    this.transport.close();
+    this.transport.links.close();
+    if (!this.endpoint.borrowed) this.endpoint.redis.disconnect();
+  }
+}

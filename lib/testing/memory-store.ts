@@ -1,0 +1,84 @@
+import type { CacheStore } from '../cache/store.js';
+import type { LatchStore } from '../primitives/latch/store.js';
+import type { LockStyle } from '../primitives/lock/resource.js';
+import type { LimiterStore, Rate } from '../primitives/rate-limiter/store.js';
+import type { SemaphoreStore } from '../primitives/semaphore/semaphore.js';
+import type { Store } from '../store.js';
+import { Memory } from './memory.js';
+import { memoryCache } from './memory-cache.js';
+import { memoryLatch, memoryLimiter, memorySemaphore } from './memory-counters.js';
+import { type Holding, type Holdings, MemoryResource } from './memory-resource.js';
+
+function obtain<T>(map: Map<string, T>, key: string, make: () => T): T {
+  if (!map.has(key)) map.set(key, make());
+  return map.get(key)!;
+}
+
+/** What the double has in place of Redis. */
+export class MemoryStore implements Store {
+  readonly messages = new Memory();
+  readonly holdings: Holdings = new Map();
+  private readonly semaphores = new Map<string, SemaphoreStore>();
+  private readonly latches = new Map<string, LatchStore>();
+  private readonly charges = new Map<string, number[]>();
+  private readonly caches = new Map<string, Map<string, string>>();
+
+  constructor(private readonly countsRates = false) {}
+
+  /** The live holdings that a test can see. */
+  get held(): Holding[] {
+    const firsts = [...this.holdings.values()].flatMap((byId) => [...byId.values()].slice(0, 1));
+    return firsts.flatMap(({ resource }) => (resource.visible ? resource.live : []));
+  }
+
+  /** Takes the name away from its holders, as an eviction from Redis would, and returns what they had. */
+  evict(name: string): Holding[] {
+    const evicted = this.held.filter(({ resource }) => resource.name === name);
+    for (const { resource, lease } of evicted) resource.release(lease);
+    return evicted;
+  }
+
+  reset(): void {
+    this.messages.faults.clear();
+    for (const list of [this.messages.taken, ...this.charges.values()]) list.length = 0;
+    for (const name of this.caches.keys()) void this.cache(name).clear();
+    for (const counter of [...this.semaphores.values(), ...this.latches.values()]) void counter.delete();
+  }
+
+  lock(name: string, style: LockStyle): MemoryResource {
+    const mode = style === 'read' ? 'shared' : 'exclusive';
+    const lock = new MemoryResource(this.messages, this.holdings, name, `lock ${name}`, mode);
+    return Object.assign(lock, { fair: style === 'fair' });
+  }
+
+  permits(name: string, limit: number): MemoryResource {
+    return new MemoryResource(this.messages, this.holdings, name, `permits ${name}`, 'pooled', limit);
+  }
+
+  semaphore(name: string): SemaphoreStore {
+    return obtain(this.semaphores, name, () => memorySemaphore(this.messages, name));
+  }
+
+  latch(name: string): LatchStore {
+    return obtain(this.latches, name, () => memoryLatch(this.messages, name));
+  }
+
+  limiter(name: string, rate: Rate): LimiterStore {
+    const key = `${rate.per} ${rate.burst === undefined} ${name}`;
+    return memoryLimiter(
+      this.messages,
+      name,
+      rate,
+      this.countsRates ? obtain(this.charges, key, () => []) : undefined,
+    );
+  }
+
+  cache(name: string): CacheStore {
+    return memoryCache(
+      this.messages,
+      this.holdings,
+      name,
+      obtain(this.caches, name, () => new Map()),
+    );
+  }
+}

@@ -1,24 +1,26 @@
 import { checkName, describe, invalid } from '../core/arguments.js';
-import { InvalidArgumentError, quote } from '../core/errors.js';
+import { InvalidArgumentError, messageOf, quote } from '../core/errors.js';
+import { hashOf, optionalPart, textOf } from './key-part.js';
 
 const PLACEHOLDER = /#\{([^{}]*)\}/;
-const PATH = /^\d+(\.[^.\s]+)*$/;
+/** A path, then `?` if it is optional, then `|hash`. */
+const CONTENT = /^(\d+(?:\.[^.\s?|]+)*)(\?)?(\s*\|\s*hash)?$/;
 /** `${id}`, `{0}` and Spring's `#id`. As plain text, they would give every call the same key. */
 const FOREIGN_PLACEHOLDER = /\$\{[^{}]*\}|(?<!#)\{\d+(\.[^{}]*)?\}|(?<![\p{L}\d}])#\w+/u;
 
 /** Compiles `'order:#{0.id}'`, where 0 is the method's first argument, to a function of the arguments. */
 export function compileTemplate(template: string): (args: readonly unknown[]) => string {
   checkName(template, 'The key');
-  // Splitting on a group leaves the text at even places and the paths at odd ones.
+  // Splitting on a group leaves the text at even places and the placeholders at odd ones.
   const parts = template.split(PLACEHOLDER).map((part, index) => {
-    if (index % 2 === 0 ? part.includes('#{') : !PATH.test(part)) {
+    if (index % 2 === 0 ? part.includes('#{') : !CONTENT.test(part)) {
       throw invalid(
         'The key',
-        "text with placeholders such as #{0} or #{1.user.id}, by the argument's position",
+        "text with placeholders such as #{0}, #{1.user.id}, #{2?} or #{3|hash}, by the argument's position",
         template,
       );
     }
-    return index % 2 === 0 ? part : part.split('.');
+    return index % 2 === 0 ? part : compilePlaceholder(template, part);
   });
   const foreign = FOREIGN_PLACEHOLDER.exec(template);
   if (foreign) {
@@ -29,19 +31,34 @@ export function compileTemplate(template: string): (args: readonly unknown[]) =>
   }
   return (args) => {
     let key = '';
-    for (const part of parts) key += typeof part === 'string' ? part : fill(template, part, args);
+    for (const part of parts) key += typeof part === 'string' ? part : part(args);
     return key;
   };
 }
 
-function fill(template: string, path: readonly string[], args: readonly unknown[]): string {
-  let value: unknown = args;
-  for (const step of path) value = (value as Record<string, unknown> | null | undefined)?.[step];
-  const isText = typeof value === 'string' && value !== '';
-  if (isText || Number.isFinite(value) || typeof value === 'bigint' || typeof value === 'boolean')
-    return String(value);
-  throw new InvalidArgumentError(
-    `#{${path.join('.')}} in the key ${quote(template)} found ${describe(value)}, so the method was not run. ` +
-      'It needs a non-empty string, a number or a boolean. Check the argument, or give a key function.',
-  );
+function compilePlaceholder(template: string, content: string): (args: readonly unknown[]) => string {
+  const [, path, optional, hash] = CONTENT.exec(content)!;
+  const steps = path!.split('.');
+  const toText = hash ? hashOf : textOf;
+  const refusal = (found: string, advice: string): InvalidArgumentError =>
+    new InvalidArgumentError(
+      `#{${content}} in the key ${quote(template)} found ${found}, so the method was not run. ${advice}`,
+    );
+  return (args) => {
+    let value: unknown = args;
+    for (const step of steps) value = (value as Record<string, unknown> | null | undefined)?.[step];
+    let text: string | undefined;
+    try {
+      text = optional ? optionalPart(value, toText) : toText(value);
+    } catch (error) {
+      throw refusal(messageOf(error), 'Pass plain data, or give a key function.');
+    }
+    if (text !== undefined) return text;
+    throw refusal(
+      describe(value),
+      value === undefined || value === null || value === ''
+        ? `Check the argument. If it may be absent, write #{${path}?${hash ?? ''}}.`
+        : `It needs text, a finite number, a boolean, a valid Date or an id with its own toString(). For other data, write #{${path}|hash}.`,
+    );
+  };
 }

@@ -35,7 +35,7 @@ describe('a key', () => {
 
   it('whose placeholder finds nothing, or an object, is an error', async () => {
     const run = await decorated(Locked('order:#{0.id}'));
-    const ids = [undefined, null, '', NaN, {}, [1], new Date(), () => 1, Symbol('id')];
+    const ids = [undefined, null, '', NaN, {}, [1], new Date(NaN), () => 1, Symbol('id')];
     for (const order of [undefined, null, ...ids.map((id) => ({ id }))]) {
       const error = await failureOf(run(order, heldName));
       expect(error).toBeInstanceOf(InvalidArgumentError);

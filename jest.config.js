@@ -9,6 +9,7 @@ const slowSuites = {
   ],
   faults: ['faults/**/*.test.ts'],
   released: ['released/**/*.test.ts'],
+  neighbours: ['neighbours/*.test.ts'],
   package: ['package/**/*.test.ts'],
   browser: ['browser/**/*.test.ts'],
 };

@@ -39,7 +39,8 @@ export type { Codec } from './cache/codec.js';
 export type { CacheOptions } from './cache/settings.js';
 
 export { Cached, type CachedOptions, CacheEvict, CachePut } from './nest/decorators/cache.decorators.js';
-export { InjectRedis, REDIS_CONNECTION } from './nest/decorators/inject-redis.decorator.js';
+export { InjectRedis } from './nest/decorators/inject-redis.decorator.js';
+export { InjectRedisson } from './nest/decorators/inject-redisson.decorator.js';
 export {
   Locked,
   type LockedOptions,
@@ -49,6 +50,8 @@ export {
 } from './nest/decorators/locked.decorator.js';
 export { OnOneInstance } from './nest/decorators/on-one-instance.decorator.js';
 export { RateLimited, type RateLimitedOptions } from './nest/decorators/rate-limited.decorator.js';
+export { toHttpException } from './nest/errors/http.js';
 export type { GuardDecorator } from './nest/guard-method.js';
 export { type RedissonHealth, RedissonHealthIndicator } from './nest/redisson.health.js';
 export { type RedissonAsyncOptions, RedissonModule } from './nest/redisson.module.js';
+export { getRedissonToken, REDIS_CONNECTION } from './nest/tokens.js';

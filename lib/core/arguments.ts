@@ -58,9 +58,18 @@ export function toLifetime(value: unknown, what: string): number {
 }
 
 export function toFlag(value: unknown, what: string): boolean {
-  if (value === true || value === 'true') return true;
-  if (value === false || value === 'false') return false;
-  throw invalid(what, 'true or false', value);
+  return typeof value === 'boolean' ? value : toChoice(value, what, ['true', 'false']) === 'true';
+}
+
+/** One of the lower-case `choices`, in any letter case and with any spaces around it. */
+export function toChoice<Choice extends string>(
+  value: unknown,
+  what: string,
+  choices: readonly Choice[],
+): Choice {
+  const choice = choices.find((each) => typeof value === 'string' && each === value.trim().toLowerCase());
+  if (choice === undefined) throw invalid(what, choices.join(' or '), value);
+  return choice;
 }
 
 export function checkFunction(value: unknown, what: string): void {

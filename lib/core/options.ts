@@ -1,10 +1,11 @@
 import type { Cluster, ClusterNode, ClusterOptions, Redis, RedisOptions } from 'ioredis';
 import {
   checkFunction,
+  checkName,
   checkObject,
   checkOptions,
   type Duration,
-  invalid,
+  toChoice,
   toCount,
   toFlag,
   toLifetime,
@@ -21,6 +22,8 @@ export interface ReplicaSyncOptions {
 }
 
 export interface RedissonOptions {
+  /** Sets a further client apart, in Nest and in telemetry. The unnamed one is the default. */
+  name?: string;
   /** A `redis://` or `rediss://` URL. Default: the local server. */
   url?: string;
   /** ioredis options: password, db, TLS, sentinels. Where the URL says otherwise, the URL wins. */
@@ -40,7 +43,7 @@ export interface RedissonOptions {
   replicaSync?: ReplicaSyncOptions | boolean;
   /** Default: `'report'`, which logs and publishes the cycle. `'reject'` also fails one member. */
   onDeadlock?: 'report' | 'reject';
-  /** Turn this library's errors into HTTP answers. Default: true. */
+  /** Turn this library's errors into answers for callers, over HTTP and every other transport. Default: true. */
   mapHttpErrors?: boolean | string;
   /** How long `close()` lets holders finish. Default: 10 s. */
   shutdownTimeout?: Duration;
@@ -57,6 +60,7 @@ export interface ReplicaSyncSettings {
 
 /** The checked options that do not concern the address of Redis. */
 export interface Settings {
+  readonly name: string | undefined;
   readonly lockWatchdogTimeout: number;
   readonly waitTime: number | undefined;
   readonly commandTimeout: number;
@@ -74,6 +78,7 @@ export const DEFAULT_REPLICA_SYNC: ReplicaSyncSettings = { replicas: undefined, 
 export const DEFAULT_REQUEST_WAIT = 60_000;
 
 const KNOWN: readonly (keyof RedissonOptions)[] = [
+  'name',
   'url',
   'redis',
   'cluster',
@@ -92,10 +97,7 @@ const KNOWN: readonly (keyof RedissonOptions)[] = [
 
 export function toSettings(options: RedissonOptions): Settings {
   checkOptions(options, KNOWN, 'The Redisson configuration');
-  const { onDeadlock = 'report', logger = console, waitTime } = options;
-  if (onDeadlock !== 'report' && onDeadlock !== 'reject') {
-    throw invalid('onDeadlock', "'report' or 'reject'", onDeadlock);
-  }
+  const { name, logger = console, waitTime } = options;
   checkObject(logger, 'logger');
   for (const level of ['warn', 'error'] as const)
     checkFunction(Reflect.get(logger, level), `logger.${level}`);
@@ -108,11 +110,12 @@ export function toSettings(options: RedissonOptions): Settings {
     );
   }
   return {
+    name: name === undefined ? undefined : checkName(name, 'name'),
     lockWatchdogTimeout,
     waitTime: waitTime === undefined ? undefined : toTimeLimit(waitTime, 'waitTime'),
     commandTimeout,
     replicaSync: toReplicaSync(options.replicaSync),
-    onDeadlock,
+    onDeadlock: toChoice(options.onDeadlock ?? 'report', 'onDeadlock', ['report', 'reject']),
     mapHttpErrors: toFlag(options.mapHttpErrors ?? true, 'mapHttpErrors'),
     shutdownTimeout: toTimeLimit(options.shutdownTimeout ?? '10s', 'shutdownTimeout'),
     maxWaiters: toCount(options.maxWaiters ?? 100_000, 'maxWaiters', 1),

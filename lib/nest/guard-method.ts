@@ -1,15 +1,21 @@
 import { isObservable, Observable } from 'rxjs';
-import { toFlag } from '../core/arguments.js';
+import { checkName, checkOptions, toFlag } from '../core/arguments.js';
 import { ignore } from '../core/clock.js';
 import { InvalidArgumentError, messageOf } from '../core/errors.js';
 import { bindingOf, requestBinding } from './binding.js';
 import { guardObservable } from './guard-observable.js';
 import type { Invocation, MethodSite } from './method-key.js';
+import { bindingToken } from './tokens.js';
 
 /** Calls `proceed` under some protection, and keeps that up until its promise settles. */
 export type Guard = (invocation: Invocation, proceed: () => Promise<unknown>) => Promise<unknown>;
 
-export interface GuardOptions {
+export interface ClientOptions {
+  /** The `name` of a further client. Default: the unnamed one. */
+  client?: string;
+}
+
+export interface GuardOptions extends ClientOptions {
   /** Says that the method returns an Observable, where the compiler emits no `design:returntype`. */
   observable?: boolean;
 }
@@ -42,10 +48,14 @@ export function requireParentheses(decorator: string, args: IArguments): void {
   throw new InvalidArgumentError(`@${decorator} on ${String(property)} needs parentheses: @${decorator}(…).`);
 }
 
-/** The one wrapper behind every decorator. `makeGuard` runs once, when the class is defined. */
+/**
+ * The one wrapper behind every decorator. It checks that `options` has only `known` ones and `client`, and
+ * itself heeds `client` and `observable`. `makeGuard` runs once, when the class is defined.
+ */
 export function guardMethod<Args extends unknown[], Result = Guardable>(
   decorator: string,
-  observable: boolean | undefined,
+  options: GuardOptions,
+  known: readonly string[],
   makeGuard: (site: MethodSite) => Guard,
 ): GuardDecorator<Args, Result> {
   return (prototype: object, property: string | symbol, descriptor: PropertyDescriptor | undefined) => {
@@ -59,23 +69,40 @@ export function guardMethod<Args extends unknown[], Result = Guardable>(
     const title = `${prototype.constructor.name}.${name}`;
     const context = `@${decorator} on ${title}`;
     const returnType: unknown = Reflect.getOwnMetadata('design:returntype', prototype, property);
-    const declaresObservable =
-      withContext(context, () => toFlag(observable ?? false, 'observable')) || isObservableType(returnType);
+    const { client, observable } = withContext(context, () => checkGuardOptions(options, known));
+    const declaresObservable = observable || isObservableType(returnType);
     const site = { prototype, name, title, declaresObservable };
     const guard = withContext(context, () => makeGuard(site));
     if (declaresObservable) Reflect.defineMetadata(RETURNS_OBSERVABLE, true, prototype, property);
-    requestBinding(prototype);
+    const token = bindingToken(client);
+    requestBinding(prototype, token);
     // Read at the first call, when every decorator of the method has had its say.
     let streams: boolean | undefined;
     descriptor!.value = keepIdentity(original as Method, function (...args) {
       streams ??= Reflect.hasOwnMetadata(RETURNS_OBSERVABLE, prototype, property);
-      const start = (proceed: () => Promise<unknown>, signal?: AbortSignal): Promise<unknown> =>
-        guard({ binding: bindingOf(this, site.title), instance: this as object, args, signal }, proceed);
+      const start = (proceed: () => Promise<unknown>, signal?: AbortSignal): Promise<unknown> => {
+        const binding = bindingOf(this, token, client, title);
+        const invocation = { binding, instance: this as object, args, signal };
+        if (binding.isReady) return guard(invocation, proceed);
+        return binding.ready(invocation.instance, title).then(() => guard(invocation, proceed));
+      };
       const invoke = (): unknown => (original as Method).apply(this, args);
       if (streams) return guardObservable(start, invoke);
       const result = guardPromise(start, invoke, site);
       return returnType === Promise ? result : refusingSubscribers(result, site);
     });
+  };
+}
+
+function checkGuardOptions(
+  options: GuardOptions,
+  known: readonly string[],
+): { client: string | undefined; observable: boolean } {
+  checkOptions(options, [...known, 'client'], 'Its options argument');
+  const { client, observable } = options;
+  return {
+    client: client === undefined ? undefined : checkName(client, 'client'),
+    observable: toFlag(observable ?? false, 'observable'),
   };
 }
 

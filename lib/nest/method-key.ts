@@ -32,6 +32,11 @@ export interface MethodKey {
   names(invocation: Invocation): readonly string[];
 }
 
+/** Whether a decorator's first argument is its options, with the key left out. */
+export function isOptions<First>(first: First): first is Exclude<First, Keys<never> | undefined> {
+  return typeof first === 'object' && first !== null && !Array.isArray(first);
+}
+
 export function compileKey<Args extends unknown[]>(key: Keys<Args>, site: MethodSite): MethodKey {
   if (typeof key === 'function')
     return { label: site.title, names: ({ args }) => [key(...(args as Args))].flat() };

@@ -1,41 +1,30 @@
-import type { InjectionToken, Provider } from '@nestjs/common';
-import { APP_INTERCEPTOR, DiscoveryService, HttpAdapterHost } from '@nestjs/core';
+import type { ModuleMetadata, Provider } from '@nestjs/common';
 import { RedissonClient } from '../client.js';
-import { AppBinding } from './app-binding.js';
-import { BINDING } from './binding.js';
-import { REDIS_CONNECTION } from './decorators/inject-redis.decorator.js';
-import { HttpErrorsInterceptor } from './http-errors.interceptor.js';
-import { RedissonHealthIndicator } from './redisson.health.js';
+import { AppClients } from './app-clients.js';
+import { ClientBinding } from './client-binding.js';
+import { EitherBuildModule } from './either-build.module.js';
+import { RedissonCoreModule } from './redisson-core.module.js';
+import { bindingToken, connectionToken, DEFAULT_CLIENT, getRedissonToken } from './tokens.js';
 
-/** All that is built on a provider of `RedissonClient`. The module must import `DiscoveryModule`. */
-export const CLIENT_PROVIDERS: Provider[] = [
-  {
-    provide: REDIS_CONNECTION,
-    inject: [RedissonClient],
-    useFactory: (client: RedissonClient) => client.redis,
-  },
-  {
-    provide: BINDING,
-    inject: [RedissonClient, DiscoveryService],
-    useFactory: (client: RedissonClient, discovery: DiscoveryService) => {
-      const { settings, log } = RedissonClient.runtimeOf(client);
-      return new AppBinding(client, discovery, log, settings.waitTime);
-    },
-  },
-  {
-    provide: APP_INTERCEPTOR,
-    inject: [RedissonClient, HttpAdapterHost],
-    useFactory: (client: RedissonClient, adapterHost: HttpAdapterHost) => {
-      const { settings, log } = RedissonClient.runtimeOf(client);
-      return new HttpErrorsInterceptor(adapterHost, log, settings.mapHttpErrors);
-    },
-  },
-  RedissonHealthIndicator,
-];
-
-export const CLIENT_EXPORTS: InjectionToken[] = [
-  RedissonClient,
-  REDIS_CONNECTION,
-  BINDING,
-  RedissonHealthIndicator,
-];
+/** The contents of a global module for one client. `own` must provide it, as `getRedissonToken(name)`. */
+export function clientModule(
+  name: string | undefined,
+  own: Provider[],
+): Required<Pick<ModuleMetadata, 'imports' | 'providers' | 'exports'>> {
+  const [client, binding] = [getRedissonToken(name), bindingToken(name)];
+  const exported: Provider[] = [
+    { provide: binding, inject: [AppClients], useFactory: (app: AppClients) => new ClientBinding(name, app) },
+    { provide: connectionToken(name), inject: [client], useFactory: ({ redis }: RedissonClient) => redis },
+    ...(name === undefined ? [{ provide: DEFAULT_CLIENT, useExisting: RedissonClient }] : []),
+  ];
+  const opener = {
+    provide: Symbol('opens the binding'),
+    inject: [AppClients, binding, client],
+    useFactory: (app: AppClients, ...both: [ClientBinding, RedissonClient]) => app.open(...both),
+  };
+  return {
+    imports: [RedissonCoreModule, ...(name === undefined ? [EitherBuildModule] : [])],
+    providers: [...own, ...exported, opener],
+    exports: [client, ...exported],
+  };
+}

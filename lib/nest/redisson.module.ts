@@ -8,25 +8,37 @@ import {
   type ConfigurableModuleAsyncOptions,
   type DynamicModule,
 } from '@nestjs/common';
-import { DiscoveryModule } from '@nestjs/core';
 import { RedissonClient } from '../client.js';
-import { checkObject } from '../core/arguments.js';
+import { checkObject, invalid } from '../core/arguments.js';
 import type { RedissonOptions } from '../core/options.js';
-import { CLIENT_EXPORTS, CLIENT_PROVIDERS } from './providers.js';
+import { AppClients } from './app-clients.js';
+import { clientModule } from './providers.js';
+import { getRedissonToken } from './tokens.js';
 
 /** `useFactory`, or `useClass` or `useExisting` with a `createRedissonOptions()` method. */
-export type RedissonAsyncOptions = ConfigurableModuleAsyncOptions<RedissonOptions, 'createRedissonOptions'>;
+export type RedissonAsyncOptions = ConfigurableModuleAsyncOptions<
+  RedissonOptions,
+  'createRedissonOptions'
+> & {
+  /** Makes it a further client. Nest needs the name before any factory has run. */
+  name?: string;
+};
+
+// Nest prints the token when the module is imported bare.
+const OWN_CLIENT = Symbol('the client of RedissonModule.forRoot()');
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModuleBuilder<RedissonOptions>({
-  // Nest prints the token when the module is imported bare.
   optionsInjectionToken: Symbol('the options of RedissonModule.forRoot()'),
 })
   .setFactoryMethodName('createRedissonOptions')
   .build();
 
-async function connect(options: RedissonOptions): Promise<RedissonClient> {
+async function connect(name: string | undefined, options: RedissonOptions): Promise<RedissonClient> {
   checkObject(options, 'The Redisson configuration');
-  const client = new RedissonClient({ ...options, logger: options.logger ?? new Logger('Redisson') });
+  if (options.name !== undefined && options.name !== name)
+    throw invalid('name', 'given to forRootAsync() itself, beside useFactory or useClass', options.name);
+  const logger = options.logger ?? new Logger(name === undefined ? 'Redisson' : `Redisson ${name}`);
+  const client = new RedissonClient({ ...options, name, logger });
   try {
     await client.connect();
   } catch (error) {
@@ -36,37 +48,40 @@ async function connect(options: RedissonOptions): Promise<RedissonClient> {
   return client;
 }
 
-/** Provides `RedissonClient` to the whole app and makes the decorators work. Import it once. */
-@Module({
-  imports: [DiscoveryModule],
-  providers: [
-    { provide: RedissonClient, inject: [MODULE_OPTIONS_TOKEN], useFactory: connect },
-    ...CLIENT_PROVIDERS,
-  ],
-  exports: CLIENT_EXPORTS,
-})
+/** Provides a `RedissonClient` to the whole app and makes the decorators work. Import it once for each client. */
+@Module({})
 export class RedissonModule implements BeforeApplicationShutdown, OnApplicationShutdown {
-  readonly #client: RedissonClient;
+  /** @internal */
+  @Inject(AppClients) readonly clients!: AppClients;
 
-  constructor(@Inject(RedissonClient) client: RedissonClient) {
-    this.#client = client;
-  }
+  constructor(@Inject(OWN_CLIENT) _client: RedissonClient) {}
 
   static forRoot(options: RedissonOptions = {}): DynamicModule {
     // A factory, so that Nest neither hashes nor prints the options.
-    return this.forRootAsync({ useFactory: () => options });
+    return this.forRootAsync({ name: options?.name, useFactory: () => options });
   }
 
   static forRootAsync(options: RedissonAsyncOptions): DynamicModule {
-    return { ...ConfigurableModuleClass.registerAsync(options), module: RedissonModule, global: true };
+    const { name } = options;
+    const { imports = [], providers = [] } = ConfigurableModuleClass.registerAsync(options);
+    const token = getRedissonToken(name);
+    const contents = clientModule(name, [
+      ...providers,
+      {
+        provide: token,
+        inject: [MODULE_OPTIONS_TOKEN],
+        useFactory: (given: RedissonOptions) => connect(name, given),
+      },
+      { provide: OWN_CLIENT, useExisting: token },
+    ]);
+    return { ...contents, imports: [...imports, ...contents.imports], module: RedissonModule, global: true };
   }
 
-  /** After every `onModuleDestroy`, and before the HTTP server waits for requests that wait for locks. */
-  beforeApplicationShutdown(): Promise<void> {
-    return RedissonClient.runtimeOf(this.#client).drain();
+  async beforeApplicationShutdown(): Promise<void> {
+    await Promise.all(this.clients.all.map(({ runtime }) => runtime.drain()));
   }
 
   onApplicationShutdown(): Promise<void> {
-    return this.#client.close();
+    return this.clients.close();
   }
 }

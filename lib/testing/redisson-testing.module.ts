@@ -1,28 +1,38 @@
-import { Global, Inject, Module, type OnApplicationShutdown } from '@nestjs/common';
-import { DiscoveryModule } from '@nestjs/core';
+import { type DynamicModule, Global, Inject, Module, type OnApplicationShutdown } from '@nestjs/common';
 import { RedissonClient } from '../client.js';
-import { CLIENT_EXPORTS, CLIENT_PROVIDERS } from '../nest/providers.js';
+import { AppClients } from '../nest/app-clients.js';
+import { clientModule } from '../nest/providers.js';
+import { getRedissonToken, onClientName } from '../nest/tokens.js';
 import { FakeRedissonClient } from './fake-client.js';
 
-/** Stands in for `RedissonModule.forRoot()`. Its `RedissonClient` is a `FakeRedissonClient`, under both tokens. */
-@Global()
-@Module({
-  imports: [DiscoveryModule],
-  providers: [
-    { provide: FakeRedissonClient, useFactory: () => new FakeRedissonClient() },
-    { provide: RedissonClient, useExisting: FakeRedissonClient },
-    ...CLIENT_PROVIDERS,
-  ],
-  exports: [FakeRedissonClient, ...CLIENT_EXPORTS],
-})
-export class RedissonTestingModule implements OnApplicationShutdown {
-  readonly #client: RedissonClient;
+const unnamed = clientModule(undefined, [
+  { provide: FakeRedissonClient, useFactory: () => new FakeRedissonClient() },
+  { provide: RedissonClient, useExisting: FakeRedissonClient },
+]);
 
-  constructor(@Inject(RedissonClient) client: RedissonClient) {
-    this.#client = client;
-  }
+// Nest reads the imports when an app starts, after its classes have named their clients.
+onClientName((name) => unnamed.imports.push(namedFake(name)));
+
+function namedFake(name: string): DynamicModule {
+  @Module({})
+  class NamedFakeModule {}
+  const fake = { provide: getRedissonToken(name), useFactory: () => new FakeRedissonClient() };
+  return { ...clientModule(name, [fake]), module: NamedFakeModule, global: true };
+}
+
+/**
+ * Stands in for every `RedissonModule.forRoot()`. Its `RedissonClient` is a `FakeRedissonClient`, under both
+ * tokens. Each named client is a further one, under `getRedissonToken(name)`.
+ */
+@Global()
+@Module({ ...unnamed, exports: [FakeRedissonClient, ...unnamed.exports] })
+export class RedissonTestingModule implements OnApplicationShutdown {
+  /** @internal */
+  @Inject(AppClients) readonly clients!: AppClients;
+
+  constructor(@Inject(RedissonClient) _client: RedissonClient) {}
 
   onApplicationShutdown(): Promise<void> {
-    return this.#client.close();
+    return this.clients.close();
   }
 }

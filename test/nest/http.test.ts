@@ -6,13 +6,15 @@ import {
   type ExecutionContext,
   Get,
   HttpException,
+  type MiddlewareConsumer,
+  Module,
   NotFoundException,
   Param,
   ParseIntPipe,
   Scope,
   UseGuards,
 } from '@nestjs/common';
-import { APP_FILTER, ExternalContextCreator, HttpAdapterHost } from '@nestjs/core';
+import { APP_FILTER, BaseExceptionFilter, ExternalContextCreator, HttpAdapterHost } from '@nestjs/core';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import * as redisson from 'nestjs-redisson';
 import { Locked, LockNotAcquiredError, RateLimited, RedissonError } from 'nestjs-redisson';
@@ -82,6 +84,27 @@ class Orders {
 @Controller({ path: 'scoped', scope: Scope.REQUEST })
 class ScopedOrders extends Orders {}
 
+const failAsAsked = async (request: { headers: { error: string } }) => {
+  throw ERRORS[Number(request.headers.error)]![0];
+};
+
+@Controller()
+class Early {
+  @Get('guard')
+  @UseGuards({ canActivate: (context) => failAsAsked(context.switchToHttp().getRequest()) })
+  guard() {}
+
+  @Get('middleware')
+  middleware() {}
+}
+
+@Module({ controllers: [Early] })
+class EarlyModule {
+  configure(consumer: MiddlewareConsumer) {
+    consumer.apply(failAsAsked).forRoutes('middleware');
+  }
+}
+
 /** Answers 418 to errors of that class, and keeps them. */
 function catching(type: abstract new (...args: never[]) => Error, caught: Error[]) {
   @Catch(type)
@@ -134,6 +157,48 @@ describe.each([
     expect(refused.headers.get('retry-after')).toMatch(/^(35\d\d|360[01])$/);
   });
 
+  describe.each(['guard', 'middleware'])('an error from a %s', (place) => {
+    const serveEarly = (options = {}, providers: ReturnType<typeof catching>[] = []) =>
+      serve({ imports: [EarlyModule], providers }, options, new Adapter());
+
+    it('gets the same answer as from a handler', async () => {
+      const { get } = await serveEarly();
+      for (const [index, [{ code }, statusCode]] of ERRORS.entries()) {
+        const response = await get(`/${place}`, { headers: { error: String(index) } });
+        const body = await response.text();
+        expect([response.status, JSON.parse(body)]).toMatchObject([statusCode, { statusCode, code }]);
+        expect(body).not.toContain('secret');
+        expect(response.headers.get('retry-after')).toBe(statusCode === 429 ? '1' : null);
+      }
+      expect(redis.logs).toHaveLength(3);
+    });
+
+    it.each([RedissonError, Error])("reaches the app's own filter as it is: %p", async (type) => {
+      const caught: Error[] = [];
+      const { get } = await serveEarly({}, [catching(type, caught)]);
+      expect((await get(`/${place}`, { headers: { error: '1' } })).status).toBe(418);
+      expect(caught[0]).toBe(ERRORS[1][0]);
+    });
+
+    it('gets that answer from a filter that calls toHttpException', async () => {
+      @Catch()
+      class Everything extends BaseExceptionFilter {
+        override catch(error: unknown, host: ArgumentsHost) {
+          super.catch(redisson.toHttpException(error, host), host);
+        }
+      }
+      const { get } = await serveEarly({}, [{ provide: APP_FILTER, useClass: Everything as never }]);
+      const response = await get(`/${place}`, { headers: { error: '1' } });
+      expect([response.status, response.headers.get('retry-after')]).toEqual([429, '1']);
+      expect((await get('/missing')).status).toBe(404);
+    });
+
+    it('is left alone when mapHttpErrors is off', async () => {
+      const { get } = await serveEarly({ mapHttpErrors: ' FALSE\r' });
+      expect((await get(`/${place}`, { headers: { error: '1' } })).status).toBe(500);
+    });
+  });
+
   it("leaves the method's own errors alone", async () => {
     const response = await (await serveOrders()).get('/own');
     expect(await response.json()).toMatchObject({ statusCode: 404, message: 'No such order' });
@@ -154,7 +219,7 @@ describe.each([
   });
 });
 
-it('maps nothing outside HTTP', async () => {
+it('makes no HttpException outside HTTP', async () => {
   class Resolver {
     @Locked('order:2', NOW)
     async order() {}

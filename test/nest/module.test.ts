@@ -78,7 +78,9 @@ describe('configuration', () => {
         redis: { host: '127.0.0.1', port: String(redis.topology.port), db: '0' },
         lockWatchdogTimeout: lease,
         waitTime: '50',
-        mapHttpErrors: 'false',
+        mapHttpErrors: 'false\r',
+        replicaSync: ' FALSE' as never,
+        onDeadlock: 'Reject ' as never,
       }),
     );
     const ttl = await shop.work(() => redis.admin.pttl('shop'));

@@ -1,9 +1,9 @@
 import type { Cache } from '../../cache/cache.js';
 import { CACHE_OPTIONS, type CacheOptions, CacheSettings } from '../../cache/settings.js';
-import { checkName, checkObject, checkOptions } from '../../core/arguments.js';
+import { checkName } from '../../core/arguments.js';
 import { InvalidArgumentError } from '../../core/errors.js';
 import type { Binding } from '../binding.js';
-import { type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
+import { type ClientOptions, type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
 import {
   compileKey,
   compileOneKey,
@@ -16,10 +16,12 @@ import {
 import { type CacheRole, watchDefaultCache } from './default-cache.js';
 
 /** Decorators with the same `cache` and key address the same entry. Share one constant between them. */
-export interface CachedOptions<T = unknown> extends CacheOptions<T> {
+export interface CachedOptions<T = unknown> extends CacheOptions<T>, ClientOptions {
   /** The name that `getCache` takes. Default: `'default'`. */
   cache?: string;
 }
+
+const OPTIONS = [...CACHE_OPTIONS, 'cache'];
 
 type CacheDecorator<Args extends unknown[]> = GuardDecorator<Args, PromiseLike<unknown>>;
 
@@ -29,7 +31,7 @@ export function Cached<Args extends unknown[] = [], T = unknown>(
   options: CachedOptions<T>,
 ): CacheDecorator<Args> {
   requireParentheses('Cached', arguments);
-  return guardMethod('Cached', false, (site) => {
+  return guardMethod('Cached', options, OPTIONS, (site) => {
     const methodKey = compileOneKey(key, site);
     const cacheOf = compileCache('reader', options, site, methodKey);
     return (invocation, proceed) =>
@@ -43,7 +45,7 @@ export function CachePut<Args extends unknown[] = [], T = unknown>(
   options: CachedOptions<T>,
 ): CacheDecorator<Args> {
   requireParentheses('CachePut', arguments);
-  return guardMethod('CachePut', false, (site) => {
+  return guardMethod('CachePut', options, OPTIONS, (site) => {
     const methodKey = compileOneKey(key, site);
     const cacheOf = compileCache('writer', options, site, methodKey);
     return (invocation, proceed) =>
@@ -57,8 +59,7 @@ export function CacheEvict<Args extends unknown[] = [], T = unknown>(
   options: Partial<CachedOptions<T>> = {},
 ): CacheDecorator<Args> {
   requireParentheses('CacheEvict', arguments);
-  return guardMethod('CacheEvict', false, (site) => {
-    checkObject(options, 'Its second argument');
+  return guardMethod('CacheEvict', options, OPTIONS, (site) => {
     const methodKey = compileKey(key, site);
     // It stores nothing, so any TTL will do.
     const cacheOf = compileCache('writer', { ...options, ttl: options.ttl ?? 1 }, site, methodKey);
@@ -77,10 +78,9 @@ function compileCache<T>(
   site: MethodSite,
   key: MethodKey,
 ): (binding: Binding) => Cache {
-  checkOptions(options, [...CACHE_OPTIONS, 'cache'], 'Its second argument');
   if (site.declaresObservable)
     throw new InvalidArgumentError('An Observable cannot be cached. Return a Promise.');
-  const { cache: name = 'default', ...cacheOptions } = options;
+  const { cache: name = 'default', client: _, ...cacheOptions } = options;
   checkName(name, 'cache');
   new CacheSettings(cacheOptions);
   const checkUse = options.cache === undefined ? watchDefaultCache(role, site, key) : undefined;

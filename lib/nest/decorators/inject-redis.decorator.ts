@@ -1,9 +1,7 @@
 import { Inject } from '@nestjs/common';
+import { connectionToken } from '../tokens.js';
 
-/** The injection token of `client.redis`. */
-export const REDIS_CONNECTION: unique symbol = Symbol.for('nestjs-redisson.redis');
-
-/** Injects an ioredis connection for ordinary commands. */
-export function InjectRedis(): PropertyDecorator & ParameterDecorator {
-  return Inject(REDIS_CONNECTION);
+/** Injects an ioredis connection for ordinary commands: that of the client `name`, or of the unnamed one. */
+export function InjectRedis(name?: string): PropertyDecorator & ParameterDecorator {
+  return Inject(connectionToken(name));
 }

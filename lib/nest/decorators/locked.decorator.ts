@@ -1,8 +1,8 @@
-import { checkOptions, type Duration, toFlag, toLifetime, toTimeLimit } from '../../core/arguments.js';
+import { type Duration, toFlag, toLifetime, toTimeLimit } from '../../core/arguments.js';
 import { InvalidArgumentError } from '../../core/errors.js';
 import { type LockVariant, toTokenTtl } from '../../primitives/lock/lock.js';
 import { type GuardDecorator, guardMethod, type GuardOptions, requireParentheses } from '../guard-method.js';
-import { compileKey, deriveKey, type Keys } from '../method-key.js';
+import { compileKey, deriveKey, isOptions, type Keys } from '../method-key.js';
 
 export interface ReadLockedOptions extends GuardOptions {
   /** Default: the module's `waitTime`, else 60 s. 0 is one attempt. */
@@ -32,12 +32,9 @@ const WRITE_OPTIONS = [...READ_OPTIONS, 'fair', 'fenced', 'tokenTtl'];
 function lockDecorator(decorator: string, side: LockVariant['side']): LockDecoratorFactory<LockedOptions> {
   return function (first?: Keys<unknown[]> | LockedOptions, second?: LockedOptions): GuardDecorator {
     requireParentheses(decorator, arguments);
-    const hasKey = typeof first !== 'object' || first === null || Array.isArray(first);
-    const key = hasKey ? (first as Keys<unknown[]> | undefined) : undefined;
-    const options = (hasKey ? second : (first as LockedOptions)) ?? {};
+    const [key, options] = isOptions(first) ? [undefined, first] : [first, second ?? {}];
 
-    return guardMethod(decorator, options.observable, (site) => {
-      checkOptions(options, side === 'read' ? READ_OPTIONS : WRITE_OPTIONS, 'It');
+    return guardMethod(decorator, options, side === 'read' ? READ_OPTIONS : WRITE_OPTIONS, (site) => {
       const waitTime = options.waitTime === undefined ? undefined : toTimeLimit(options.waitTime, 'waitTime');
       const leaseTime =
         options.leaseTime === undefined ? undefined : toLifetime(options.leaseTime, 'leaseTime');

@@ -1,4 +1,4 @@
-import { checkOptions, type Duration, toCount, toFlag, toTimeLimit } from '../../core/arguments.js';
+import { type Duration, toCount, toFlag, toTimeLimit } from '../../core/arguments.js';
 import { InvalidArgumentError, RedisUnavailableError } from '../../core/errors.js';
 import { toRate } from '../../primitives/rate-limiter/rate-limiter.js';
 import {
@@ -23,14 +23,15 @@ export interface RateLimitedOptions<Args extends unknown[] = []> extends GuardOp
   failOpen?: boolean;
 }
 
+const OPTIONS = ['per', 'burst', 'key', 'waitTime', 'failOpen', 'observable'];
+
 /** Allows at most `permits` calls at once over all replicas, or with `per`, that many in any such window. */
 export function RateLimited<Args extends unknown[] = []>(
   permits: number | string,
   options: RateLimitedOptions<Args> = {},
 ): GuardDecorator<Args> {
   requireParentheses('RateLimited', arguments);
-  return guardMethod('RateLimited', options?.observable, (site) => {
-    checkOptions(options, ['per', 'burst', 'key', 'waitTime', 'failOpen', 'observable'], 'It');
+  return guardMethod('RateLimited', options, OPTIONS, (site) => {
     const { per, burst, key } = options;
     if (per === undefined && burst !== undefined) throw new InvalidArgumentError('burst needs per.');
     const limit = { permits: toCount(permits, 'The limit', 1) };

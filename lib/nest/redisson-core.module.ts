@@ -1,0 +1,53 @@
+import { Global, Inject, Module, type OnApplicationBootstrap, type OnModuleInit } from '@nestjs/common';
+import {
+  APP_INTERCEPTOR,
+  ApplicationConfig,
+  DiscoveryModule,
+  DiscoveryService,
+  HttpAdapterHost,
+} from '@nestjs/core';
+import { AppClients } from './app-clients.js';
+import { answerInGraphQL } from './errors/graphql.js';
+import { HttpErrors } from './errors/http-errors.js';
+import { answerInMessages } from './errors/messages.js';
+import { RedissonHealthIndicator } from './redisson.health.js';
+import { checkDerivedNames, checkSameServer } from './start-up-checks.js';
+import { HEALTH_INDICATOR } from './tokens.js';
+
+/** What an app has once, however many clients it has. */
+@Global()
+@Module({
+  imports: [DiscoveryModule],
+  providers: [
+    AppClients,
+    RedissonHealthIndicator,
+    { provide: HEALTH_INDICATOR, useExisting: RedissonHealthIndicator },
+    {
+      provide: APP_INTERCEPTOR,
+      inject: [AppClients, HttpAdapterHost, ApplicationConfig],
+      useFactory: (clients: AppClients, adapterHost: HttpAdapterHost, config: ApplicationConfig) => {
+        const errors = new HttpErrors(clients, adapterHost);
+        // Nest tries filters from the last to the first. As an APP_FILTER, ours would beat some of the app's.
+        config.getGlobalFilters().unshift(errors);
+        return errors;
+      },
+    },
+  ],
+  exports: [AppClients, RedissonHealthIndicator, HEALTH_INDICATOR],
+})
+export class RedissonCoreModule implements OnModuleInit, OnApplicationBootstrap {
+  constructor(
+    @Inject(AppClients) private readonly clients: AppClients,
+    @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
+  ) {}
+
+  async onModuleInit(): Promise<void> {
+    checkDerivedNames(this.clients, this.discovery);
+    await checkSameServer(this.clients);
+    if (this.clients.mapsErrors) await answerInMessages();
+  }
+
+  onApplicationBootstrap(): void {
+    if (this.clients.mapsErrors) answerInGraphQL(this.discovery);
+  }
+}

@@ -1,0 +1,47 @@
+import type { InjectionToken } from '@nestjs/common';
+import { RedissonClient } from '../client.js';
+import { checkName } from '../core/arguments.js';
+import { sharedByBuilds } from './shared-by-builds.js';
+
+/** The injection token of the unnamed client's `client.redis`. */
+export const REDIS_CONNECTION: unique symbol = Symbol.for('nestjs-redisson.redis');
+/** These two serve the other build, whose classes are not ours. */
+export const DEFAULT_CLIENT = Symbol.for('nestjs-redisson.client');
+export const HEALTH_INDICATOR = Symbol.for('nestjs-redisson.health');
+
+const mentions = sharedByBuilds('names', () => ({
+  names: new Set<string>(),
+  listeners: new Set<(name: string) => void>(),
+}));
+
+/** The injection token of a client, for `inject`, `app.get()` and `overrideProvider()`. */
+export function getRedissonToken(name?: string): InjectionToken<RedissonClient> {
+  return name === undefined ? RedissonClient : tokenOf('client', name);
+}
+
+export function connectionToken(name: string | undefined): symbol {
+  return tokenOf('redis', name);
+}
+
+export function bindingToken(name: string | undefined): symbol {
+  return tokenOf('binding', name);
+}
+
+/** Reports each name that code has asked for, or will. The test double stands in for all of them. */
+export function onClientName(listener: (name: string) => void): void {
+  clientNames().forEach((name) => listener(name));
+  mentions.listeners.add(listener);
+}
+
+export function clientNames(): string[] {
+  return [...mentions.names];
+}
+
+function tokenOf(kind: string, name: string | undefined): symbol {
+  if (name === undefined) return Symbol.for(`nestjs-redisson.${kind}`);
+  if (!mentions.names.has(checkName(name, "The client's name"))) {
+    mentions.names.add(name);
+    for (const listener of mentions.listeners) listener(name);
+  }
+  return Symbol.for(`nestjs-redisson.${kind}:${name}`);
+}

@@ -1,0 +1,50 @@
+import { describe, expect, it } from '@jest/globals';
+import { useRedis } from '../support/use-redis.js';
+import { NESTS, usePrograms } from './programs.js';
+
+const redis = useRedis('standalone');
+const BUSY = { code: 'LOCK_NOT_ACQUIRED', message: 'The resource is busy. Try again.' };
+const LIMITED = {
+  code: 'LIMIT_EXCEEDED',
+  message: 'Too many requests. Try again later.',
+  retryAfter: expect.closeTo(3_600_000, -6),
+};
+const inGraphQL = ({ message, ...extensions }) => ({ message, extensions });
+const asMessages = [BUSY, LIMITED].map((answer) => ({ status: 'error', ...answer }));
+
+describe.each(NESTS)('on Nest $version', (nest) => {
+  const run = usePrograms(nest);
+
+  async function answersWith(filtered: boolean) {
+    const program = run('transports', { url: redis.topology.url, filtered });
+    const printed = await program.line('{');
+    expect(await program.ended).toEqual([0, null]);
+    // Outside production, Apollo also sends the stack.
+    expect(printed).not.toContain('secret');
+    return JSON.parse(printed);
+  }
+
+  it('callers get the code and the public message, from handlers and guards', async () => {
+    const { graphql, fields, ...messages } = await answersWith(false);
+    expect(graphql).toMatchObject([BUSY, LIMITED].map(inGraphQL));
+    expect(fields).toMatchObject([BUSY, BUSY].map(inGraphQL));
+    expect(messages).toEqual({
+      gateway: asMessages,
+      hybrid: asMessages,
+      inheriting: asMessages,
+      alone: asMessages,
+    });
+  });
+
+  it("the app's own filters get our classes, wherever Nest applies them", async () => {
+    const own = ['own filter got LockNotAcquiredError', 'own filter got LimitExceededError'];
+    expect(await answersWith(true)).toMatchObject({
+      graphql: own.map((message) => ({ message })),
+      fields: [BUSY, BUSY].map(inGraphQL),
+      gateway: own,
+      hybrid: asMessages,
+      inheriting: own,
+      alone: own,
+    });
+  });
+});

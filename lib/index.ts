@@ -22,6 +22,8 @@ export type { RedissonOptions, ReplicaSyncOptions } from './core/options.js';
 export type { WaitOptions } from './core/waiting/call.js';
 export type { PermitOptions } from './primitives/permits.js';
 
+export { detached, unitOfWork, type UnitOfWorkContext } from './transactions/unit-of-work.js';
+
 export type { LockInfo, LockWaiter } from './primitives/inspection/inspection.js';
 export type { CountDownLatch } from './primitives/latch/latch.js';
 export type { LeaderElection } from './primitives/leader-election/leader-election.js';

@@ -1,8 +1,6 @@
 import type { Cluster, Redis } from 'ioredis';
 import { ignore, settleWithin } from './core/clock.js';
 import { Holds } from './core/holds/holds.js';
-import type { ActiveLease } from './core/holds/lease.js';
-import { LeaseKeeper } from './core/holds/lease-keeper.js';
 import { runInScope } from './core/holds/scope.js';
 import { Identity } from './core/identity.js';
 import { Keys } from './core/keys.js';
@@ -48,16 +46,14 @@ export class Runtime {
     this.keys = new Keys(this.endpoint.prefix, links.topology.clustered);
     this.transport = new Transport(links, this.keys, identity, settings);
     this.lines = new Lines(messages ?? new Subscriber(links, log), identity, settings);
-    const keeper = new LeaseKeeper<ActiveLease>();
     this.holds = new Holds(
       settings.lockWatchdogTimeout,
-      keeper,
       this.lines,
       this.transport,
       identity,
       log,
       new Deadlocks(this.transport, this.keys, identity, log, settings.onDeadlock === 'reject'),
-      new SlowWaits(log, keeper.leases),
+      new SlowWaits(log),
     );
     if (this.endpoint.borrowed) return;
     this.endpoint.redis.on('error', (error) => {

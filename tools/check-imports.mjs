@@ -7,7 +7,7 @@ const PACKAGE = 'nestjs-redisson';
 /** A part of lib/ imports from its own layer and those before it. */
 const LAYERS = [
   ['core'],
-  ['diagnosis'],
+  ['diagnosis', 'transactions'],
   ['primitives'],
   ['cache'],
   ['store', 'runtime'],

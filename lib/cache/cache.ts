@@ -1,11 +1,11 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { checkFunction, checkName } from '../core/arguments.js';
 import { ignore } from '../core/clock.js';
-import { RedisUnavailableError } from '../core/errors.js';
+import { messageOf, RedisUnavailableError } from '../core/errors.js';
 import { events } from '../core/events.js';
-import type { ActiveHold, Hold } from '../core/holds/hold.js';
+import type { ActiveHold } from '../core/holds/hold.js';
 import type { Holds } from '../core/holds/holds.js';
-import { currentScope, findClaim, startCall } from '../core/holds/scope.js';
+import { currentScope, findClaim, startCall, unitsIn } from '../core/holds/scope.js';
 import { DEFAULT_REQUEST_WAIT } from '../core/options.js';
 import type { Busy } from '../core/waiting/answers.js';
 import { NamedLock } from '../primitives/lock/lock.js';
@@ -13,6 +13,7 @@ import { decodeEntry, encodeEntry, MISS } from './codec.js';
 import { type Fill, FillWaiter, type Step } from './fill.js';
 import { type CacheOptions, CacheSettings } from './settings.js';
 import type { CacheStore } from './store.js';
+import { UnitWrites } from './unit-writes.js';
 import { markWrite } from './write-mark.js';
 
 export type CacheKey = string | number;
@@ -37,10 +38,15 @@ export interface Cache<T = unknown> {
 /** The fills that the running call chain is loading for. A loader that reads its own key must not wait for itself. */
 const loading = new AsyncLocalStorage<readonly Fill[]>();
 
+function isInUnit(): boolean {
+  return unitsIn(currentScope()).length > 0;
+}
+
 export class ConsistentCache<T> implements Cache<T> {
   readonly #holds: Holds;
   readonly #store: CacheStore;
   readonly #settings: CacheSettings<T>;
+  readonly #unitWrites: UnitWrites;
 
   constructor(
     readonly name: string,
@@ -51,6 +57,7 @@ export class ConsistentCache<T> implements Cache<T> {
     this.#holds = holds;
     this.#store = store;
     this.#settings = new CacheSettings(options);
+    this.#unitWrites = new UnitWrites(holds, store, name);
   }
 
   redisKey(key: CacheKey): string {
@@ -62,7 +69,7 @@ export class ConsistentCache<T> implements Cache<T> {
     const entry = this.redisKey(key);
     let step: Step<T> | Busy | undefined;
     try {
-      const [text] = await this.#store.read(entry);
+      const [text] = await this.#read(entry);
       const hit = this.#decode(key, text);
       if (hit !== MISS) return hit as V;
       step = await this.#awaitFill(entry);
@@ -75,7 +82,7 @@ export class ConsistentCache<T> implements Cache<T> {
 
   async get(key: CacheKey): Promise<T | undefined> {
     try {
-      const [text] = await this.#store.read(this.redisKey(key));
+      const [text] = await this.#read(this.redisKey(key));
       const hit = this.#decode(key, text);
       return hit === MISS ? undefined : hit;
     } catch (error) {
@@ -93,15 +100,22 @@ export class ConsistentCache<T> implements Cache<T> {
   }
 
   async evict(key: CacheKey): Promise<void> {
-    await this.#store.evict(this.redisKey(key));
+    const entry = this.redisKey(key);
+    await (isInUnit() ? this.#unitWrites.write(entry, this.#waitTime, ignore) : this.#store.evict(entry));
   }
 
   clear(): Promise<void> {
+    this.#unitWrites.clearAtEnd();
     return this.#store.clear();
   }
 
   get #waitTime(): number {
     return this.#settings.waitTime ?? this.#holds.lines.waitTime ?? DEFAULT_REQUEST_WAIT;
+  }
+
+  #read(entry: string): Promise<[text: string | null]> {
+    const isWritten = this.#unitWrites.cover(unitsIn(currentScope()), entry);
+    return isWritten ? Promise.resolve([null]) : this.#store.read(entry);
   }
 
   #decode(key: CacheKey, text: string | null): T | typeof MISS {
@@ -118,14 +132,20 @@ export class ConsistentCache<T> implements Cache<T> {
 
   #isWriting(entry: string): boolean {
     const scope = currentScope();
-    return scope !== undefined && findClaim(scope, this.#holds, this.#store.writers(entry).key) !== undefined;
+    return (
+      scope !== undefined &&
+      findClaim(scope, this.#holds, this.#store.writers(entry, 'write').key) !== undefined
+    );
   }
 
-  /** Undefined when waiting would mean waiting for oneself, or the client is about to close. */
+  /**
+   * Undefined when waiting would mean waiting for oneself, or the client is about to close. Also in a
+   * unit of work, whose load may see uncommitted rows or an old snapshot.
+   */
   #awaitFill(entry: string): Promise<Step<T> | Busy> | undefined {
     const holds = this.#holds;
     const isLoading = loading.getStore()?.some((fill) => fill.resource.key === entry && fill.isOpen);
-    if (isLoading || holds.isShuttingDown || this.#isWriting(entry)) return undefined;
+    if (isLoading || isInUnit() || holds.isShuttingDown || this.#isWriting(entry)) return undefined;
     const call = startCall('lock', entry, {}, this.#waitTime);
     call.silent = true;
     const resource = this.#store.fill(entry);
@@ -149,24 +169,38 @@ export class ConsistentCache<T> implements Cache<T> {
   async #write<R>(key: CacheKey, write: () => R | Promise<R>, puts: boolean): Promise<R> {
     checkFunction(write, 'The write');
     const entry = this.redisKey(key);
+    if (isInUnit()) return this.#unitWrites.write(entry, this.#waitTime, write);
     // The write around this one may change the row again and then crash, so nothing is stored yet.
     const stores = puts && !this.#isWriting(entry);
 
-    const marked = async (hold: Hold): Promise<R> => {
-      const endWrite = await markWrite(this.#store, entry, (hold as ActiveHold).claims[0]!.lease);
+    const marked = async (hold: ActiveHold): Promise<R> => {
+      const endWrite = await markWrite(this.#store, entry, hold.claims[0]!.lease);
+      const fail = (error: unknown): void => {
+        if (!hold.committed) throw error;
+        this.#holds.log.warn(
+          'committed',
+          `A transaction has committed, and its entry is not cached. ${messageOf(error)}`,
+        );
+      };
       let result: R;
       let stored: { text: string; value: T } | undefined;
       try {
         result = await write();
-        if (puts) stored = encodeEntry(this.#settings.codec, result as unknown as T, String(key));
+        try {
+          if (puts) stored = encodeEntry(this.#settings.codec, result as unknown as T, String(key));
+        } catch (error) {
+          fail(error);
+        }
       } catch (error) {
         await endWrite().catch(ignore);
         throw error;
       }
-      await (stores ? endWrite(stored!.text, this.#settings.ttlOf(stored!.value)) : endWrite());
+      await (stores && stored ? endWrite(stored.text, this.#settings.ttlOf(stored.value)) : endWrite()).catch(
+        fail,
+      );
       return result;
     };
-    const writers = new NamedLock(this.#holds, [this.#store.writers(entry)], { internal: true });
-    return writers.withLock(marked, { waitTime: this.#waitTime });
+    const writers = new NamedLock(this.#holds, [this.#store.writers(entry, 'write')], { internal: true });
+    return writers.withLock((hold) => marked(hold as ActiveHold), { waitTime: this.#waitTime });
   }
 }

@@ -3,7 +3,7 @@ import { type Keys, startingWith } from '../core/keys.js';
 import { scan } from '../core/redis/servers.js';
 import type { Transport } from '../core/redis/transport.js';
 import type { LockKeys } from '../primitives/lock/keys.js';
-import { RedisWriteLock } from '../primitives/lock/redis-lock.js';
+import { RedisReadLock, RedisWriteLock } from '../primitives/lock/redis-lock.js';
 import type { LockResource } from '../primitives/lock/resource.js';
 import {
   beginWrite,
@@ -89,8 +89,11 @@ export class RedisCache implements CacheStore {
     return new RedisFill(this.transport, entry, this.keys.lockOf(entry));
   }
 
-  writers(entry: string): LockResource {
-    return new RedisWriteLock(this.transport, this.keys.lockOf(entry), 'write', false);
+  writers(entry: string, style: 'write' | 'read'): LockResource {
+    const keys = this.keys.lockOf(entry);
+    return style === 'read'
+      ? new RedisReadLock(this.transport, keys)
+      : new RedisWriteLock(this.transport, keys, style, false);
   }
 
   beginWrite(entry: string, { id }: Lease, marker: string): Sent<number> {

@@ -22,7 +22,7 @@ export interface CacheStore {
   read(entry: string): Promise<[text: string | null]>;
   fill(entry: string): FillResource;
   /** While anyone holds this lock, no fill of the entry starts. */
-  writers(entry: string): LockResource;
+  writers(entry: string, style: 'write' | 'read'): LockResource;
   /** Puts the marker in the entry's place. Replies 0 if the writer no longer holds the lock. */
   beginWrite(entry: string, writer: Lease, marker: string): Sent<number>;
   /** Stores the text if nothing has disturbed the write and `ttl` is not 0. Else empties the entry. */

@@ -1,47 +1,73 @@
 import { now } from '../core/clock.js';
 import { quote } from '../core/errors.js';
 import type { ActiveLease } from '../core/holds/lease.js';
+import type { WaitingClient } from '../core/holds/lease-waiter.js';
 import type { Resource } from '../core/holds/resource.js';
 import { BARE_SIBLING, SIBLING } from '../core/holds/turns.js';
 import type { Log } from '../core/log.js';
+import type { Busy } from '../core/waiting/answers.js';
 import type { Waiter } from '../core/waiting/waiter.js';
 import { describeHolder } from './holders.js';
 
 const SLOW_WAIT = 5000;
+const SLOW_WAIT_IN_UNIT = 2000;
 const MAX_CHECKS_A_SECOND = 10;
+const UNIT_HINT = ' The waiter is inside a transaction, and keeps its connection from the pool meanwhile.';
 const BARE_HINT =
   ' This process has a hold on it that opens no scope, so calls under that hold do not re-enter. If they should, make them inside hold.run().';
+
+function holds({ keeper }: WaitingClient, key: string, matches: (lease: ActiveLease) => boolean): boolean {
+  return [...keeper.leases].some((lease) => lease.resource.key === key && matches(lease));
+}
 
 /** Warns once about each name that somebody has waited long for. */
 export class SlowWaits {
   private secondEndsAt = 0;
   private checksThisSecond = 0;
 
-  constructor(
-    private readonly log: Log,
-    private readonly leases: ReadonlySet<ActiveLease>,
-  ) {}
+  constructor(private readonly log: Log) {}
 
-  check({ call, busy }: Waiter, { name, key, mode }: Resource): void {
-    if (busy === undefined || call.patient || now() - call.startedAt < SLOW_WAIT) return;
+  check(waiter: Waiter, resource: Resource, client: WaitingClient): void {
+    if (waiter.busy === undefined || waiter.call.patient) return;
+    this.checkPool(resource, client);
+    this.checkWait(waiter, waiter.busy, resource, client);
+  }
+
+  /** Waiters in units go first, so a holder from outside a unit has been there since before they came. */
+  private checkPool({ name, key }: Resource, client: WaitingClient): void {
+    const waiters = client.unitWaiters.of(key);
+    const [oldest] = waiters ?? [];
+    if (oldest === undefined || now() - oldest.call.startedAt < SLOW_WAIT_IN_UNIT) return;
+    if (!this.mayCheck('pool') || !holds(client, key, ({ takenInUnit }) => !takenInUnit)) return;
+    this.log.warn(
+      'pool',
+      `${waiters!.size} calls inside transactions wait for ${quote(name)}, each keeping a database connection. ` +
+        'Its holder in this process took it outside a transaction, and may be waiting for a connection from the same pool. ' +
+        'Take the lock before the transaction everywhere, or inside it everywhere, or enlarge the connection pool.',
+      30_000,
+    );
+  }
+
+  private checkWait(
+    { call }: Waiter,
+    { holder }: Busy,
+    { name, key, mode }: Resource,
+    client: WaitingClient,
+  ): void {
+    if (now() - call.startedAt < SLOW_WAIT) return;
     const topic = `slow ${name}`;
-    const { holder } = busy;
     if ((holder === undefined && mode !== 'pooled') || !this.mayCheck(topic)) return;
 
     const isBare =
-      holder === BARE_SIBLING || (holder !== SIBLING && this.has(key, ({ scopes }) => scopes === 0));
+      holder === BARE_SIBLING || (holder !== SIBLING && holds(client, key, ({ scopes }) => scopes === 0));
     const waited = `Waited over 5 s for ${quote(name)}`;
     // A long wait for a busy semaphore is its normal work.
     if (mode !== 'pooled')
       this.log.warnOnce(
         topic,
-        `${waited}, which is held by ${describeHolder(holder)}.${isBare ? BARE_HINT : ''}`,
+        `${waited}, which is held by ${describeHolder(holder)}.${isBare ? BARE_HINT : ''}${call.inUnit ? UNIT_HINT : ''}`,
       );
     else if (isBare) this.log.warnOnce(topic, `${waited}.${BARE_HINT}`);
-  }
-
-  private has(key: string, matches: (lease: ActiveLease) => boolean): boolean {
-    return [...this.leases].some((lease) => lease.resource.key === key && matches(lease));
   }
 
   /** Each check looks at every lease, and thousands of names may be slow at once. */

@@ -12,8 +12,11 @@ export function memoryCache(
   name: string,
   entries: Map<string, string>,
 ): CacheStore {
-  const writers = (entry: string): MemoryResource =>
-    Object.assign(new MemoryResource(memory, holdings, entry, entry, 'exclusive'), { visible: false });
+  const writers = (entry: string, style = 'write'): MemoryResource =>
+    Object.assign(
+      new MemoryResource(memory, holdings, entry, entry, style === 'read' ? 'shared' : 'exclusive'),
+      { visible: false },
+    );
   const markerOf = ({ id }: Lease): string => `${MARKER}fill ${id}`;
   const put = (entry: string, text = '', ttl = 0): void => {
     if (ttl > 0) entries.set(entry, text);

@@ -11,6 +11,7 @@ import { Turns } from './turns.js';
  */
 export class Claim {
   readonly exclusive: boolean;
+  readonly depth: number;
   /** All that it rests on: its parent's, and its own. Only a semaphore's claim can have several. */
   leases: readonly ActiveLease[];
   own: ActiveLease | undefined;
@@ -30,6 +31,7 @@ export class Claim {
     readonly parent?: Claim,
   ) {
     this.exclusive = resource.mode !== 'shared';
+    this.depth = parent === undefined ? 0 : parent.depth + 1;
     this.leases = parent?.leases ?? [];
     if (parent?.fencingToken !== undefined) this.fencingToken = this.lease.fencingToken;
     void this.count(1);
@@ -57,6 +59,11 @@ export class Claim {
   add(lease: ActiveLease): void {
     this.own = lease;
     this.leases = [...this.leases, lease];
+  }
+
+  countScope(change: 1 | -1): void {
+    this.scopes += change;
+    for (const lease of this.leases) lease.scopes += change;
   }
 
   /** Call once. Resolves when Redis knows, if this changed anything there. */

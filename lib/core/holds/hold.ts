@@ -3,6 +3,7 @@ import { now } from '../clock.js';
 import { LockLostError, quote } from '../errors.js';
 import { type CallEvent, events } from '../events.js';
 import { type Claim, settleAll } from './claim.js';
+import type { LeaseClient } from './lease.js';
 import { LossSignal } from './loss-signal.js';
 import {
   closeScope,
@@ -12,6 +13,7 @@ import {
   runInScope,
   type Scope,
   type ScopedCall,
+  type Unit,
 } from './scope.js';
 
 /** One acquisition of a lock or of permits. It, not the process, is the owner. */
@@ -42,15 +44,19 @@ export function currentHold(name?: string): Hold | undefined {
 export class ActiveHold implements Hold, Owner {
   readonly kind: Owner['kind'];
   released = false;
+  committed = false;
   // Truly private, so that logging a hold prints no password.
   readonly #claims: readonly Claim[];
   readonly #subject: CallEvent;
   readonly #acquiredAt = now();
+  readonly #keptBy: Unit | undefined;
   #acquiredIn: Scope | undefined;
   #lossSignal: LossSignal | undefined;
   #lossAtRelease: LockLostError | undefined;
 
-  constructor(call: ScopedCall, claims: readonly Claim[]) {
+  /** @param keptBy The outermost unit that keeps what this call took. */
+  constructor(call: ScopedCall, claims: readonly Claim[], keptBy: Unit | undefined) {
+    this.#keptBy = keptBy;
     this.kind = call.silent ? 'internal' : 'hold';
     this.#claims = claims;
     this.#subject = call.subject;
@@ -97,9 +103,7 @@ export class ActiveHold implements Hold, Owner {
     this.released = true;
     this.#acquiredIn = undefined;
     this.#lossSignal?.stop();
-    if (events.released.hasSubscribers && this.kind === 'hold') {
-      events.released.publish({ ...this.#subject, held: now() - this.#acquiredAt });
-    }
+    if (events.released.hasSubscribers && this.kind === 'hold') this.#reportRelease();
     const released = settleAll(this.#claims.map((claim) => claim.release())) ?? Promise.resolve();
     return loss === undefined ? released : released.finally(() => Promise.reject(loss));
   }
@@ -137,13 +141,17 @@ export class ActiveHold implements Hold, Owner {
 
   openScope(): Scope {
     this.#requireHeld();
-    this.#countScope(1);
+    for (const claim of this.#claims) claim.countScope(1);
     return { owner: this, outer: currentScope(), open: true };
   }
 
   closeScope(scope: Scope): void {
     closeScope(scope);
-    this.#countScope(-1);
+    for (const claim of this.#claims) claim.countScope(-1);
+  }
+
+  claimOn(client: LeaseClient, key: string): Claim | undefined {
+    return this.#claims.find((claim) => claim.client === client && claim.resource.key === key);
   }
 
   onLost(listener: () => void): () => void {
@@ -159,17 +167,17 @@ export class ActiveHold implements Hold, Owner {
     return (this.#lossSignal ??= new LossSignal(this));
   }
 
+  #reportRelease(): void {
+    const publish = (): void => events.released.publish({ ...this.#subject, held: now() - this.#acquiredAt });
+    if (this.#keptBy?.released === false)
+      this.#keptBy.atEnd(this.#claims[0]!.client, `hold ${this.#subject.id}`, publish);
+    else publish();
+  }
+
   #requireHeld(): void {
     const { loss } = this;
     if (loss !== undefined) throw loss;
     if (this.released)
       throw new LockLostError(`The hold on ${quote(this.name)} was already released. Acquire it again.`);
-  }
-
-  #countScope(change: number): void {
-    for (const claim of this.#claims) {
-      claim.scopes += change;
-      for (const lease of claim.leases) lease.scopes += change;
-    }
   }
 }

@@ -3,9 +3,10 @@ import type { Identity } from '../identity.js';
 import type { Log } from '../log.js';
 import type { Lines } from '../waiting/lines.js';
 import type { ActiveLease, LeaseClient } from './lease.js';
-import type { LeaseKeeper } from './lease-keeper.js';
+import { LeaseKeeper } from './lease-keeper.js';
 import type { WaitingClient } from './lease-waiter.js';
 import { claimsIn, type ScopedCall } from './scope.js';
+import { UnitWaiters } from './unit-waiters.js';
 
 /** A call that waits while it holds something. */
 export interface Suspect {
@@ -20,12 +21,13 @@ export interface Suspect {
 export class Holds implements WaitingClient {
   /** Called when shutdown begins, for holders that would never finish by themselves. */
   readonly onShutdown = new Set<() => void>();
+  readonly keeper = new LeaseKeeper<ActiveLease>();
+  readonly unitWaiters = new UnitWaiters();
   isShuttingDown = false;
 
   /** @param watchdog The lease of a hold without `leaseTime`. */
   constructor(
     readonly watchdog: number,
-    readonly keeper: LeaseKeeper<ActiveLease>,
     readonly lines: Lines,
     readonly transport: LeaseClient['transport'],
     readonly identity: Identity,

@@ -1,3 +1,4 @@
+import { LockLostError } from '../errors.js';
 import { type Owner, ownersIn, runInScope, type Scope } from './scope.js';
 
 /** The signal of one owner. Until someone asks for it, it costs no controller, listener or timer. */
@@ -55,4 +56,10 @@ export class LossSignal {
     for (const stop of this.watches.get(owners) ?? []) stop();
     this.watches.delete(owners);
   }
+}
+
+/** Node's timers, streams and child processes wrap the reason of an aborted signal in an error of their own. */
+export function lossBehind(error: unknown): LockLostError | undefined {
+  const { name, cause } = (error ?? {}) as Partial<Error>;
+  return name === 'AbortError' && cause instanceof LockLostError ? cause : undefined;
 }

@@ -56,13 +56,13 @@ export class TurnWaiter extends Waiter<true> {
     private readonly turns: Turns,
     private readonly sibling: Sibling,
   ) {
-    super(call);
+    super(call, 1, call.inUnit);
   }
 
   async attempt(): Promise<Grant<true> | Busy> {
     const { turns, sibling } = this;
     if (sibling.lost) throw sibling.lost;
-    turns.client.slowWaits.check(this, sibling.resource);
+    turns.client.slowWaits.check(this, sibling.resource, turns.client);
     return turns.enter(sibling) ?? { value: true, room: 1 };
   }
 

@@ -25,6 +25,8 @@ export class Call<Scope = unknown> {
   readonly waitTime: number;
   readonly deadline: number;
   readonly signal: AbortSignal | undefined;
+  /** It is inside a unit of work, and so keeps a database connection while it waits. */
+  inUnit = false;
   /** Waiting long is this call's purpose, so it draws no warning. */
   patient = false;
   /** The library's own call, which publishes no events. */

@@ -47,7 +47,7 @@ class PermitWaiter extends Waiter<true> {
     permits: number,
     private readonly store: SemaphoreStore,
   ) {
-    super(call, permits);
+    super(call, permits, call.inUnit);
   }
 
   get channels(): string[] {

@@ -1,0 +1,45 @@
+import { checkFunction } from '../core/arguments.js';
+import { lossBehind } from '../core/holds/loss-signal.js';
+import { closeScope, currentScope, runInScope } from '../core/holds/scope.js';
+import { ActiveUnit } from './unit.js';
+
+export interface UnitOfWorkContext {
+  /** Aborts with `LockLostError` when a lock that the unit keeps, or a hold around it, is lost. */
+  readonly signal: AbortSignal;
+  /** Await it last in the transaction. It rejects with `LockLostError` unless all those locks are still held. */
+  readonly confirm: () => Promise<void>;
+}
+
+/**
+ * Runs `fn`, which opens and ends a database transaction. Exclusive locks taken inside are kept, and cache
+ * entries written inside are hidden, until it has settled. Once `fn` has resolved, so does this.
+ */
+export async function unitOfWork<T>(fn: (unit: UnitOfWorkContext) => T): Promise<Awaited<T>> {
+  checkFunction(fn, 'The argument of unitOfWork()');
+  const outer = currentScope();
+  const unit = new ActiveUnit(outer);
+  const scope = { owner: unit, outer, open: true };
+  const context: UnitOfWorkContext = {
+    get signal() {
+      return unit.lossSignal.signal;
+    },
+    confirm: () => unit.confirm(),
+  };
+  let succeeded = false;
+  try {
+    const result = await runInScope(scope, () => fn(context));
+    succeeded = true;
+    return result;
+  } catch (error) {
+    throw lossBehind(error) ?? error;
+  } finally {
+    closeScope(scope);
+    await unit.end(succeeded);
+  }
+}
+
+/** Runs `fn` outside every hold and unit of work, so that it waits for locks as any other caller does. */
+export function detached<T>(fn: () => T): T {
+  checkFunction(fn, 'The argument of detached()');
+  return runInScope(undefined, fn);
+}

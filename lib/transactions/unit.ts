@@ -1,0 +1,109 @@
+import { ignore, settleWithin } from '../core/clock.js';
+import { LockLostError, messageOf } from '../core/errors.js';
+import type { Claim } from '../core/holds/claim.js';
+import type { LeaseClient } from '../core/holds/lease.js';
+import { LossSignal } from '../core/holds/loss-signal.js';
+import { type Owner, ownersIn, type Scope, type Unit } from '../core/holds/scope.js';
+
+/** How long a commit waits for Redis to vouch for its locks. After that, their leases' clocks decide. */
+const CONFIRM_TIME = 1000;
+
+function idOf(client: LeaseClient, key: string): string {
+  return `${client.identity.client} ${key}`;
+}
+
+/**
+ * One unit of work. It keeps a claim on each name locked inside it, and later calls re-enter that claim.
+ * A nested unit keeps a claim under its parent's: the lock stays until the outermost ends, while two
+ * inner transactions that run side by side still exclude each other until they commit.
+ */
+export class ActiveUnit implements Unit {
+  readonly kind = 'unit';
+  released = false;
+  committed = false;
+  loss: LockLostError | undefined;
+  readonly lossSignal = new LossSignal(this);
+  private readonly kept = new Map<string, Claim>();
+  private readonly finishers = new Map<string, (succeeded: boolean) => unknown>();
+  private readonly listeners = new Set<() => void>();
+  private readonly stops: (() => void)[] = [];
+  private confirmed = false;
+
+  constructor(private readonly outer: Scope | undefined) {
+    if (outer !== undefined) this.lossSignal.watch(outer);
+  }
+
+  get claims(): Claim[] {
+    return [...this.kept.values()];
+  }
+
+  claimOn(client: LeaseClient, key: string): Claim | undefined {
+    return this.kept.get(idOf(client, key));
+  }
+
+  keep(claim: Claim): void {
+    this.kept.set(idOf(claim.client, claim.resource.key), claim);
+    claim.countScope(1);
+    this.stops.push(claim.lease.onLost(() => this.lose(claim.lost)));
+  }
+
+  atEnd(client: LeaseClient, id: string, finish: (succeeded: boolean) => unknown): void {
+    const fail = (error: unknown): void =>
+      client.log.warn('unit', `A unit of work is over, but a last step failed. ${messageOf(error)}`);
+    this.finishers.set(idOf(client, id), (succeeded) => (async () => finish(succeeded))().catch(fail));
+  }
+
+  endsWith(client: LeaseClient, id: string): boolean {
+    return this.finishers.has(idOf(client, id));
+  }
+
+  onLost(listener: () => void): () => void {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+
+  /** A unit around this one asks about its own locks before its own commit. */
+  async confirm(): Promise<void> {
+    const claims = [this, ...this.holdsAround].flatMap((owner) => owner.claims);
+    const leases = new Set(claims.flatMap((claim) => claim.leases));
+    await settleWithin(CONFIRM_TIME, Promise.all([...leases].map((lease) => lease.check().catch(ignore))));
+    for (const claim of this.kept.values()) this.lose(claim.lost);
+    for (const { loss } of [this, ...ownersIn(this.outer)]) if (loss) throw loss;
+    this.confirmed = true;
+  }
+
+  /** Never rejects: the transaction is over, and a failure here must not be taken for its outcome. */
+  async end(succeeded: boolean): Promise<void> {
+    this.released = true;
+    this.lossSignal.stop();
+    for (const stop of this.stops.splice(0)) stop();
+    if (succeeded && this.confirmed) for (const hold of this.holdsAround) hold.committed = true;
+    await Promise.all([...this.finishers.values()].map((finish) => finish(succeeded)));
+    await Promise.all(this.claims.map((claim) => release(claim, succeeded)));
+    this.finishers.clear();
+    this.kept.clear();
+  }
+
+  private get holdsAround(): Owner[] {
+    return ownersIn(this.outer).filter(({ kind }) => kind !== 'unit');
+  }
+
+  private lose(loss: LockLostError | undefined): void {
+    if (loss === undefined || this.loss !== undefined) return;
+    this.loss = loss;
+    for (const listener of this.listeners) listener();
+  }
+}
+
+async function release(claim: Claim, succeeded: boolean): Promise<void> {
+  claim.countScope(-1);
+  try {
+    await claim.release();
+  } catch (error) {
+    if (error instanceof LockLostError && !succeeded) return;
+    claim.client.log.warn(
+      'unit',
+      `A unit of work is over, but its lock did not end cleanly. ${messageOf(error)}`,
+    );
+  }
+}

@@ -1,12 +1,15 @@
 // Compares the public API with its snapshot: what each entry point exports, and every declaration
-// of ours that those exports reach. `--write` accepts the changes.
+// of ours that those exports reach. `--write` accepts the changes, unless they break the released API.
 import { spawnSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { relative, resolve } from 'node:path';
 import ts from 'typescript';
+import { breaksSince } from './api/breaks.mjs';
+import { nameOf } from './api/released.mjs';
 import { programOf, readConfig } from './typescript-program.mjs';
 
 const SNAPSHOT = 'api.snapshot.txt';
+const RELEASED = 'api.released.txt';
 
 const { fileNames, options } = readConfig('tsconfig.esm.json');
 // Beside the sources, where the folders that module resolution looks for exist.
@@ -27,7 +30,6 @@ const isPrivate = (member) =>
   (member.name && ts.isPrivateIdentifier(member.name));
 const targetOf = (symbol) =>
   symbol.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(symbol) : symbol;
-const nameOf = (statement) => (statement.declarationList?.declarations[0] ?? statement).name.text;
 
 function reach(symbol) {
   for (const declaration of targetOf(symbol).declarations ?? []) {
@@ -77,11 +79,22 @@ function listExports(title, source) {
 }
 
 const { name, exports } = JSON.parse(readFileSync('package.json', 'utf8'));
-const entryPoints = Object.keys(exports)
-  .filter((path) => exports[path].import)
-  .map((path) => listExports(name + path.slice(1), resolve(options.rootDir, path, 'index.ts')));
+const sources = new Map(
+  Object.keys(exports)
+    .filter((path) => exports[path].import)
+    .map((path) => [name + path.slice(1), resolve(options.rootDir, path, 'index.ts')]),
+);
+const entryPoints = [...sources].map(([title, source]) => listExports(title, source));
 const shapes = [...reached].map((statement) => `${nameOf(statement)}\0${print(statement)}`).sort();
 const api = `${[...entryPoints, '// Declarations', ...shapes.map((shape) => shape.split('\0')[1])].join('\n\n')}\n`;
+
+const breaks = breaksSince(readFileSync(RELEASED, 'utf8'), { snapshot: api, declarations, sources, options });
+if (breaks.length > 0) {
+  faults.push(
+    `These changes break programs written against ${RELEASED}:`,
+    ...breaks.map((line) => `- ${line}`),
+  );
+}
 
 if (faults.length > 0) {
   console.error([...new Set(faults)].join('\n'));

@@ -4,7 +4,7 @@ import { afterEach, beforeEach, describe, expect, test } from '@jest/globals';
 import type { Lock, RedissonClient } from 'nestjs-redisson';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
-import { repeat, stillWaiting, withoutPolling } from '../synchronizers/waiting.js';
+import { repeat, watchWaits, withoutPolling } from '../synchronizers/waiting.js';
 import { JavaClient, type JavaLockKind } from './stand-in.js';
 
 const OURS: Record<JavaLockKind, (client: RedissonClient, name: string) => Lock> = {
@@ -26,6 +26,7 @@ describe.each(['standalone', 'cluster'] as const)('with Java on a %s', (topology
   let java: JavaClient;
   beforeEach(async () => void (java = await JavaClient.connect(redis.topology)));
   afterEach(() => java.close());
+  const stillWaiting = watchWaits(redis, { others: () => java.sleepers });
   const ourLock = (kind: JavaLockKind, name = 'stock') => OURS[kind](redis.client(), name);
 
   /** True once someone has subscribed for this name and the calls have not ended. */
@@ -68,11 +69,9 @@ describe.each(['standalone', 'cluster'] as const)('with Java on a %s', (topology
       const { admin } = await redis.topology.masterOf('stock');
       const count = [java.sharded ? 'SHARDNUMSUB' : 'NUMSUB', 'redisson_lock__channel:{stock}'];
       await until(async () => ((await admin.call('PUBSUB', count)) as unknown[])[1] === 2);
-      // Each side looks once more after subscribing. Those looks are over when the scripts stop.
-      const scripts = async () =>
-        (await admin.info('commandstats')).match(/cmdstat_eval\w*:calls=\d+/g)!.join();
-      await until(async () => (await scripts()) === (await sleep(200).then(scripts)));
+      expect(await stillWaiting(...waits)).toBe(true);
       await redis.admin.del('stock');
+      // Only time can show that the poll is off.
       await sleep(1200);
       expect(await stillWaiting(...waits)).toBe(true);
     });

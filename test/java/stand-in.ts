@@ -54,6 +54,11 @@ export class JavaClient {
     return new JavaClient(topology, knowsShards && topology.options.cluster !== undefined);
   }
 
+  /** How many threads are blocked until a message comes. */
+  get sleepers(): number {
+    return [...this.subscriptions.values()].reduce((sum, { sleepers }) => sum + sleepers.length, 0);
+  }
+
   async close(): Promise<void> {
     for (const { ready } of this.subscriptions.values()) (await ready).disconnect();
   }

@@ -4,21 +4,26 @@ import { until } from './until.js';
 /** A message, the request that it causes and the reply to that take one round trip each. */
 const QUIET_ROUND_TRIPS = 4;
 
-async function commandsRun(topology: Topology): Promise<string> {
-  const stats = await Promise.all((await topology.masters()).map(({ admin }) => admin.info('commandstats')));
-  return String(stats.join().match(/^cmdstat_(eval|evalsha|s?subscribe):calls=\d+/gm));
+const ACTIVITY = /^(total_connections_received:|cmdstat_(eval|evalsha|s?subscribe|hello|select):calls=)\d+/gm;
+
+async function activityOf(topology: Topology): Promise<string> {
+  const stats = await Promise.all((await topology.masters()).map(({ admin }) => admin.info('all')));
+  return String(stats.join('\n').match(ACTIVITY));
 }
 
 /**
  * Resolves once the clients have acted on all that Redis has told them: Redis has run no script and taken no
- * subscription during several round trips, each made by `roundTrip` in the clients' own process.
+ * connection or subscription during several round trips. `roundTrip` makes one in the clients' process.
  */
-export async function atRest(topology: Topology, roundTrip: () => Promise<unknown>): Promise<void> {
+export async function atRest(
+  topology: Topology,
+  roundTrip: () => Promise<unknown> = () => topology.admin.ping(),
+): Promise<void> {
   await until(
     async () => {
-      const before = await commandsRun(topology);
+      const before = await activityOf(topology);
       for (let trip = 0; trip < QUIET_ROUND_TRIPS; trip++) await roundTrip();
-      return (await commandsRun(topology)) === before;
+      return (await activityOf(topology)) === before;
     },
     { what: 'the clients to come to rest' },
   );

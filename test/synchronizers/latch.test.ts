@@ -2,9 +2,10 @@ import { describe, expect, test } from '@jest/globals';
 import { ClientClosedError, InvalidArgumentError } from 'nestjs-redisson';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
-import { repeat, stillWaiting, withoutPolling } from './waiting.js';
+import { repeat, watchWaits, withoutPolling } from './waiting.js';
 
 const redis = useRedis('standalone');
+const stillWaiting = watchWaits(redis, { name: 'gate' });
 const gate = (options = {}) => redis.client(options).getCountDownLatch('gate');
 
 async function closedGate(count: number) {
@@ -87,7 +88,6 @@ describe('waking by message', () => {
   test('a latch of the same name in another database opens nothing', async () => {
     const latch = await closedGate(1);
     const wait = latch.await();
-    await until(async () => (await redis.admin.pubsub('CHANNELS')).length);
     expect(await stillWaiting(wait)).toBe(true);
     const namesake = gate({ redis: { db: 1 } });
     expect(await namesake.trySetCount(1)).toBe(true);
@@ -100,7 +100,6 @@ describe('waking by message', () => {
   test('a newcomer who finds it open does not queue behind a waiter who missed the message', async () => {
     const latch = await closedGate(1);
     const first = latch.await();
-    await until(async () => (await redis.admin.pubsub('CHANNELS')).length);
     expect(await stillWaiting(first)).toBe(true);
     await redis.admin.del('gate');
 

@@ -3,9 +3,10 @@ import { InvalidArgumentError, LimitExceededError, LockLostError } from 'nestjs-
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
-import { repeat, stillWaiting, withoutPolling } from './waiting.js';
+import { repeat, watchWaits, withoutPolling } from './waiting.js';
 
 const redis = useRedis();
+const stillWaiting = watchWaits(redis, { name: 'pool' });
 const poolOf = (permits: number, options = {}) =>
   redis.client(options).getPermitExpirableSemaphore('pool', { permits });
 

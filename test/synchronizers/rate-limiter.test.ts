@@ -3,9 +3,10 @@ import { describe, expect, test } from '@jest/globals';
 import { InvalidArgumentError, LimitExceededError, type RateLimiterOptions } from 'nestjs-redisson';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
-import { repeat, stillWaiting } from './waiting.js';
+import { repeat, watchWaits } from './waiting.js';
 
 const redis = useRedis('standalone');
+const stillWaiting = watchWaits(redis);
 const MINUTE = 60_000;
 const limiter = (rule: RateLimiterOptions, options = {}) => redis.client(options).getRateLimiter('api', rule);
 

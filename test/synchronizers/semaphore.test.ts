@@ -3,9 +3,10 @@ import { describe, expect, test } from '@jest/globals';
 import { ClientClosedError, InvalidArgumentError, LimitExceededError } from 'nestjs-redisson';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
-import { repeat, stillWaiting, withoutPolling } from './waiting.js';
+import { repeat, watchWaits, withoutPolling } from './waiting.js';
 
 const redis = useRedis('standalone');
+const stillWaiting = watchWaits(redis, { name: 'car-park' });
 const carPark = (options = {}) => redis.client(options).getSemaphore('car-park');
 
 describe('counting', () => {

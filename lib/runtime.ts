@@ -9,9 +9,9 @@ import { type RedissonOptions, type Settings, toSettings } from './core/options.
 import { type Endpoint, toEndpoint } from './core/redis/endpoint.js';
 import { reasonOf } from './core/redis/failures.js';
 import { Links } from './core/redis/links.js';
-import { checkConnection, warnIfLocksCanBeEvicted } from './core/redis/servers.js';
+import { checkConnection, checkSettings } from './core/redis/servers.js';
 import { Subscriber } from './core/redis/subscriber.js';
-import { topologyOf } from './core/redis/topology.js';
+import { topologyOf } from './core/redis/topologies.js';
 import { Transport } from './core/redis/transport.js';
 import type { Messages } from './core/waiting/line.js';
 import { Lines } from './core/waiting/lines.js';
@@ -40,11 +40,11 @@ export class Runtime {
     const identity = new Identity();
     const log = (this.log = new Log(settings.logger));
     this.endpoint = toEndpoint(options);
-    const links = new Links(topologyOf(this.endpoint.redis), settings.commandTimeout, () =>
+    const links = new Links(topologyOf(this.endpoint, settings.commandTimeout), settings.commandTimeout, () =>
       this.holds.checkSoon(),
     );
     this.keys = new Keys(this.endpoint.prefix, links.topology.clustered);
-    this.transport = new Transport(links, this.keys, identity, settings);
+    this.transport = new Transport(links, this.keys, identity, settings, log);
     this.lines = new Lines(messages ?? new Subscriber(links, log), identity, settings);
     this.holds = new Holds(
       settings.lockWatchdogTimeout,
@@ -72,13 +72,12 @@ export class Runtime {
   }
 
   connect(): Promise<void> {
-    return (this.connecting ??= this.ping().then(
-      () => warnIfLocksCanBeEvicted(this.transport, this.log),
-      (error: unknown) => {
+    return (this.connecting ??= this.ping()
+      .then(() => checkSettings(this.transport, this.log))
+      .catch((error: unknown) => {
         this.connecting = undefined;
         throw error;
-      },
-    ));
+      }));
   }
 
   /** Refuses new work, lets holders finish, and then takes their holds away. */

@@ -17,8 +17,14 @@ import type { RedissonLogger } from './log.js';
 export interface ReplicaSyncOptions {
   /** How many replicas must confirm a grant. Default: one, if the master has any. */
   replicas?: number | string;
-  /** How long they may take. Default: 1 s. */
+  /** How long they may take over one attempt. Default: until `commandTimeout`. */
   timeout?: Duration;
+}
+
+export interface RedisCredentials {
+  /** Default: the user in the connection options. */
+  username?: string;
+  password: string;
 }
 
 export interface RedissonOptions {
@@ -31,6 +37,8 @@ export interface RedissonOptions {
   cluster?: { nodes: ClusterNode[]; options?: ClusterOptions };
   /** An ioredis client to borrow the address and credentials from. Never closed or reconfigured. */
   client?: Redis | Cluster;
+  /** Asked before each new connection, for a password or token that changes. */
+  credentials?: () => RedisCredentials | Promise<RedisCredentials>;
   /** Starts every key and channel of this library. To prefix `client.redis` too, use `redis.keyPrefix`. */
   keyPrefix?: string;
   /** The lease of a hold without `leaseTime`, renewed every third of it. Default: 30 s. */
@@ -55,7 +63,7 @@ export interface RedissonOptions {
 
 export interface ReplicaSyncSettings {
   readonly replicas: number | undefined;
-  readonly timeout: number;
+  readonly timeout: number | undefined;
 }
 
 /** The checked options that do not concern the address of Redis. */
@@ -73,7 +81,7 @@ export interface Settings {
   readonly logger: RedissonLogger;
 }
 
-export const DEFAULT_REPLICA_SYNC: ReplicaSyncSettings = { replicas: undefined, timeout: 1000 };
+export const DEFAULT_REPLICA_SYNC: ReplicaSyncSettings = { replicas: undefined, timeout: undefined };
 /** For calls made on behalf of a request, which should not hang for ever. */
 export const DEFAULT_REQUEST_WAIT = 60_000;
 
@@ -83,6 +91,7 @@ const KNOWN: readonly (keyof RedissonOptions)[] = [
   'redis',
   'cluster',
   'client',
+  'credentials',
   'keyPrefix',
   'lockWatchdogTimeout',
   'waitTime',
@@ -129,6 +138,6 @@ function toReplicaSync(option: RedissonOptions['replicaSync']): Settings['replic
   checkOptions(option, ['replicas', 'timeout'], 'replicaSync');
   return {
     replicas: option.replicas === undefined ? undefined : toCount(option.replicas, 'replicaSync.replicas'),
-    timeout: toLifetime(option.timeout ?? DEFAULT_REPLICA_SYNC.timeout, 'replicaSync.timeout'),
+    timeout: option.timeout === undefined ? undefined : toLifetime(option.timeout, 'replicaSync.timeout'),
   };
 }

@@ -37,13 +37,13 @@ describe('a server that refuses writes for a while', () => {
   test('still gets the release once it takes them again', async () => {
     const proxy = await env.proxy();
     const hold = await env.client({ url: proxy.url }).getLock('name').lock({ leaseTime: '1h' });
-    const refuseNext = () => proxy.failNext('lock.release', 'NOREPLICAS Not enough good replicas to write.');
+    const refuseNext = () => proxy.failNext('lock.release', 'MISCONF Redis is unable to persist to disk.');
     const refusing = range(4).reduce(
       (earlier) => earlier.then(refuseNext),
       Promise.resolve<unknown>(undefined),
     );
     await Promise.resolve();
-    await expect(hold.release()).rejects.toMatchObject(unavailable(/NOREPLICAS/));
+    await expect(hold.release()).rejects.toMatchObject(unavailable(/MISCONF/));
     await refusing;
     await until(async () => (await env.admin.exists('name')) === 0);
   });

@@ -1,30 +1,16 @@
 import { describe, expect, test } from '@jest/globals';
-import { Redis } from 'ioredis';
-import type { RedisOptions } from 'ioredis';
-import { HOST, info, type Node, quiet } from '../support/nodes.js';
-import type { Topology } from '../support/topologies/topology.js';
+import type { Redis, RedisOptions } from 'ioredis';
+import { HOST, info } from '../support/nodes.js';
+import { GROUP, type SentinelTopology as Topology } from '../support/topologies/sentinel.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
+import { promote } from './promote.js';
 import { holdKinds } from './primitives.js';
 
 const patient = { commandTimeout: '20s', shutdownTimeout: 0 };
 
-async function withSentinel(topology: Topology, work: (sentinel: Redis, name: string) => Promise<unknown>) {
-  const { sentinels, name } = topology.options.redis as RedisOptions;
-  const sentinel = quiet(new Redis({ host: sentinels![0]!.host, port: sentinels![0]!.port }));
-  await work(sentinel, name!).finally(() => sentinel.disconnect());
-}
-
-/** Starts a failover and resolves to the new master at once, while the old one still takes writes. */
-async function promote(topology: Topology): Promise<Node> {
-  const replicas = await topology.replicasOf(await topology.masterOf(''));
-  await withSentinel(topology, (sentinel, name) =>
-    until(() => sentinel.call('SENTINEL', 'FAILOVER', name), { what: 'a replica to promote' }),
-  );
-  return until(async () => {
-    const roles = await Promise.all(replicas.map((replica) => info(replica, 'role')));
-    return replicas[roles.indexOf('master')];
-  });
+async function withSentinels(topology: Topology, work: (sentinel: Redis, name: string) => Promise<unknown>) {
+  await Promise.all(topology.sentinels.map(({ admin }) => work(admin, GROUP)));
 }
 
 describe.each([1, 2])('while Sentinel replaces a master that has %d replicas', (replicas) => {
@@ -73,7 +59,7 @@ describe('when the client misses the announcement of the switch', () => {
     const client = env.client({ shutdownTimeout: 0 });
     await client.getLock('warm-up').withLock(() => {});
     const successor = env.client({ ...patient, url: (await promote(env.topology)).url });
-    await withSentinel(env.topology, (sentinel, name) =>
+    await withSentinels(env.topology, (sentinel, name) =>
       until(async () => {
         await sentinel.call('CLIENT', 'KILL', 'TYPE', 'pubsub');
         return !String(await sentinel.call('SENTINEL', 'MASTER', name)).includes('failover_in_progress');
@@ -86,7 +72,7 @@ describe('when the client misses the announcement of the switch', () => {
 });
 
 const untilSentinelSees = (topology: Topology, holds: (view: string) => boolean) =>
-  withSentinel(topology, (sentinel, name) =>
+  withSentinels(topology, (sentinel, name) =>
     until(async () => holds(String(await sentinel.call('SENTINEL', 'MASTER', name)))),
   );
 
@@ -94,7 +80,7 @@ const untilSentinelSees = (topology: Topology, holds: (view: string) => boolean)
 async function switchMasters(topology: Topology) {
   const old = await topology.masterOf('');
   const next = await promote(topology);
-  await untilSentinelSees(topology, (view) => !view.includes('failover_in_progress'));
+  await untilSentinelSees(topology, (view) => view.includes(`,port,${next.port},`));
   const staleAnswers = [{ host: HOST, port: old.port }];
   const natMap = (address: string) => (address.endsWith(`:${next.port}`) && staleAnswers.pop()) || null;
   return { next, staleAnswers, redis: { ...(topology.options.redis as RedisOptions), natMap } };
@@ -125,8 +111,8 @@ describe('when the new master is down', () => {
   test('the old one grants nothing', async () => {
     const { next, staleAnswers, redis } = await switchMasters(env.topology);
     // It must notice before it demotes the old master, and must not reach the quorum to fail back.
-    await withSentinel(env.topology, (sentinel, name) =>
-      sentinel.call('SENTINEL', 'SET', name, 'quorum', 2, 'down-after-milliseconds', 500),
+    await withSentinels(env.topology, (sentinel, name) =>
+      sentinel.call('SENTINEL', 'SET', name, 'quorum', 4, 'down-after-milliseconds', 500),
     );
     await next.stop();
     await untilSentinelSees(env.topology, (view) => view.includes('s_down'));

@@ -4,6 +4,7 @@ import { startStandalone } from './topologies/standalone.js';
 
 export type { Node } from './nodes.js';
 export type { ClusterTopology } from './topologies/cluster.js';
+export type { SentinelTopology } from './topologies/sentinel.js';
 export type { StandaloneTopology } from './topologies/standalone.js';
 export type { ReplicatedTopology, Topology, TopologyOptions } from './topologies/topology.js';
 export { startCluster, startSentinel, startStandalone };

@@ -1,7 +1,8 @@
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
-import { checkObject, checkOptions, invalid, toCount } from '../arguments.js';
+import { checkFunction, checkObject, checkOptions, invalid, toCount } from '../arguments.js';
 import { InvalidArgumentError } from '../errors.js';
 import type { RedissonOptions } from '../options.js';
+import { Credentials, isCluster } from './credentials.js';
 
 /** The ioredis client that says where Redis is. It is the users' connection; ours are modelled on it. */
 export interface Endpoint {
@@ -9,6 +10,7 @@ export interface Endpoint {
   readonly borrowed: boolean;
   /** The ioredis client's own prefix, then ours. */
   readonly prefix: string;
+  readonly credentials: Credentials;
 }
 
 /** How long a silent server can keep the process alive after `close()`. */
@@ -27,7 +29,7 @@ const FOREIGN_OPTIONS = {
 
 /** Checks the connection options. Nothing connects yet. */
 export function toEndpoint(options: RedissonOptions): Endpoint {
-  const { client, cluster, url, redis, keyPrefix = '' } = options;
+  const { client, cluster, url, redis, credentials, keyPrefix = '' } = options;
   if ([client, cluster, url ?? redis].filter((source) => source !== undefined).length > 1) {
     throw new InvalidArgumentError(
       'Say where Redis is in one way: with url or redis (or both), with cluster, or with client.',
@@ -37,6 +39,7 @@ export function toEndpoint(options: RedissonOptions): Endpoint {
   if (client !== undefined && typeof client?.duplicate !== 'function') {
     throw new InvalidArgumentError('client must be an ioredis Redis or Cluster instance.');
   }
+  if (credentials !== undefined) checkFunction(credentials, 'credentials');
   const model = client ?? (cluster === undefined ? createRedis(url, redis) : createCluster(cluster));
   if (!isCluster(model) && model.options.sentinels && model.options.role !== 'master') {
     throw invalid("The ioredis option 'role'", "'master', as locks are written", model.options.role);
@@ -45,11 +48,8 @@ export function toEndpoint(options: RedissonOptions): Endpoint {
     redis: model,
     borrowed: client !== undefined,
     prefix: (model.options.keyPrefix ?? '') + keyPrefix,
+    credentials: new Credentials(credentials, client === undefined ? model : undefined),
   };
-}
-
-export function isCluster(redis: Redis | Cluster): redis is Cluster {
-  return redis.isCluster;
 }
 
 function createRedis(url: string | undefined, options: RedissonOptions['redis'] = {}): Redis {
@@ -67,12 +67,17 @@ function createRedis(url: string | undefined, options: RedissonOptions['redis'] 
   }
   const lazy = { disconnectTimeout: DISCONNECT_TIMEOUT, ...(options as RedisOptions), lazyConnect: true };
   if (url === undefined) return new Redis(lazy);
-  checkUrl(url);
-  return new Redis(url, lazy);
+  return new Redis(checkUrl(tidy(url)), lazy);
+}
+
+/** A URL from the environment may come with spaces, a carriage return or capitals in its scheme. */
+function tidy<Address>(address: Address): Address {
+  if (typeof address !== 'string') return address;
+  return address.trim().replace(/^rediss?:/i, (scheme) => scheme.toLowerCase()) as Address;
 }
 
 /** The URL may hold a password, so no part of it is repeated. */
-function checkUrl(url: string): void {
+function checkUrl(url: string): string {
   const refuse = (fault: string): never => {
     throw new InvalidArgumentError(
       `url ${fault}. Write redis://[user:password@]host[:port][/db], or rediss:// for TLS, and percent-encode the password.`,
@@ -89,6 +94,7 @@ function checkUrl(url: string): void {
   } catch {
     refuse("has a bare '%' in its user or password");
   }
+  return url;
 }
 
 function createCluster(cluster: NonNullable<RedissonOptions['cluster']>): Cluster {
@@ -97,5 +103,5 @@ function createCluster(cluster: NonNullable<RedissonOptions['cluster']>): Cluste
     throw new InvalidArgumentError('cluster.nodes must list at least one node.');
   }
   const redisOptions = { disconnectTimeout: DISCONNECT_TIMEOUT, ...cluster.options?.redisOptions };
-  return new Cluster(cluster.nodes, { ...cluster.options, redisOptions, lazyConnect: true });
+  return new Cluster(cluster.nodes.map(tidy), { ...cluster.options, redisOptions, lazyConnect: true });
 }

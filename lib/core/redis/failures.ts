@@ -1,14 +1,82 @@
-import { messageOf, RedisUnavailableError } from '../errors.js';
+import { InvalidArgumentError, messageOf, quote, RedisUnavailableError } from '../errors.js';
 
 /** A failure against one caller's own limits. Callers with time left keep waiting. */
 export class CallerLimitError extends RedisUnavailableError {
   override name = 'RedisUnavailableError';
 }
 
+/** Redis is there, but a state that passes by itself held the request up. With time left, ask again. */
+export class DelayedError extends CallerLimitError {}
+
 /** Redis answered, and said no. Unlike in an outage, asking again is unlikely to help. */
 export class RefusedError extends RedisUnavailableError {
   override name = 'RedisUnavailableError';
 }
+
+/** Each kind of setback, and what to tell a caller whose request it ends. */
+const ADVICE = {
+  /** No server can serve the request. It is sent again until `commandTimeout`. */
+  outage: 'Check the server and the network, then retry',
+  /** Like an outage, but the server is at work and will get over it. */
+  passing: 'This should pass; retry, or allow a longer waitTime',
+  /** Like an outage, but another connection may lead to the master. */
+  demoted: 'The server is a replica. Unless a failover is under way, connect to its master instead',
+  /** The same settings will never get in. */
+  misconfigured: 'Check the password, user and other connection options',
+  refused: 'Check the server and the rights of its user, then retry',
+};
+
+/** What stood in the way of one try at a request. Callers never see it, only `toError`. */
+export class Setback extends Error {
+  constructor(
+    readonly kind: keyof typeof ADVICE,
+    reason: string,
+    readonly advice = ADVICE[kind],
+  ) {
+    super(reason);
+  }
+
+  /** Reads the text of an error. `otherwise` is the kind of one that is not known here. */
+  static from(reason: string, otherwise: 'outage' | 'refused'): Setback {
+    const [kind] = KNOWN_ERRORS.find(([, pattern]) => pattern.test(reason)) ?? [otherwise];
+    return new Setback(kind, reason);
+  }
+
+  static of(error: unknown): Setback {
+    if (error instanceof Setback) return error;
+    return Setback.from(reasonOf(error), isRefusal(error) ? 'refused' : 'outage');
+  }
+
+  get isFinal(): boolean {
+    return this.kind === 'refused' || this.kind === 'misconfigured';
+  }
+
+  /** @param mayHaveRun Keeps a final setback from passing for proof that nothing has changed. */
+  toError(server: string, key: string | undefined, mayHaveRun = false): Error {
+    if (this.message.includes('WRONGTYPE')) {
+      return new InvalidArgumentError(
+        `The Redis key ${quote(key!)} already holds other data (${this.message}). It was left alone; choose another name.`,
+      );
+    }
+    const subject = key === undefined ? 'is unavailable' : `could not serve ${quote(key)}`;
+    const message = `${server} ${subject}: ${this.message.replace(/\.$/, '')}. ${this.advice}.`;
+    if (this.kind === 'passing') return new DelayedError(message);
+    return this.isFinal && !mayHaveRun ? new RefusedError(message) : new RedisUnavailableError(message);
+  }
+}
+
+/** The request needs keys that a moving slot has on two servers, or touched one that it had deleted. */
+export const SLOT_IS_MOVING = /^TRYAGAIN |non local key/;
+
+// Redis 6.2 wraps the code of an error within a script in other text.
+const KNOWN_ERRORS: [Setback['kind'], RegExp][] = [
+  ['demoted', /(^|[ -])READONLY |^UNBLOCKED |^ERR WAIT cannot be used/],
+  ['passing', /^(MOVED|ASK|LOADING|NOSCRIPT) |(^|[ -])NOREPLICAS /],
+  ['passing', SLOT_IS_MOVING],
+  ['outage', /^(CLUSTERDOWN|BUSY|MASTERDOWN) /],
+  ['misconfigured', /WRONGPASS|NOAUTH|invalid password|certificate/i],
+  ['misconfigured', /DB index|SELECT is not allowed|cluster support disabled/i],
+];
 
 /**
  * The text of an ioredis error. Only this is ever passed on: the error object carries the failed
@@ -24,21 +92,4 @@ export function reasonOf(error: unknown): string {
 /** Whether Redis itself refused, as opposed to the connection failing. */
 export function isRefusal(error: unknown): boolean {
   return (error as Error).name === 'ReplyError';
-}
-
-/** Trying again with the same settings cannot help. */
-export function isMisconfigured(reason: string): boolean {
-  return /WRONGPASS|NOAUTH|invalid password|DB index|SELECT is not allowed|cluster support disabled|certificate/i.test(
-    reason,
-  );
-}
-
-/** The server is a replica now. Redis 6.2 wraps the code in other text. */
-export function isDemoted(reason: string): boolean {
-  return /(^|[ -])READONLY |^UNBLOCKED |^ERR WAIT cannot be used/.test(reason);
-}
-
-/** The command did not run, and the state that stopped it passes by itself. */
-export function isPassing(reason: string): boolean {
-  return /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|BUSY|MASTERDOWN|NOSCRIPT) /.test(reason);
 }

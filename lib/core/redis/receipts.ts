@@ -1,7 +1,9 @@
 import { ignore, now } from '../clock.js';
+import type { Identity } from '../identity.js';
+import type { Keys } from '../keys.js';
+import type { Sender } from './operation.js';
 import type { Request } from './request.js';
 import { Script } from './script.js';
-import type { Transport } from './transport.js';
 
 const discard = new Script<number, [receipt: string], []>({
   name: 'receipt.discard',
@@ -24,7 +26,16 @@ const revoke = new Script<unknown[], [receipt: string], [life: number]>({
 
 /** Looks after the keys that make a `once` script count once. */
 export class Receipts {
-  constructor(private readonly transport: Transport) {}
+  constructor(
+    private readonly transport: Sender,
+    private readonly keys: Keys,
+    private readonly identity: Identity,
+  ) {}
+
+  /** A new receipt in the slot of `key`. */
+  issue(key: string): string {
+    return this.keys.scratch('receipt', key, this.identity.next());
+  }
 
   discard(receipt: string): void {
     this.transport.run(discard, [receipt], []).catch(ignore);

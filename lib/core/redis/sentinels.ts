@@ -1,85 +1,126 @@
-import { Redis, type RedisOptions, type SentinelAddress } from 'ioredis';
-import { Link, PLAIN_CONNECTION } from './link.js';
+import type { Redis } from 'ioredis';
+import { now, settleWithin } from '../clock.js';
+import { quote } from '../errors.js';
+import { coalesce } from './coalesce.js';
+import type { Credentials } from './credentials.js';
+import { reasonOf, Setback } from './failures.js';
+import { PLAIN_CONNECTION } from './link.js';
+import { Sentinel, type View } from './sentinel.js';
+import { mapAddress, splitAddress, Topology } from './topology.js';
 
-/** A silent sentinel delays a link's first grant by this much. */
-const SENTINEL_TIMEOUT = 500;
-const MASTER_TIMEOUT = 2000;
+/** How long after the first answer the other sentinels still have a say. */
+const GRACE = 500;
+/** For this long after missing a lookup, a sentinel is asked but not waited for. */
+const ABSENCE = 1000;
 
-type View = Partial<Record<'flags' | 'runid' | 'config-epoch', string>>;
+const PROMOTING = new Setback('passing', 'Sentinel is replacing the master');
 
 /**
- * Whether a failover away from the link's server is under way, or over. Only the sentinel that leads
- * it knows before it ends, so all are asked. One that cannot be reached has no say.
+ * Follows the master that the sentinels name. ioredis believes the first that answers, but the old master
+ * takes writes throughout a failover, and only the sentinel that leads it knows. So all are asked.
  */
-export async function isFailingOver(master: Link, options: RedisOptions): Promise<boolean> {
-  const [info, ...views] = await Promise.all([
-    master.redis.info('server'),
-    ...options.sentinels!.map((sentinel) => viewOf(sentinel, options)),
-  ]);
-  const isThisServer = ({ runid }: View): boolean => info.includes(`run_id:${runid}\r`);
-  const isFailing = ({ flags }: View): boolean => flags!.includes('failover_in_progress');
-  if (views.some((view) => isThisServer(view) && isFailing(view))) return true;
+export class SentinelTopology extends Topology {
+  readonly name: string;
+  override readonly refresh = coalesce(() => this.lookUp());
+  private readonly sentinels = new Map<string, Sentinel>();
+  private master: { announced: string; address: string } | undefined;
+  private closed = false;
 
-  const epochOf = (view: View): number => Number(view['config-epoch'] ?? -1);
-  const epoch = Math.max(...views.map(epochOf));
-  const current = views.filter((view) => epochOf(view) === epoch && view.flags !== undefined);
-  if (current.length === 0 || current.some(isThisServer)) return false;
-  if (current.some((view) => (view.runid === '' ? isFailing(view) : !view.flags!.includes('s_down'))))
-    return true;
-
-  // For up to ten seconds after a switch they know no run id, and that of a master which they cannot
-  // reach may be from before a restart. Even a new link may have been sent to the old master.
-  const sentinel = options.sentinels![views.indexOf(current[0]!)]!;
-  return !isThisServer({ runid: await runIdNamedBy(sentinel, options) });
-}
-
-/** The run id of the server that one sentinel gives out as the master, if it can be reached. */
-async function runIdNamedBy(
-  sentinel: Partial<SentinelAddress>,
-  options: RedisOptions,
-): Promise<string | undefined> {
-  const redis = new Redis({
-    ...options,
-    ...PLAIN_CONNECTION,
-    sentinels: [sentinel],
-    updateSentinels: false,
-    failoverDetector: false,
-    sentinelRetryStrategy: () => null,
-    // Closing the link does not end a lookup that is under way.
-    sentinelCommandTimeout: MASTER_TIMEOUT,
-  });
-  const link = new Link(redis, MASTER_TIMEOUT, undefined);
-  try {
-    await link.dialled;
-    return /^run_id:(\w+)/m.exec(await link.answered(redis.info('server')))?.[1];
-  } catch {
-    return undefined;
-  } finally {
-    link.close('it has answered');
+  constructor(
+    private readonly model: Redis,
+    credentials: Credentials,
+    private readonly timeout: number,
+  ) {
+    super(credentials);
+    this.name = `The Sentinel master ${quote(model.options.name!)}`;
   }
-}
 
-/** What one sentinel knows of the master. */
-async function viewOf(sentinel: Partial<SentinelAddress>, options: RedisOptions): Promise<View> {
-  const redis = new Redis({
-    ...PLAIN_CONNECTION,
-    host: sentinel.host ?? '127.0.0.1',
-    port: sentinel.port ?? 26_379,
-    family: sentinel.family ?? options.family,
-    username: options.sentinelUsername,
-    password: options.sentinelPassword,
-    tls: options.sentinelTLS,
-  });
-  const link = new Link(redis, SENTINEL_TIMEOUT, undefined);
-  try {
-    await link.dialled;
-    const words = (await link.answered(redis.call('SENTINEL', 'MASTER', options.name!))) as string[];
-    return Object.fromEntries(
-      words.flatMap((word, index) => (index % 2 === 0 ? [[word, words[index + 1]]] : [])),
-    );
-  } catch {
-    return {};
-  } finally {
-    link.close('it has answered');
+  masterOf(): string | undefined {
+    return this.master?.address;
+  }
+
+  open(address: string): Redis {
+    const { tls, enableTLSForSentinelMode } = this.model.options;
+    const server = {
+      ...splitAddress(address),
+      sentinels: undefined,
+      tls: enableTLSForSentinelMode ? tls : undefined,
+    };
+    return this.model.duplicate({ ...PLAIN_CONNECTION, ...server });
+  }
+
+  /** What listens at the last known address may no longer be the master. If so, the lookup closes the link. */
+  override async prepare(redis: Redis): Promise<void> {
+    const [setback] = await Promise.all([this.refresh(), super.prepare(redis)]);
+    if (setback !== undefined) throw setback;
+  }
+
+  override close(): void {
+    this.closed = true;
+    for (const sentinel of this.sentinels.values()) sentinel.close();
+  }
+
+  private async lookUp(): Promise<Setback | undefined> {
+    let views: View[];
+    try {
+      if (this.sentinels.size === 0) this.meet([]);
+      views = await this.askAll();
+      if (this.meet(views.flatMap(({ peers }) => peers))) views = await this.askAll();
+      return this.follow(views);
+    } catch (error) {
+      return Setback.from(`no sentinel could be asked (${reasonOf(error)})`, 'outage');
+    }
+  }
+
+  private follow(views: View[]): Setback | undefined {
+    const { master } = this;
+    const epoch = Math.max(...views.map((view) => view.epoch));
+    const newest = views.filter((view) => view.epoch === epoch);
+    // Sentinels may know one server under different names.
+    const announced = (newest.find((view) => view.master === master?.announced) ?? newest[0]!).master;
+    const address = mapAddress(this.model.options.natMap, announced);
+    const isPromoting = newest.some((view) => view.isPromoting);
+    this.master = isPromoting ? undefined : { announced, address };
+    if (master !== undefined && (isPromoting || master.announced !== announced || master.address !== address))
+      this.onReplaced?.(PROMOTING.message);
+    return isPromoting ? PROMOTING : undefined;
+  }
+
+  /** Rejects if none answers. */
+  private async askAll(): Promise<View[]> {
+    if (this.closed) throw new Error('the client is closed');
+    const sentinels = [...this.sentinels.values()];
+    const views = new Map<Sentinel, View>();
+    const answers = sentinels.map(async (sentinel) => {
+      views.set(sentinel, await sentinel.viewOf(this.model.options.name!));
+    });
+    const expected = answers.filter((_, index) => now() - sentinels[index]!.missedAt > ABSENCE);
+    await Promise.any(answers);
+    await settleWithin(GRACE, Promise.allSettled(expected));
+    for (const sentinel of sentinels) if (!views.has(sentinel)) sentinel.missedAt = now();
+    return [...views.values()];
+  }
+
+  /** Keeps the listed sentinels, their peers, and any other that still answers. True if one is new. */
+  private meet(peers: string[]): boolean {
+    if (this.closed) return false;
+    const { options } = this.model;
+    const wanted = new Map<string, number | undefined>();
+    if (options.updateSentinels)
+      for (const peer of peers) wanted.set(mapAddress(options.natMap, peer), undefined);
+    for (const { host, port, family } of options.sentinels!)
+      wanted.set(`${host ?? 'localhost'}:${port || 26_379}`, family);
+
+    for (const [address, sentinel] of this.sentinels) {
+      if (wanted.delete(address) || sentinel.missedAt === -Infinity) continue;
+      sentinel.close();
+      this.sentinels.delete(address);
+    }
+    for (const [address, family = options.family] of wanted) {
+      const { sentinelUsername: username, sentinelPassword: password, sentinelTLS: tls } = options;
+      const access = { ...splitAddress(address), family, username, password, tls };
+      this.sentinels.set(address, new Sentinel(access, this.timeout, () => void this.refresh()));
+    }
+    return wanted.size > 0;
   }
 }

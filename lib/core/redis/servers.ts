@@ -1,4 +1,3 @@
-import { ignore } from '../clock.js';
 import type { Log } from '../log.js';
 import { command } from './operation.js';
 import { Script } from './script.js';
@@ -6,37 +5,55 @@ import type { Transport } from './transport.js';
 
 const SCAN_COUNT = 500;
 
-/** A script, so that a user without the right to run them finds out at start. */
+/** A script that writes, so that a replica, or a user without the right to run one, fails at start. */
 const probe = new Script<number, [key: string], []>({
   name: 'probe',
   keys: ['key'],
   args: [],
-  body: ' return 1',
+  body: `
+  return redis.call('DEL', key)`,
 });
-const memoryInfo = command(({ redis }) => redis.info('memory'));
+const readInfo = command(({ redis }, section: string) => redis.info(section));
 const scanPage = command(async (link, cursor: string, pattern: string, type: string) => {
   const options = ['MATCH', pattern, 'COUNT', SCAN_COUNT, ...(type === '' ? [] : ['TYPE', type])];
   const [next, keys] = (await link.redis.call('SCAN', cursor, ...options)) as [string, string[]];
   return { next, keys, link };
 });
 
-/** Resolves if Redis runs scripts for this user, and otherwise rejects with the cause. */
+/**
+ * Resolves if Redis runs this user's scripts and takes writes, and otherwise rejects with the cause.
+ * The keys lie in two slots, which shows whether a single endpoint has shards behind it.
+ */
 export async function checkConnection(transport: Transport, key: string): Promise<void> {
-  await transport.run(probe, [key], []);
+  await Promise.all([transport.run(probe, [key], []), transport.run(probe, [`${key}:2`], [])]);
 }
 
-/** Servers that hide INFO are not checked. */
-export async function warnIfLocksCanBeEvicted(transport: Transport, log: Log): Promise<void> {
-  const checks = transport.links.topology.sampleSlots().map(async (slot) => {
-    const [info] = await transport.run(memoryInfo, [], [], slot);
+/** Warns of settings that put locks at risk. Rejects if `replicaSync` was asked for and cannot be had. */
+export async function checkSettings(transport: Transport, log: Log): Promise<void> {
+  const { replicaSync, links } = transport;
+  const checks = links.topology.sampleSlots().map(async (slot) => {
+    const sections = ['memory', 'replication'].map((section) => transport.run(readInfo, [], [section], slot));
+    const info = await Promise.all(sections).then(String, () => '');
     const policy = /^maxmemory_policy:(\S+)/m.exec(info)?.[1];
-    if (policy === undefined || policy === 'noeviction') return;
-    log.warnOnce(
-      'eviction',
-      `Redis has maxmemory-policy ${policy}, so it may evict a held lock when it reaches maxmemory. Set it to noeviction.`,
-    );
+    if (policy !== undefined && policy !== 'noeviction') {
+      log.warnOnce(
+        'eviction',
+        `Redis has maxmemory-policy ${policy}, so it may evict a held lock when it reaches maxmemory. Set it to noeviction.`,
+      );
+    }
+    if (/^connected_slaves:0/m.test(info)) return;
+    if (replicaSync !== undefined) {
+      const tryWait = command((link) => replicaSync.tryWait(link));
+      const [refusal] = await transport.run(tryWait, [], [], slot).catch(() => []);
+      if (refusal) throw refusal.toError(links.topology.name, undefined);
+    } else if (transport.settings.replicaSync === undefined && info.includes('connected_slaves:')) {
+      log.warnOnce(
+        'replicas',
+        'This Redis has replicas, but grants do not wait for them, so a failover can give a held lock to a second holder. Set replicaSync to true, or to false to accept that.',
+      );
+    }
   });
-  await Promise.all(checks.map((check) => check.catch(ignore)));
+  await Promise.all(checks);
 }
 
 /** Pages of the keys that match, from every master. A key may appear twice. */

@@ -1,6 +1,6 @@
 import { ignore, now } from '../clock.js';
 import type { Log } from '../log.js';
-import { isDemoted, isPassing, isRefusal, reasonOf } from './failures.js';
+import { Setback } from './failures.js';
 import type { Link } from './link.js';
 import type { Links } from './links.js';
 
@@ -64,10 +64,6 @@ export class Subscriber {
     if (subscription?.live === false) notify(subscription, undefined);
   }
 
-  isLive(channel: string): boolean {
-    return this.subscriptions.get(channel)?.live ?? false;
-  }
-
   /** Every message that arrives after this resolves was published after it was called. */
   barrier(channel: string): Promise<void> {
     const link = this.subscriptions.get(channel)?.link;
@@ -129,12 +125,12 @@ export class Subscriber {
     } catch (error) {
       if (subscription.link !== link) return;
       subscription.link = undefined;
-      const reason = reasonOf(error);
+      const { message: reason, kind } = Setback.of(error);
       if (sharded && reason.includes('unknown command')) {
         this.sharded = false;
         return this.subscribe(channel, subscription, link);
       }
-      if (isRefusal(error) && !isPassing(reason) && !isDemoted(reason)) {
+      if (kind === 'refused') {
         this.log.warnOnce(
           'subscribe',
           `Redis refused a subscription, so waiters poll once a second: ${reason}`,

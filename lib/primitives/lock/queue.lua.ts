@@ -107,9 +107,6 @@ export const leaveQueue = new Script<
   keys: ['lock', 'queue'],
   args: ['ticket', 'last', 'tag'],
   uses: [QUEUE, ANNOUNCE, WAKE, MODE_OF],
-  // On the connection of the acquisitions, so that it cannot overtake the one that queued.
-  needsReplicas: () => false,
-  keepsOrder: true,
   body: `
   local removed = redis.call('ZREM', queue, ticket)
   if last == '1' then

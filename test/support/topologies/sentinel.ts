@@ -9,10 +9,15 @@ import {
   type TopologyOptions,
 } from './topology.js';
 
-const GROUP = 'main';
+export const GROUP = 'main';
+const SENTINELS = 3;
 
-/** A master, its replicas and one sentinel, which is a quorum by itself. */
-export async function startSentinel(options: TopologyOptions = {}): Promise<ReplicatedTopology> {
+export interface SentinelTopology extends ReplicatedTopology {
+  sentinels: Node[];
+}
+
+/** A master, its replicas and three sentinels, two of which are a quorum. The last leads planned failovers. */
+export async function startSentinel(options: TopologyOptions = {}): Promise<SentinelTopology> {
   const { replicas = 1, failureTimeout = DEFAULT_FAILURE_TIMEOUT, password } = options;
   const nodes = await Nodes.create(options);
   const startReplica = (of: Node) => nodes.startData(['--replicaof', HOST, String(of.port)]);
@@ -20,22 +25,27 @@ export async function startSentinel(options: TopologyOptions = {}): Promise<Repl
   const first = await nodes.startData();
   await times(replicas, () => startReplica(first));
   await replicated(first, replicas);
-  const sentinel = await nodes.startSentinel([
-    `sentinel monitor ${GROUP} ${HOST} ${first.port} 1`,
+  const config = [
+    `sentinel monitor ${GROUP} ${HOST} ${first.port} 2`,
     `sentinel down-after-milliseconds ${GROUP} ${failureTimeout}`,
     `sentinel failover-timeout ${GROUP} 5000`,
     ...(password ? [`sentinel auth-pass ${GROUP} "${password}"`] : []),
-  ]);
+  ];
+  const sentinels = await times(SENTINELS, () => nodes.startSentinel(config));
+  const living = () => sentinels.filter(({ alive }) => alive);
+  const ask = (sentinel: Node, question: string) => sentinel.admin.call('SENTINEL', question, GROUP);
+  const askAll = (question: string) =>
+    Promise.all(living().map((sentinel) => ask(sentinel, question))) as Promise<unknown[][]>;
 
   const discovery = {
-    sentinels: [{ host: HOST, port: sentinel.port }],
+    sentinels: sentinels.map(({ port }) => ({ host: HOST, port })),
     name: GROUP,
     ...(nodes.tls && { sentinelTLS: nodes.tls, enableTLSForSentinelMode: true }),
   };
   const admin = quiet(new Redis({ ...discovery, ...nodes.adminAccess, maxRetriesPerRequest: null }));
 
   async function master(): Promise<Node> {
-    const [, port] = (await sentinel.admin.call('SENTINEL', 'GET-MASTER-ADDR-BY-NAME', GROUP)) as string[];
+    const [, port] = (await ask(living().at(-1)!, 'GET-MASTER-ADDR-BY-NAME')) as string[];
     return nodes.all.findLast((node) => node.port === Number(port))!;
   }
 
@@ -44,31 +54,37 @@ export async function startSentinel(options: TopologyOptions = {}): Promise<Repl
     // The new address is given out before the failover has ended, and the next one cannot start until then.
     await until(
       async () =>
-        !String(await sentinel.admin.call('SENTINEL', 'MASTER', GROUP)).includes('failover_in_progress'),
+        !String(await askAll('MASTER')).includes('failover_in_progress') &&
+        new Set((await askAll('GET-MASTER-ADDR-BY-NAME')).map(String)).size === 1,
+      { what: 'the end of the failover', timeout: 45_000 },
     );
     return master();
   }
 
-  /** Makes the sentinel look at the master again now, which it otherwise does every ten seconds. */
-  async function rediscover(): Promise<void> {
-    await sentinel.admin.call('SENTINEL', 'RESET', GROUP);
-    await until(async () => ((await sentinel.admin.call('SENTINEL', 'REPLICAS', GROUP)) as unknown[]).length);
+  async function acquainted(replicas: number): Promise<void> {
+    await until(async () => (await askAll('REPLICAS')).every(({ length }) => length >= replicas));
+    await until(async () => (await askAll('SENTINELS')).every(({ length }) => length >= living().length - 1));
   }
 
-  await until(
-    async () => ((await sentinel.admin.call('SENTINEL', 'REPLICAS', GROUP)) as unknown[]).length === replicas,
-  );
+  /** Makes the sentinels look at the master again now, which they otherwise do every ten seconds. */
+  async function rediscover(): Promise<void> {
+    await askAll('RESET');
+    await acquainted(1);
+  }
+
+  await acquainted(replicas);
 
   return {
     options: { redis: { ...discovery, ...nodes.clientAccess } },
     admin,
+    sentinels,
     masters: async () => [await master()],
     masterOf: master,
     replicasOf: (node) => nodes.replicasOf(node),
     keys: async (pattern) => keysOf([await master()], pattern),
     async failOver() {
       const old = await master();
-      await until(() => sentinel.admin.call('SENTINEL', 'FAILOVER', GROUP), { what: 'a replica to promote' });
+      await until(() => ask(living().at(-1)!, 'FAILOVER'), { what: 'a replica to promote' });
       const next = await successorOf(old);
       await until(async () => (await info(old, 'role')) === 'slave', { timeout: 45_000 });
       await replicated(next, 1);

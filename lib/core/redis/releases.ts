@@ -1,0 +1,39 @@
+import { now } from '../clock.js';
+import type { Batch } from './batches.js';
+import type { Link } from './link.js';
+import type { Sender } from './operation.js';
+
+/** How far a replica may be behind its master's last release, and how many may fall in that time. */
+const MAX_LAG = 3000;
+const MAX_BATCHES = 2000;
+
+/**
+ * Releases do not wait for replicas, so a failover can bring back a hold that nobody will renew or release.
+ * When a link closes, its last releases are therefore sent again, to whichever server is the master by then.
+ */
+export class RecentReleases {
+  private readonly byLink = new WeakMap<Link, { batch: Batch; at: number }[]>();
+
+  constructor(private readonly transport: Sender) {}
+
+  add(batch: Batch, link: Link): void {
+    let recent = this.byLink.get(link);
+    if (recent === undefined) {
+      this.byLink.set(link, (recent = []));
+      link.onClose(() => this.repeat(link));
+    }
+    const at = now();
+    recent.push({ batch, at });
+    while (recent.length > MAX_BATCHES || recent[0]!.at < at - MAX_LAG) recent.shift();
+  }
+
+  private repeat(link: Link): void {
+    const { transport } = this;
+    for (const { batch, at } of this.byLink.get(link)!) {
+      const until = at + transport.environment.receiptLife;
+      if (until < now()) continue;
+      for (const { keys, args } of batch.requests)
+        void transport.persist(until, () => transport.run(batch.operation, [...keys], [...args]));
+    }
+  }
+}

@@ -1,0 +1,89 @@
+import { Redis, type RedisOptions } from 'ioredis';
+import { ignore, now } from '../clock.js';
+import { quote } from '../errors.js';
+import { isRefusal, Setback } from './failures.js';
+import { Link, PLAIN_CONNECTION } from './link.js';
+
+/** A link that has been quiet for longer may have been dropped, and finding out would take too long. */
+const MAX_IDLE = 1000;
+const RECONNECT_DELAY = 1000;
+/** The first comes before a replica is promoted, from the sentinel that leads the failover. */
+const EVENTS = ['+elected-leader', '+promoted-slave', '+switch-master'];
+const PROMOTING = ['select_slave', 'send_slaveof_noone', 'wait_promotion'];
+
+/** What one sentinel knows. Addresses are as it announces them. */
+export interface View {
+  readonly master: string;
+  /** Grows with each failover. */
+  readonly epoch: number;
+  /** It is turning a replica into the master, and cannot name it yet. */
+  readonly isPromoting: boolean;
+  readonly peers: string[];
+}
+
+/** The connections to one sentinel. */
+export class Sentinel {
+  /** When a lookup last ended without it, unless it has answered since. */
+  missedAt = -Infinity;
+  private readonly events: Redis;
+  private link: Link | undefined;
+
+  /** @param onNews Called when a failover moves on, or may have. */
+  constructor(
+    private readonly options: RedisOptions,
+    private readonly timeout: number,
+    onNews: () => void,
+  ) {
+    const events = (this.events = new Redis({
+      ...options,
+      ...PLAIN_CONNECTION,
+      autoResubscribe: false,
+      retryStrategy: () => RECONNECT_DELAY,
+    }));
+    events.on('error', ignore).on('message', onNews);
+    events.on('ready', () => void events.subscribe(...EVENTS).then(onNews, ignore));
+    events.connect().catch(ignore);
+  }
+
+  async viewOf(name: string): Promise<View> {
+    if (this.link?.state === 'ready' && now() - this.link.heardAt > MAX_IDLE) this.link.close('it was idle');
+    if (this.link === undefined || this.link.state === 'closed')
+      this.link = new Link(new Redis({ ...this.options, ...PLAIN_CONNECTION }), this.timeout, this.link);
+    const { link } = this;
+    await link.dialled;
+    if (link.state === 'closed') throw Setback.from(link.reason!, 'outage');
+
+    const ask = <Reply>(question: string): Promise<Reply> =>
+      link.redis.call('SENTINEL', question, name) as Promise<Reply>;
+    // Only the address is needed to connect, so a user who may ask nothing else still gets in.
+    const orNothing = (error: unknown): Promise<never[]> =>
+      isRefusal(error) ? Promise.resolve([]) : Promise.reject(error);
+    const [address, master, peers] = await link.answered(
+      Promise.all([
+        ask<string[] | null>('GET-MASTER-ADDR-BY-NAME'),
+        ask<string[]>('MASTER').catch(orNothing).then(toFields),
+        ask<string[][]>('SENTINELS').catch(orNothing),
+      ]),
+    );
+    link.heardAt = now();
+    if (address === null) throw new Setback('outage', `the sentinel knows no master ${quote(name)}`);
+    this.missedAt = -Infinity;
+    return {
+      master: address.join(':'),
+      epoch: Number(master['config-epoch'] ?? 0),
+      isPromoting: PROMOTING.includes(master['failover-state']!),
+      peers: peers
+        .map(toFields)
+        .flatMap(({ ip, port, flags }) => (flags!.includes('s_down') ? [] : `${ip}:${port}`)),
+    };
+  }
+
+  close(): void {
+    this.link?.close('the client is closed');
+    this.events.disconnect();
+  }
+}
+
+function toFields(words: string[]): Partial<Record<string, string>> {
+  return Object.fromEntries(words.flatMap((word, index) => (index % 2 ? [] : [[word, words[index + 1]]])));
+}

@@ -1,0 +1,41 @@
+import type { Redis } from 'ioredis';
+import { ClusterTopology } from './cluster.js';
+import { type Credentials, isCluster } from './credentials.js';
+import type { Endpoint } from './endpoint.js';
+import { PLAIN_CONNECTION } from './link.js';
+import { SentinelTopology } from './sentinels.js';
+import { Topology } from './topology.js';
+
+export function topologyOf({ redis, credentials }: Endpoint, timeout: number): Topology {
+  if (isCluster(redis)) return new ClusterTopology(redis, credentials, timeout);
+  // As in ioredis, a custom connector comes before sentinels.
+  if (redis.options.sentinels && !redis.options.Connector)
+    return new SentinelTopology(redis, credentials, timeout);
+  return new SingleEndpoint(redis, credentials);
+}
+
+/** A standalone server, or the one address of a managed service. */
+class SingleEndpoint extends Topology {
+  readonly name: string;
+  override readonly failsOver: boolean;
+  private readonly address: string;
+
+  constructor(
+    private readonly model: Redis,
+    credentials: Credentials,
+  ) {
+    super(credentials);
+    const { sentinels, path, host, port } = model.options;
+    this.failsOver = Boolean(sentinels);
+    this.address = path ?? `${host}:${port}`;
+    this.name = `Redis at ${this.address}`;
+  }
+
+  masterOf(): string {
+    return this.address;
+  }
+
+  open(): Redis {
+    return this.model.duplicate(PLAIN_CONNECTION);
+  }
+}

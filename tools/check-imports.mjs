@@ -1,6 +1,7 @@
-// Fails when an import runs against the layers. The argument is the project's root; default: the current folder.
-import { readdirSync, readFileSync } from 'node:fs';
-import { join, posix, sep } from 'node:path';
+// Fails when an import runs against the layers, or files import each other in a circle. Type imports count.
+// The argument is the project's root; default: the current folder.
+import { readFileSync } from 'node:fs';
+import { join, posix, relative, sep } from 'node:path';
 import ts from 'typescript';
 
 const PACKAGE = 'nestjs-redisson';
@@ -15,6 +16,8 @@ const LAYERS = [
   ['nest'],
   ['index', 'cli', 'testing', 'opentelemetry'],
 ];
+/** The same within lib/core, where anything that is not listed lies below these. */
+const CORE_LAYERS = ['redis', 'waiting', 'holds'];
 /** The parts of lib/ that may import from these scopes. */
 const SCOPES = { '@nestjs': ['nest', 'testing'], '@opentelemetry': ['opentelemetry'] };
 
@@ -22,6 +25,8 @@ const root = process.argv[2] ?? '.';
 const topOf = (path) => path.split('/')[0];
 const partOf = (path) => posix.parse(path.split('/')[1] ?? '').name;
 const layerOf = (path) => LAYERS.findIndex((parts) => parts.includes(partOf(path)));
+const corePartOf = (path) => posix.parse(path.split('/')[2] ?? '').name;
+const coreLayerOf = (path) => CORE_LAYERS.indexOf(corePartOf(path));
 const targetOf = (file, specifier) =>
   specifier.startsWith('.') ? posix.join(posix.dirname(file), specifier) : undefined;
 
@@ -34,7 +39,10 @@ function faultInLib(file, specifier) {
     return `only ${allowed.map((part) => `lib/${part}`).join(' and ')} may`;
   }
   if (topOf(target) !== 'lib') return 'that is outside lib/';
-  return layerOf(target) > layerOf(file) ? `${partOf(target)} is above ${partOf(file)}` : undefined;
+  if (layerOf(target) > layerOf(file)) return `${partOf(target)} is above ${partOf(file)}`;
+  const risesInCore =
+    partOf(file) === 'core' && partOf(target) === 'core' && coreLayerOf(target) > coreLayerOf(file);
+  return risesInCore ? `core/${corePartOf(target)} is above core/${corePartOf(file)}` : undefined;
 }
 
 function faultInSample(file, specifier) {
@@ -43,24 +51,57 @@ function faultInSample(file, specifier) {
 }
 
 function sourcesIn(folder) {
-  return readdirSync(join(root, folder), { recursive: true })
-    .filter((file) => /\.[cm]?[jt]s$/.test(file))
-    .map((file) => posix.join(folder, ...file.split(sep)))
-    .sort();
+  return ts.sys
+    .readDirectory(join(root, folder), ['.ts', '.mts', '.cts', '.js', '.mjs', '.cjs'], ['**/node_modules'])
+    .map((file) => posix.join(...relative(root, file).split(sep)));
+}
+
+/** Parsed in full, since the compiler's quick scanner overlooks `export * as`. */
+function importsOf(file) {
+  const specifiers = [];
+  function visit(node) {
+    const isDynamic = ts.isCallExpression(node) && ['import', 'require'].includes(node.expression.getText());
+    const specifier =
+      node.moduleSpecifier ??
+      (ts.isImportTypeNode(node) ? node.argument.literal : undefined) ??
+      (ts.isExternalModuleReference(node) ? node.expression : undefined) ??
+      (isDynamic ? node.arguments[0] : undefined);
+    if (specifier && ts.isStringLiteralLike(specifier)) specifiers.push(specifier.text);
+    ts.forEachChild(node, visit);
+  }
+  visit(ts.createSourceFile(file, readFileSync(join(root, file), 'utf8'), ts.ScriptTarget.Latest, true));
+  return specifiers;
 }
 
 function check(files, faultIn) {
   return files.flatMap((file) =>
-    ts
-      .preProcessFile(readFileSync(join(root, file), 'utf8'), true, true)
-      .importedFiles.flatMap(({ fileName }) => {
-        const fault = faultIn(file, fileName);
-        return fault === undefined ? [] : [`${file} imports ${fileName}: ${fault}`];
-      }),
+    importsOf(file).flatMap((specifier) => {
+      const fault = faultIn(file, specifier);
+      return fault === undefined ? [] : [`${file} imports ${specifier}: ${fault}`];
+    }),
   );
 }
 
+/** Names one circle for each import that closes one. */
+function circlesAmong(files) {
+  const sourceOf = (target) => [target, target.replace(/js$/, 'ts')].find((file) => files.includes(file));
+  const done = new Set();
+  function visit(file, path) {
+    if (path.includes(file)) {
+      return [`${file} is in a circle: ${[...path.slice(path.indexOf(file)), file].join(' -> ')}`];
+    }
+    if (done.has(file)) return [];
+    done.add(file);
+    const targets = new Set(
+      importsOf(file).flatMap((specifier) => sourceOf(targetOf(file, specifier) ?? '') ?? []),
+    );
+    return [...targets].flatMap((target) => visit(target, [...path, file]));
+  }
+  return files.flatMap((file) => visit(file, []));
+}
+
 const lib = sourcesIn('lib');
+const sample = sourcesIn('sample-app');
 const faults = [
   ...lib
     .filter((file) => layerOf(file) === -1)
@@ -69,7 +110,8 @@ const faults = [
     lib.filter((file) => layerOf(file) !== -1),
     faultInLib,
   ),
-  ...check(sourcesIn('sample-app'), faultInSample),
+  ...check(sample, faultInSample),
+  ...circlesAmong([...lib, ...sample, ...sourcesIn('tools'), ...sourcesIn('test')]),
 ];
 for (const fault of faults) console.error(fault);
 process.exitCode = faults.length === 0 ? 0 : 1;

@@ -5,7 +5,6 @@ import type { WaitingClient } from '../core/holds/lease-waiter.js';
 import type { Resource } from '../core/holds/resource.js';
 import { BARE_SIBLING, SIBLING } from '../core/holds/turns.js';
 import type { Log } from '../core/log.js';
-import type { Busy } from '../core/waiting/answers.js';
 import type { Waiter } from '../core/waiting/waiter.js';
 import { describeHolder } from './holders.js';
 
@@ -28,9 +27,9 @@ export class SlowWaits {
   constructor(private readonly log: Log) {}
 
   check(waiter: Waiter, resource: Resource, client: WaitingClient): void {
-    if (waiter.busy === undefined || waiter.call.patient) return;
+    if (waiter.call.patient) return;
     this.checkPool(resource, client);
-    this.checkWait(waiter, waiter.busy, resource, client);
+    this.checkWait(waiter, resource, client);
   }
 
   /** Waiters in units go first, so a holder from outside a unit has been there since before they came. */
@@ -48,13 +47,9 @@ export class SlowWaits {
     );
   }
 
-  private checkWait(
-    { call }: Waiter,
-    { holder }: Busy,
-    { name, key, mode }: Resource,
-    client: WaitingClient,
-  ): void {
+  private checkWait({ call, busy }: Waiter, { name, key, mode }: Resource, client: WaitingClient): void {
     if (now() - call.startedAt < SLOW_WAIT) return;
+    const holder = busy?.holder;
     const topic = `slow ${name}`;
     if ((holder === undefined && mode !== 'pooled') || !this.mayCheck(topic)) return;
 

@@ -58,7 +58,7 @@ export class Claim {
 
   add(lease: ActiveLease): void {
     this.own = lease;
-    this.leases = [...this.leases, lease];
+    this.leases = this.leases.concat(lease);
   }
 
   countScope(change: 1 | -1): void {
@@ -83,7 +83,7 @@ export class Claim {
   }
 
   private count(change: 1 | -1): Promise<void> | undefined {
-    const outcomes = [];
+    let outcome: Promise<void> | undefined;
     // oxlint-disable-next-line typescript/no-this-alias -- a loop, as re-entry may be deeper than the stack
     for (let claim: Claim | undefined = this; claim !== undefined; claim = claim.parent) {
       const { parent, own } = claim;
@@ -92,20 +92,23 @@ export class Claim {
       else claim.shared = this.resource;
       if (claim.users === 0) {
         parent?.turns.leave(claim);
-        if (own && !LeaseWaiter.handOver(own)) outcomes.push(own.release());
+        if (own && !LeaseWaiter.handOver(own)) outcome = both(outcome, own.release());
       } else if (this.exclusive && claim.writers === 0) {
         parent?.turns.share();
-        if (own) outcomes.push(own.downgrade(claim.shared!));
+        if (own) outcome = both(outcome, own.downgrade(claim.shared!));
       }
     }
-    return settleAll(outcomes);
+    return outcome;
   }
 }
 
-/** Waits for every release even if one fails. A loss is the failure that matters most. */
-export function settleAll(releases: (Promise<void> | undefined)[]): Promise<void> | undefined {
-  if (releases.length <= 1) return releases[0];
-  return Promise.allSettled(releases.filter((release) => release !== undefined)).then((outcomes) => {
+/** Waits for both changes even if one fails. A loss is the failure that matters most. */
+export function both(
+  first: Promise<void> | undefined,
+  second: Promise<void> | undefined,
+): Promise<void> | undefined {
+  if (first === undefined || second === undefined) return first ?? second;
+  return Promise.allSettled([first, second]).then((outcomes) => {
     const errors = outcomes.flatMap((each) => (each.status === 'rejected' ? [each.reason as Error] : []));
     if (errors.length > 0) throw errors.find((error) => error instanceof LockLostError) ?? errors[0]!;
   });

@@ -2,7 +2,7 @@ import { checkFunction, type Duration, toLifetime } from '../arguments.js';
 import { now } from '../clock.js';
 import { LockLostError, quote } from '../errors.js';
 import { type CallEvent, events } from '../events.js';
-import { type Claim, settleAll } from './claim.js';
+import { both, type Claim } from './claim.js';
 import type { LeaseClient } from './lease.js';
 import { LossSignal } from './loss-signal.js';
 import {
@@ -104,7 +104,9 @@ export class ActiveHold implements Hold, Owner {
     this.#acquiredIn = undefined;
     this.#lossSignal?.stop();
     if (events.released.hasSubscribers && this.kind === 'hold') this.#reportRelease();
-    const released = settleAll(this.#claims.map((claim) => claim.release())) ?? Promise.resolve();
+    let released: Promise<void> | undefined;
+    for (const claim of this.#claims) released = both(released, claim.release());
+    released ??= Promise.resolve();
     return loss === undefined ? released : released.finally(() => Promise.reject(loss));
   }
 
@@ -122,7 +124,7 @@ export class ActiveHold implements Hold, Owner {
         return moves ? lease.endIn(millis) : lease.check();
       }),
     );
-    await settleAll(changes);
+    await changes.reduce(both, undefined);
     if (this.loss) throw this.loss;
   }
 

@@ -8,7 +8,7 @@ const MAX_PERIOD = 2 ** 31 - 1;
 
 /** Knows every live lease of a client. Those of one duration renew in one tick, and so in few commands. */
 export class LeaseKeeper<Lease extends Renewable> {
-  readonly leases = new Set<Lease>();
+  leases = new Set<Lease>();
   private readonly tickers = new Map<number, NodeJS.Timeout>();
   private readonly retries = new Set<Lease>();
   private whenEmpty: (() => void) | undefined;
@@ -23,7 +23,10 @@ export class LeaseKeeper<Lease extends Renewable> {
   }
 
   remove(lease: Lease): void {
-    if (this.leases.delete(lease) && this.leases.size === 0) this.whenEmpty?.();
+    if (!this.leases.delete(lease) || this.leases.size > 0) return;
+    // A long-lived table keeps what passed through it from being collected young.
+    this.leases = new Set();
+    this.whenEmpty?.();
   }
 
   /** Renews ahead of the next round. Without this, two failures in a row would lose the lease. */

@@ -62,7 +62,7 @@ export class TurnWaiter extends Waiter<true> {
   async attempt(): Promise<Grant<true> | Busy> {
     const { turns, sibling } = this;
     if (sibling.lost) throw sibling.lost;
-    turns.client.slowWaits.check(this, sibling.resource, turns.client);
+    if (this.busy) turns.client.slowWaits.check(this, sibling.resource, turns.client);
     return turns.enter(sibling) ?? { value: true, room: 1 };
   }
 

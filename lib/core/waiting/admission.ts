@@ -4,6 +4,8 @@ import type { Call } from './call.js';
 /** Which calls a client still takes, and how many may wait. */
 export class Admission {
   waiting = 0;
+  /** How many lines have been refused, and so listen for messages. */
+  listening = 0;
   /** Set once the client is shutting down. */
   admits: ((call: Call) => boolean) | undefined;
 

@@ -31,7 +31,7 @@ export class Line extends Queue {
   private news = false;
   private retry: Alarm | undefined;
   private channels: readonly string[] = [];
-  private readonly listener: Listener = () => this.wake();
+  private listener: Listener | undefined;
 
   constructor(
     id: string,
@@ -96,11 +96,12 @@ export class Line extends Queue {
     this.asking = true;
     this.news = false;
     this.retry?.cancel();
-    const round = this.front(Math.min(room, MAX_ROUND));
-    const results: RoundResult[] = [];
+    const round = room === 1 ? [head] : this.front(Math.min(room, MAX_ROUND));
+    let unanswered = round.length;
+    let busy: Busy | undefined;
     const settle = (result: RoundResult): void => {
-      if (results.push(result) < round.length) return;
-      this.proceed(results.find((each) => each instanceof Busy) ?? result);
+      if (result instanceof Busy) busy ??= result;
+      if (--unanswered === 0) this.proceed(busy ?? result);
     };
     for (const waiter of round) {
       waiter.attempt().then(
@@ -157,14 +158,19 @@ export class Line extends Queue {
     if (this.head && !this.head.alarm && admission.waiting > admission.maxWaiters)
       this.fail(this.head, admission.overflow());
     this.timeNewcomers();
-    if (this.head !== undefined) {
-      this.channels = this.head.channels;
-      for (const channel of this.channels) this.messages.listen(channel, this.listener);
-    }
+    if (this.head !== undefined) this.listen(this.head);
     if (this.isEmpty || this.news) return this.ask();
     this.asking = false;
     const pause = this.channels.length === 0 ? busy.retryIn : Math.min(busy.retryIn, POLL_INTERVAL);
     this.retry = new Alarm(now() + pause, () => this.wake());
+  }
+
+  /** Each call also mends a subscription that was lost. */
+  private listen({ channels }: Waiter): void {
+    if (this.listener === undefined) this.admission.listening++;
+    this.listener ??= () => this.wake();
+    this.channels = channels;
+    for (const channel of channels) this.messages.listen(channel, this.listener);
   }
 
   /** Those who arrived during a round have no alarm yet. They are always the last in line. */
@@ -201,7 +207,9 @@ export class Line extends Queue {
   private dissolve(): void {
     this.asking = false;
     this.retry?.cancel();
-    for (const channel of this.channels) this.messages.unlisten(channel, this.listener);
     this.onEmpty();
+    if (this.listener === undefined) return;
+    this.admission.listening--;
+    for (const channel of this.channels) this.messages.unlisten(channel, this.listener);
   }
 }

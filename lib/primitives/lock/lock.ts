@@ -94,7 +94,7 @@ export class NamedLock implements Lock {
 
   /** @param resources Distinct, and sorted by name. */
   constructor(holds: Holds, resources: readonly LockResource[], variant: LockVariant) {
-    this.name = resources.map(({ name }) => name).join(', ');
+    this.name = resources.length === 1 ? resources[0]!.name : resources.map(({ name }) => name).join(', ');
     this.#holds = holds;
     this.#resources = resources;
     this.#side = variant.side ?? 'any';
@@ -146,7 +146,7 @@ export class NamedLock implements Lock {
       const leases = this.#holds.leasesOn(resource.key);
       if (!(await resource.force(this.#side))) return false;
       for (const lease of leases) lease.lose('it was force-unlocked');
-      for (const channel of resource.channels) this.#holds.lines.messages.echo(channel);
+      this.#holds.lines.echo(resource);
       return true;
     });
     return (await Promise.all(evictions)).includes(true);

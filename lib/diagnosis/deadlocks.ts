@@ -15,6 +15,8 @@ const CHECK_INTERVAL = 400;
 const REPORT_LIFE = 3000;
 /** Each client reports its longest waits only, which bounds the cost of a pile-up. */
 const MAX_REPORTED = 200;
+/** A unit of work may keep thousands of names. Past this many, a call reports only those that somebody wants. */
+const MAX_HOLDS = 20;
 
 /** Stores this client's report, or removes it if empty. Replies with everyone's live reports. */
 const exchangeReports = new Script<string[], [waits: string], [client: string, report: string, life: number]>(
@@ -56,6 +58,7 @@ export class Deadlocks {
   private readonly announced = new WeakSet<Suspect>();
   /** For each reported call, the first edition of its client's report that we saw it in. */
   private firstSeen = new Map<string, number>();
+  private wanted = new Set<string>();
   private edition = 0;
   private hasReport = false;
   private scheduled = false;
@@ -98,7 +101,9 @@ export class Deadlocks {
       [this.keys.internal('waits')],
       [report.client, this.hasReport ? JSON.stringify(report) : '', REPORT_LIFE],
     );
-    const confirmed = this.confirmedCalls(texts.map((text) => JSON.parse(text) as Report));
+    const reports = texts.map((text) => JSON.parse(text) as Report);
+    this.wanted = new Set(reports.flatMap(({ calls }) => calls.map(({ wants }) => wants)));
+    const confirmed = this.confirmedCalls(reports);
     const graph = new WaitGraph(confirmed);
     for (const [call, suspect] of own) {
       if (!this.suspects.has(suspect) || this.announced.has(suspect)) continue;
@@ -112,7 +117,9 @@ export class Deadlocks {
     for (const [suspect, { id, since, blockedAt }] of this.suspects) {
       if (now() - blockedAt < SUSPECT_AFTER || calls.size >= MAX_REPORTED) break;
       const { wants, name } = suspect;
-      const holds = [...new Set(suspect.holds())];
+      const holds = [
+        ...new Set(suspect.holds().filter((held, index) => index < MAX_HOLDS || this.wanted.has(held))),
+      ];
       if (holds.length > 0) calls.set({ id, wants, name, holds, since, rejects: this.rejects }, suspect);
     }
     return calls;

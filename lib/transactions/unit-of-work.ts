@@ -21,7 +21,7 @@ export async function unitOfWork<T>(fn: (unit: UnitOfWorkContext) => T): Promise
   const scope = { owner: unit, outer, open: true };
   const context: UnitOfWorkContext = {
     get signal() {
-      return unit.lossSignal.signal;
+      return unit.signal;
     },
     confirm: () => unit.confirm(),
   };

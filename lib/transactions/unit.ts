@@ -3,7 +3,8 @@ import { LockLostError, messageOf } from '../core/errors.js';
 import type { Claim } from '../core/holds/claim.js';
 import type { LeaseClient } from '../core/holds/lease.js';
 import { LossSignal } from '../core/holds/loss-signal.js';
-import { type Owner, ownersIn, type Scope, type Unit } from '../core/holds/scope.js';
+import { type Owner, ownersIn, type Scope, type Unit, unitsIn } from '../core/holds/scope.js';
+import { UnitWaiters } from '../core/holds/unit-waiters.js';
 
 /** How long a commit waits for Redis to vouch for its locks. After that, their leases' clocks decide. */
 const CONFIRM_TIME = 1000;
@@ -22,7 +23,8 @@ export class ActiveUnit implements Unit {
   released = false;
   committed = false;
   loss: LockLostError | undefined;
-  readonly lossSignal = new LossSignal(this);
+  readonly waiters = new UnitWaiters();
+  private readonly lossSignal = new LossSignal(this);
   private readonly kept = new Map<string, Claim>();
   private readonly finishers = new Map<string, (succeeded: boolean) => unknown>();
   private readonly listeners = new Set<() => void>();
@@ -35,6 +37,11 @@ export class ActiveUnit implements Unit {
 
   get claims(): Claim[] {
     return [...this.kept.values()];
+  }
+
+  get signal(): AbortSignal {
+    this.readClocks();
+    return this.lossSignal.signal;
   }
 
   claimOn(client: LeaseClient, key: string): Claim | undefined {
@@ -67,7 +74,7 @@ export class ActiveUnit implements Unit {
     const claims = [this, ...this.holdsAround].flatMap((owner) => owner.claims);
     const leases = new Set(claims.flatMap((claim) => claim.leases));
     await settleWithin(CONFIRM_TIME, Promise.all([...leases].map((lease) => lease.check().catch(ignore))));
-    for (const claim of this.kept.values()) this.lose(claim.lost);
+    this.readClocks();
     for (const { loss } of [this, ...ownersIn(this.outer)]) if (loss) throw loss;
     this.confirmed = true;
   }
@@ -77,7 +84,9 @@ export class ActiveUnit implements Unit {
     this.released = true;
     this.lossSignal.stop();
     for (const stop of this.stops.splice(0)) stop();
-    if (succeeded && this.confirmed) for (const hold of this.holdsAround) hold.committed = true;
+    // An inner unit may be a savepoint, which commits nothing.
+    const hasCommitted = succeeded && this.confirmed && unitsIn(this.outer).length === 0;
+    if (hasCommitted) for (const hold of this.holdsAround) hold.committed = true;
     await Promise.all([...this.finishers.values()].map((finish) => finish(succeeded)));
     await Promise.all(this.claims.map((claim) => release(claim, succeeded)));
     this.finishers.clear();
@@ -86,6 +95,11 @@ export class ActiveUnit implements Unit {
 
   private get holdsAround(): Owner[] {
     return ownersIn(this.outer).filter(({ kind }) => kind !== 'unit');
+  }
+
+  /** Timers may not have run. */
+  private readClocks(): void {
+    for (const claim of this.kept.values()) this.lose(claim.lost);
   }
 
   private lose(loss: LockLostError | undefined): void {

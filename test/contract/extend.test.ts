@@ -64,6 +64,16 @@ describe.each(useBackends(redis))('extend() on $backend', (on) => {
     },
   );
 
+  test('counts although the lock is downgraded meanwhile', async () => {
+    const name = redis.name();
+    const lock = on.client().getReadWriteLock(name);
+    const writer = await lock.writeLock().lock({ leaseTime: 2000 });
+    const reader = await writer.run(() => lock.readLock().lock());
+    await Promise.all([reader.extend('1m'), writer.release()]);
+    expect(await on.client().getLock(name).tryLock({ waitTime: 2200 })).toBeNull();
+    expect(reader.held).toBe(true);
+  });
+
   test('names a bad duration, and keeps the hold', async () => {
     const hold = await on.client().getLock('a').lock({ leaseTime: '1m' });
     for (const bad of [0, -1, 'soon', Infinity])
@@ -95,6 +105,16 @@ describe('extend() behind a bad connection', () => {
       });
       await until(() => rival.tryLock());
     });
+  });
+
+  test('that failed does not make a nested one needless', async () => {
+    const proxy = await redis.proxy();
+    const lock = redis.client({ url: proxy.url }).getLock('a');
+    const hold = await lock.lock({ leaseTime: '1m' });
+    void proxy.failNext(/renew/);
+    await expect(hold.extend('1h')).rejects.toMatchObject({ code: 'REDIS_UNAVAILABLE' });
+    await hold.run(() => lock.withLock((nested) => nested.extend('10m')));
+    expect(await lock.remainTimeToLive()).toBeGreaterThan(500_000);
   });
 
   test('that gets no answer does not count', async () => {

@@ -2,7 +2,7 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { setImmediate as tick, setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
 import { currentHold, detached, LockLostError, unitOfWork } from 'nestjs-redisson';
-import { aborted, blocked, range } from '../locks/helpers.js';
+import { aborted, blocked, freezeUntil, range } from '../locks/helpers.js';
 import { useRedis } from '../locks/use-redis.js';
 import { deferred } from '../support/until.js';
 import { across, useBackends } from './backends.js';
@@ -180,6 +180,22 @@ describe.each(backends)('a unit of work on $backend', (on) => {
       expect(on.logs.join()).toContain('was lost');
     },
   );
+
+  test('does not take a savepoint for the commit', async () => {
+    const read = on.client().getReadWriteLock('a').readLock();
+    const savepointThenLoss = () =>
+      unitOfWork(({ confirm }) => confirm()).then(() => on.evict(kinds[0]!, 'a'));
+    await expect(unitOfWork(() => read.withLock(savepointThenLoss))).rejects.toThrow(LockLostError);
+  });
+
+  test('knows that a kept lock has run out, though no timer could run', async () => {
+    const isAborted = await unitOfWork(async (unit) => {
+      await lockOf().withLock(nothing, { leaseTime: 1000 });
+      freezeUntil(performance.now() + 1000);
+      return unit.signal.aborted;
+    });
+    expect(isAborted).toBe(true);
+  });
 
   test('reports a loss that Node wrapped in an AbortError', async () => {
     const unit = unitOfWork(async ({ signal }) => {

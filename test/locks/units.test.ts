@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import { DeadlockError, detached, unitOfWork } from 'nestjs-redisson';
 import { deferred, until } from '../support/until.js';
@@ -15,6 +16,7 @@ test.each(['one client', 'two clients'])(
     const taken = [deferred(), deferred()];
     const units = clients.map((client, index) =>
       unitOfWork(async () => {
+        await Promise.all(range(300).map((key) => client.getCache('c', { ttl: '1m' }).evict(key)));
         await client.getLock(`${index}`).withLock(nothing);
         taken[index]!.resolve();
         await taken[1 - index]!.promise;
@@ -22,6 +24,8 @@ test.each(['one client', 'two clients'])(
       }).catch((error: unknown) => error),
     );
     await until(async () => (await first.listLocks()).filter(({ waiting }) => waiting === 1).length === 2);
+    const report = await until(async () => (await redis.admin.hvals('nestjs-redisson:waits'))[0]);
+    expect(report.length).toBeLessThan(5000);
     expect(await first.inspect('0')).toMatchObject({ mode: 'write', holders: [{ pid: process.pid }] });
     expect((await Promise.all(units)).filter(Boolean)).toEqual([expect.any(DeadlockError)]);
   },
@@ -83,4 +87,45 @@ test('the commands of a unit grow in proportion to its keys', async () => {
   };
   await cost(1);
   expect((await cost(1000)) / (await cost(100))).toBeLessThan(11);
+});
+
+test('units that confirm and commit without a pause let another process have the lock', async () => {
+  const lock = redis.client().getLock('a');
+  let [passed, done] = [0, false];
+  const loop = async () => {
+    while (!done) await unitOfWork(({ confirm }) => lock.withLock(() => passed++).then(confirm));
+  };
+  const loops = Promise.all(range(3).map(loop));
+  await until(() => passed > 10);
+  const theirs = redis.client().getLock('a');
+  expect(await theirs.withLock(() => 'served', { waitTime: '10s' }).finally(() => (done = true))).toBe(
+    'served',
+  );
+  await loops;
+});
+
+test('a put outside a unit is served among units that keep evicting its key', async () => {
+  const cache = redis.client().getCache('prices', { ttl: '1m', waitTime: '10s' });
+  let [passed, done] = [0, false];
+  const loop = async (index: number) => {
+    while (!done) await unitOfWork(() => cache.evict('a').then(() => sleep(10 + 3 * index, passed++)));
+  };
+  const loops = Promise.all(range(4).map(loop));
+  await until(() => passed > 10);
+  expect(await cache.putAfter('a', () => 'served').finally(() => (done = true))).toBe('served');
+  await loops;
+});
+
+test('a caller who stands aside for a unit is told of an outage, not that the lock is busy', async () => {
+  const proxy = await redis.proxy();
+  const lock = redis.client({ url: proxy.url, commandTimeout: 1500 }).getReadWriteLock('a');
+  await lock.readLock().isLocked();
+  proxy.silence();
+  const calls = [
+    unitOfWork(() => lock.writeLock().withLock(nothing)),
+    lock.readLock().lock({ waitTime: 100 }),
+  ];
+  const codes = await Promise.all(calls.map((call) => call.catch(({ code }) => code)));
+  expect(codes).toEqual(['REDIS_UNAVAILABLE', 'REDIS_UNAVAILABLE']);
+  proxy.cut();
 });

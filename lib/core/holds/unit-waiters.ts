@@ -4,7 +4,7 @@ import type { Waiter } from '../waiting/waiter.js';
 /** Sends a waiter back to the start of its call, where it finds something to re-enter. */
 export const START_OVER = new Busy(0);
 
-/** The waiters of one client who are inside units of work, by the key that they want. */
+/** Waiters inside units of work, by the key that they want. */
 export class UnitWaiters {
   private readonly byKey = new Map<string, Set<Waiter>>();
 

@@ -216,9 +216,11 @@ describe('a lease behind a bad connection', () => {
       const reply = proxy.holdReplies(/acquire/, { once: true });
       const attempt = kind.open(client, name).tryLock({ leaseTime: LEASE });
       await reply.caught;
+      // A second connection that answered would bring the grant in time.
+      proxy.holdRequests();
       await until(() => kind.open(direct, name).isLocked());
       const theirs = await kind.rival(direct, name).lock();
-      await reply.deliver();
+      proxy.heal();
       expect(await attempt).toBeNull();
       await theirs.release();
     });

@@ -37,8 +37,9 @@ export type { RateLimiter, RateLimiterOptions } from './primitives/rate-limiter/
 export type { Semaphore } from './primitives/semaphore/semaphore.js';
 
 export type { Cache, CacheKey } from './cache/cache.js';
-export type { Codec } from './cache/codec.js';
 export type { CacheOptions } from './cache/settings.js';
+export type { Codec } from './cache/values/format.js';
+export { richCodec } from './cache/values/rich.js';
 
 export { Cached, type CachedOptions, CacheEvict, CachePut } from './nest/decorators/cache.decorators.js';
 export { InjectRedis } from './nest/decorators/inject-redis.decorator.js';

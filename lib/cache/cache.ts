@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { checkFunction, checkName } from '../core/arguments.js';
 import { ignore } from '../core/clock.js';
-import { messageOf, RedisUnavailableError } from '../core/errors.js';
+import { messageOf, quote, RedisUnavailableError } from '../core/errors.js';
 import { events } from '../core/events.js';
 import type { ActiveHold } from '../core/holds/hold.js';
 import type { Holds } from '../core/holds/holds.js';
@@ -9,7 +9,7 @@ import { currentScope, findClaim, startCall, unitsIn } from '../core/holds/scope
 import { DEFAULT_REQUEST_WAIT } from '../core/options.js';
 import type { Busy } from '../core/waiting/answers.js';
 import { NamedLock } from '../primitives/lock/lock.js';
-import { decodeEntry, encodeEntry, MISS } from './codec.js';
+import { type Encoded, MISS } from './codec.js';
 import { type Fill, FillWaiter, type Step } from './fill.js';
 import { type CacheOptions, CacheSettings } from './settings.js';
 import type { CacheStore } from './store.js';
@@ -119,10 +119,19 @@ export class ConsistentCache<T> implements Cache<T> {
   }
 
   #decode(key: CacheKey, text: string | null): T | typeof MISS {
-    const hit = decodeEntry(this.#settings.codec, text);
+    const hit = this.#settings.values.decode(text);
     const channel = hit === MISS ? events.cacheMiss : events.cacheHit;
     if (channel.hasSubscribers) channel.publish({ cache: this.name, key: String(key) });
     return hit;
+  }
+
+  #encode(key: CacheKey, value: T): Encoded<T> {
+    const subject = `The value for the cache key ${quote(String(key))}`;
+    const encoded = this.#settings.values.encode(value, subject);
+    const { warning } = encoded;
+    if (warning)
+      this.#holds.log.warnOnce(`${this.name} ${warning}`, `${subject} of ${quote(this.name)} ${warning}`);
+    return encoded;
   }
 
   #tolerateOutage(error: unknown): void {
@@ -149,20 +158,21 @@ export class ConsistentCache<T> implements Cache<T> {
     const call = startCall('lock', entry, {}, this.#waitTime);
     call.silent = true;
     const resource = this.#store.fill(entry);
-    return holds.lines.wait(resource.line, new FillWaiter(call, holds, resource, this.#settings.codec));
+    return holds.lines.wait(resource.line, new FillWaiter(call, holds, resource, this.#settings.values));
   }
 
   async #load<V extends T>(key: CacheKey, load: () => V | Promise<V>, fill: Fill | undefined): Promise<V> {
-    let stored: { text: string; value: T };
+    let stored: Encoded<T>;
     try {
       const fills = (loading.getStore() ?? []).filter(({ isOpen }) => isOpen);
       const loaded = await (fill === undefined ? load() : loading.run([...fills, fill], load));
-      stored = encodeEntry(this.#settings.codec, loaded, String(key));
+      stored = this.#encode(key, loaded);
     } catch (error) {
       await fill?.end();
       throw error;
     }
-    await fill?.end({ text: stored.text, ttl: this.#settings.ttlOf(stored.value) });
+    const { text } = stored;
+    await fill?.end({ text: text ?? '', ttl: text === undefined ? 0 : this.#settings.ttlOf(stored.value) });
     return stored.value as V;
   }
 
@@ -183,11 +193,11 @@ export class ConsistentCache<T> implements Cache<T> {
         );
       };
       let result: R;
-      let stored: { text: string; value: T } | undefined;
+      let stored: Encoded<T> | undefined;
       try {
         result = await write();
         try {
-          if (puts) stored = encodeEntry(this.#settings.codec, result as unknown as T, String(key));
+          if (puts) stored = this.#encode(key, result as unknown as T);
         } catch (error) {
           fail(error);
         }
@@ -195,9 +205,11 @@ export class ConsistentCache<T> implements Cache<T> {
         await endWrite().catch(ignore);
         throw error;
       }
-      await (stores && stored ? endWrite(stored.text, this.#settings.ttlOf(stored.value)) : endWrite()).catch(
-        fail,
-      );
+      await (
+        stores && stored?.text !== undefined
+          ? endWrite(stored.text, this.#settings.ttlOf(stored.value))
+          : endWrite()
+      ).catch(fail);
       return result;
     };
     const writers = new NamedLock(this.#holds, [this.#store.writers(entry, 'write')], { internal: true });

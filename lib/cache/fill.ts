@@ -6,7 +6,7 @@ import { take } from '../core/holds/take.js';
 import { Busy, type Grant } from '../core/waiting/answers.js';
 import type { Call } from '../core/waiting/call.js';
 import { Waiter } from '../core/waiting/waiter.js';
-import { type Codec, decodeEntry, isFillMarker, MISS } from './codec.js';
+import { MARKER, MISS, type Values } from './codec.js';
 import { type FillResource, WRITING } from './store.js';
 
 /** Short, because every reader waits this long when a loader dies. It is renewed while the loader runs. */
@@ -56,7 +56,7 @@ export class FillWaiter<T> extends Waiter<Step<T>> {
     call: Call,
     private readonly holds: Holds,
     private readonly resource: FillResource,
-    private readonly codec: Codec<T>,
+    private readonly values: Values<T>,
   ) {
     super(call);
   }
@@ -78,12 +78,12 @@ export class FillWaiter<T> extends Waiter<Step<T>> {
         continue;
       }
       const text = answer.holder!;
-      if (isFillMarker(text)) return answer;
+      if (text.startsWith(`${MARKER}fill `)) return answer;
       if (text === WRITING) {
         const patience = this.call.startedAt + WAIT_FOR_WRITER - now();
         return patience > 0 ? new Busy(patience) : LOAD_UNCACHED;
       }
-      const hit = decodeEntry(this.codec, text);
+      const hit = this.values.decode(text);
       if (hit !== MISS) return { value: { hit }, room: Infinity };
       // Bytes that are not UTF-8 do not survive the trip, so their digest would never match.
       resource.unreadable = text.includes('\uFFFD') ? '*' : createHash('sha1').update(text).digest('hex');

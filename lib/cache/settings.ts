@@ -1,31 +1,27 @@
-import { checkFunction, checkOptions, type Duration, toLifetime, toTimeLimit } from '../core/arguments.js';
-import { type Codec, JSON_CODEC } from './codec.js';
+import { checkOptions, type Duration, toLifetime, toTimeLimit } from '../core/arguments.js';
+import { VALUE_OPTIONS, type ValueOptions, Values } from './codec.js';
 
-export interface CacheOptions<T = unknown> {
+export interface CacheOptions<T = unknown> extends ValueOptions<T> {
   /** The longest an entry lives. Each gets 90 to 100% of it, so that entries do not expire together. */
   ttl: Duration;
   /** The TTL of `null` and `undefined`; 0 never caches them. Default: `ttl` for null, 0 for undefined. */
   notFoundTtl?: Duration;
-  /** Default: JSON. */
-  codec?: Codec<T>;
   /** How long a writer waits for other writers, and a reader for another's load. Default: the client's, else 60 s. */
   waitTime?: Duration;
 }
 
-export const CACHE_OPTIONS = ['ttl', 'notFoundTtl', 'codec', 'waitTime'] as const;
+export const CACHE_OPTIONS = ['ttl', 'notFoundTtl', ...VALUE_OPTIONS, 'waitTime'] as const;
 
 export class CacheSettings<T> {
-  readonly codec: Codec<T>;
+  readonly values: Values<T>;
   readonly waitTime: number | undefined;
   private readonly ttl: number;
   private readonly notFoundTtl: number | undefined;
 
   constructor(options: CacheOptions<T>) {
     checkOptions(options, CACHE_OPTIONS, "The cache's configuration");
-    const { ttl, notFoundTtl, codec = JSON_CODEC as Codec<T>, waitTime } = options;
-    for (const method of ['encode', 'decode'])
-      checkFunction(Reflect.get(Object(codec), method), `codec.${method}`);
-    this.codec = codec;
+    const { ttl, notFoundTtl, waitTime } = options;
+    this.values = new Values(options);
     this.ttl = toLifetime(ttl, 'ttl');
     if (notFoundTtl !== undefined) {
       this.notFoundTtl = toTimeLimit(notFoundTtl, 'notFoundTtl') && toLifetime(notFoundTtl, 'notFoundTtl');

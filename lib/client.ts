@@ -43,8 +43,8 @@ export class RedissonClient {
   /** @internal */
   constructor(options: RedissonOptions, store: Store);
   constructor(options: RedissonOptions = {}, store?: Store) {
-    const { transport, keys, log } = (this.#runtime = new Runtime(options, store?.messages));
-    this.#store = store ?? redisStore(transport, keys, log);
+    this.#runtime = new Runtime(options, store?.messages);
+    this.#store = store ?? redisStore(this.#runtime);
   }
 
   /** @internal */

@@ -20,6 +20,10 @@ export class LockKeys {
     return this.keys.own('readers', this.main);
   }
 
+  get offers(): string {
+    return this.keys.own('offers', this.main);
+  }
+
   get token(): string {
     return `${this.keys.prefix}redisson_lock_token:${this.tag}`;
   }

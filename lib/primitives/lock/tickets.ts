@@ -2,6 +2,7 @@ import { ignore, now } from '../../core/clock.js';
 import type { Transport } from '../../core/redis/transport.js';
 import type { Queue, Waiter } from '../../core/waiting/waiter.js';
 import type { LockKeys } from './keys.js';
+import type { Offers } from './offers.js';
 import { leaveQueue } from './queue.lua.js';
 import { acquireWrite } from './write.lua.js';
 
@@ -14,6 +15,7 @@ export class Tickets {
     private readonly transport: Transport,
     private readonly keys: LockKeys,
     private readonly fair: boolean,
+    private readonly offers: Offers | undefined,
   ) {}
 
   /** Empty for a caller who will not wait. */
@@ -38,6 +40,7 @@ export class Tickets {
     const { line, busy, number } = waiter;
     const last = line.isEmpty;
     if (granted && busy) admittedAt.set(line, now());
+    if (last) this.offers?.leave(this.keys, line, this.of(waiter));
     // A grant takes out its own ticket, but leaves a fair line's heartbeat.
     const leavesTrace = granted ? this.fair && last && (busy !== undefined || number > 1) : this.fair || last;
     if (!leavesTrace || line.id === '') return undefined;

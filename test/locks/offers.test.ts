@@ -1,0 +1,140 @@
+import { expect, test } from '@jest/globals';
+import type { Hold, RedissonClient } from 'nestjs-redisson';
+import { until } from '../support/until.js';
+import { blocked, freezeUntil, range } from './helpers.js';
+import { useRedis } from './use-redis.js';
+
+const redis = useRedis('standalone');
+const OFFERS = 'nestjs-redisson:offers:{a}';
+const listeners = async () => ((await redis.admin.pubsub('NUMSUB', 'redisson_rwlock:{a}')) as number[])[1];
+const holderIds = async () => (await redis.client().inspect('a')).holders.map(({ id }) => id);
+
+/**
+ * Makes the lock hot for `client`, and leaves it waiting behind `theirs` with an offer that does not
+ * lapse. A busy machine can make a hold too long to count as hot, so it goes on until the offer is there.
+ */
+async function onOffer(client: RedissonClient, options = {}) {
+  const [ours, other] = [client.getLock('a'), redis.client().getLock('a')];
+  let hold = await ours.lock();
+  for (;;) {
+    const their = await blocked('a', () => other.lock());
+    await hold.release();
+    const theirs: Hold = await their.result;
+    const waiter = await blocked('a', () => ours.lock(options));
+    await until(listeners);
+    await ours.isLocked();
+    const [offer] = await redis.admin.hvals(OFFERS);
+    if (offer?.includes(' ')) return { theirs, waiter };
+    await theirs.release();
+    hold = await waiter.result;
+  }
+}
+
+test('the release of a hot lock is the next grant, and its lease is renewed at once', async () => {
+  const proxy = await redis.proxy();
+  const client = redis.client({ url: proxy.url });
+  await until(async () => {
+    const { theirs, waiter } = await onOffer(client);
+    const attempts = proxy.count('lock.acquire');
+    await theirs.release();
+    const hold = await waiter.result;
+    const wasGranted = proxy.count('lock.acquire') === attempts;
+    expect(await client.getLock('a').remainTimeToLive()).toBeGreaterThan(20_000);
+    await hold.release();
+    return wasGranted;
+  });
+  await until(async () => (await redis.keys()).length === 0);
+});
+
+test('a holder that blocks the event loop as it enters keeps others out', async () => {
+  const { theirs, waiter } = await onOffer(redis.client());
+  const entered = waiter.result.then(() => freezeUntil(performance.now() + 3200));
+  await Promise.all([theirs.release(), entered]);
+  expect(await redis.admin.pttl('a')).toBeGreaterThan(10_000);
+});
+
+test('a grant whose message is lost is taken over by the next attempt', async () => {
+  const proxy = await redis.proxy();
+  const { theirs, waiter } = await onOffer(redis.client({ url: proxy.url }));
+  proxy.silenceSubscribers();
+  await theirs.release();
+  const hold = await waiter.result;
+  expect(await holderIds()).toHaveLength(1);
+  expect(await redis.admin.pttl('a')).toBeGreaterThan(20_000);
+  await hold.release();
+  expect(await redis.admin.exists('a')).toBe(0);
+});
+
+test('a grant to a caller who has left is withdrawn', async () => {
+  const proxy = await redis.proxy();
+  const controller = new AbortController();
+  const client = redis.client({ url: proxy.url });
+  const { theirs, waiter } = await onOffer(client, { signal: controller.signal });
+  proxy.silenceSubscribers();
+  await theirs.release();
+  controller.abort('gone');
+  await waiter.result.then(
+    (hold) => hold.release(),
+    () => {},
+  );
+  expect(await client.getLock('a').isLocked()).toBe(false);
+});
+
+test('a waiter that is gone gets nothing, and one that is cut off only a short lease', async () => {
+  for (const [fault, longest] of [
+    ['refuse', -2],
+    ['silence', 3000],
+  ] as const) {
+    const proxy = await redis.proxy();
+    const { theirs } = await onOffer(redis.client({ url: proxy.url }));
+    proxy[fault]();
+    if (fault === 'refuse') await until(async () => (await listeners()) === 0);
+    await theirs.release();
+    expect(await redis.admin.pttl('a')).toBeLessThanOrEqual(longest);
+    await redis.admin.flushall();
+  }
+});
+
+test('a message about an offer that a later attempt has replaced grants nothing', async () => {
+  const proxy = await redis.proxy();
+  const { theirs, waiter } = await onOffer(redis.client({ url: proxy.url }));
+  const [offer] = await redis.admin.hvals(OFFERS);
+  const id = offer?.split(' ')[1] ?? '';
+  const attempts = proxy.count('lock.acquire');
+  await until(() => proxy.count('lock.acquire') > attempts);
+  await redis.admin.publish(`nestjs-redisson:granted:${id.split('/').slice(0, 3).join('/')}`, id);
+  await until(() => proxy.count('lock.acquire') > attempts + 1);
+  expect([waiter.settled, theirs.held]).toEqual([false, true]);
+});
+
+test('clients that pass a hot lock around, with aborts and lost replies, never overlap and leave nothing', async () => {
+  const proxy = await redis.proxy();
+  let [inside, sections] = [0, 0];
+  const section = async () => {
+    expect(++inside).toBe(1);
+    await redis.admin.ping();
+    if (++sections % 60 === 0) void proxy.loseReply(sections % 120 === 0 ? 'lock.acquire' : 'lock.release');
+    inside--;
+  };
+  const loop = async (index: number) => {
+    const lock = redis.client({ url: proxy.url }).getLock('a');
+    for (const round of range(100)) {
+      const signal = (round + index) % 7 === 0 ? AbortSignal.timeout(round % 3) : undefined;
+      await lock
+        .withLock(section, { signal })
+        .catch((error: Error) => expect(error.name).toBe('TimeoutError'));
+    }
+  };
+  await Promise.all(range(4).map(loop));
+  proxy.heal();
+  expect(sections).toBeGreaterThan(300);
+  await until(async () => (await redis.admin.exists('a', OFFERS)) === 0);
+});
+
+test('a lease passes among those who waited for it, and then goes back to Redis', async () => {
+  const proxy = await redis.proxy();
+  const lock = redis.client({ url: proxy.url }).getLock('a');
+  const section = () => freezeUntil(performance.now() + 15);
+  await Promise.all(range(12).map(() => lock.withLock(section)));
+  expect(proxy.count('lock.release')).toBeGreaterThanOrEqual(4);
+});

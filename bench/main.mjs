@@ -1,6 +1,7 @@
 import { parseArgs } from 'node:util';
 import { CONTENDERS } from './contenders/index.mjs';
 import { measure } from './harness/measure.mjs';
+import { Network } from './harness/network.mjs';
 import { Server } from './harness/server.mjs';
 import { describeRun, writeDocs } from './report/docs.mjs';
 import { printTable, targetTable, workloadTable } from './report/tables.mjs';
@@ -13,12 +14,12 @@ function readFlags() {
     options: {
       only: { type: 'string' },
       contenders: { type: 'string' },
-      rounds: { type: 'string', default: String(PUBLISHED_ROUNDS) },
+      rounds: { type: 'string' },
       seconds: { type: 'string', default: '0.75' },
       write: { type: 'boolean', default: false },
     },
   });
-  const rounds = Number(values.rounds);
+  const rounds = Number(values.rounds ?? PUBLISHED_ROUNDS);
   const seconds = Number(values.seconds);
   if (!Number.isInteger(rounds) || rounds < 1) throw new Error('--rounds takes a positive whole number');
   if (!Number.isFinite(seconds) || seconds <= 0) throw new Error('--seconds takes a positive number');
@@ -32,11 +33,21 @@ function readFlags() {
     WORKLOADS.map(({ name }) => name),
   );
   const contenders = choose('--contenders', values.contenders, Object.keys(CONTENDERS));
-  const workloads = WORKLOADS.filter(({ name }) => names.includes(name))
-    .map((each) => ({ ...each, contenders: each.contenders.filter((name) => contenders.includes(name)) }))
-    .filter((each) => each.contenders.length > 0);
+  // A slow workload takes fewer rounds, unless it is asked for by name with a number of them.
+  const capped = !(values.only && values.rounds);
+  const chosen = WORKLOADS.filter(({ name }) => names.includes(name)).map((each) => ({
+    ...each,
+    rounds: (contender) => (capped && each.rounds ? Math.min(rounds, each.rounds(contender)) : rounds),
+  }));
+  const workloads = withContenders(chosen, (name) => contenders.includes(name));
   if (workloads.length === 0) throw new Error('None of these contenders takes part in these workloads');
   return { workloads, rounds, seconds, write: values.write };
+}
+
+function withContenders(workloads, isKept) {
+  return workloads
+    .map((each) => ({ ...each, contenders: each.contenders.filter(isKept) }))
+    .filter((each) => each.contenders.length > 0);
 }
 
 function choose(flag, list, known) {
@@ -51,18 +62,24 @@ function choose(flag, list, known) {
 async function main() {
   const { workloads, write, ...settings } = readFlags();
   const server = await Server.start();
+  const network = new Network();
   try {
+    const contenders = workloads.flatMap((each) => each.contenders);
+    await network.open(server.address, contenders);
+    const hasServer = (contender) => network.addressOf(contender) !== undefined;
+    if (write && !contenders.every(hasServer)) throw new Error('--write needs the server of every contender');
+
     const results = {};
-    for (const workload of workloads) {
-      results[workload.name] = await measure(workload, server, settings);
+    for (const workload of withContenders(workloads, hasServer)) {
+      results[workload.name] = await measure(workload, { server, network }, settings);
       printTable(`${workload.name}: ${workload.title}`, workloadTable(workload, results[workload.name]));
     }
-    const run = await describeRun(server, settings);
+    const run = await describeRun({ server, network }, settings);
     printTable('Targets', targetTable(results));
     console.log(run);
     if (write) await writeDocs(results, run);
   } finally {
-    await server.stop();
+    await Promise.all([server.stop(), network.stop()]);
   }
 }
 

@@ -8,6 +8,8 @@
 export const OURS = 'ours';
 
 const PIPELINED = { redis: { enableAutoPipelining: true } };
+// A connection for each task, so that every waiter queues in the database.
+const POOLED = { connections: 16 };
 
 export const CONTENDERS = {
   [OURS]: { role: 'ours', adapter: 'nestjs-redisson', label: 'nestjs-redisson' },
@@ -30,10 +32,18 @@ export const CONTENDERS = {
     label: 'rate-limiter-flexible, tuned',
     options: PIPELINED,
   },
+  postgres: {
+    role: 'peer',
+    store: 'postgres',
+    adapter: 'postgres',
+    label: 'PostgreSQL advisory lock',
+    options: POOLED,
+  },
   raw: { role: 'limit', adapter: 'raw', label: 'raw commands' },
   'no-lock': { role: 'limit', adapter: 'no-lock', label: 'no lock, one task' },
 };
 
 // Tuning redis-semaphore changes nothing about how many renewals it sends.
 export const RENEWING_PEERS = ['redis-semaphore', 'redlock', 'node-redisson'];
+export const OTHER_STORES = ['postgres'];
 export const LOCK_PEERS = [...RENEWING_PEERS, 'redis-semaphore-tuned', 'verrou', 'murlock'];

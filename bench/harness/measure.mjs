@@ -2,24 +2,36 @@ import { Worker } from './worker.mjs';
 import { median } from './statistics.mjs';
 
 /** Runs one workload. Gives, by contender and metric, the median and the range over the rounds. */
-export async function measure(workload, server, { rounds, seconds }) {
-  const { contenders, processes = () => 1, restart = [], warmUps = () => 1 } = workload;
+export async function measure(workload, { server, network }, { seconds }) {
+  const { contenders, rounds, processes = () => 1, restart = [], warmUps = () => 1 } = workload;
   const teams = new Map();
   const samples = new Map(contenders.map((contender) => [contender, []]));
 
-  async function takeSample(contender, label) {
-    showProgress(`${workload.name}: ${label}, ${contender}`);
+  async function takeSample(contender, round) {
+    const warmUp = round === undefined;
+    showProgress(
+      `${workload.name}: ${warmUp ? 'warm-up' : `round ${round + 1} of ${rounds(contender)}`}, ${contender}`,
+    );
     await server.reset();
-    const sample = await workload.sample({ contender, workers: teams.get(contender), server, seconds });
+    const workers = teams.get(contender);
+    const sample = await workload.sample({
+      contender,
+      workers,
+      server,
+      proxy: network.proxy,
+      seconds,
+      warmUp,
+    });
     return { ...sample, longestScript: await server.longestScript() };
   }
 
   async function startTeam(contender) {
     const workers = Array.from({ length: processes(contender) }, () => new Worker());
     teams.set(contender, workers);
-    const setup = { workload: workload.name, contender, address: server.address };
+    const address = workload.latency ? network.addressOf(contender) : server.address;
+    const setup = { workload: workload.name, contender, address, redisAddress: server.address };
     await Promise.all(workers.map((worker) => worker.call('open', setup)));
-    for (let left = warmUps(contender); left > 0; left--) await takeSample(contender, 'warm-up');
+    for (let left = warmUps(contender); left > 0; left--) await takeSample(contender);
   }
 
   async function stopTeam(contender) {
@@ -28,12 +40,13 @@ export async function measure(workload, server, { rounds, seconds }) {
   }
 
   try {
-    for (let round = 0; round < rounds; round++) {
+    for (let round = 0; round < Math.max(...contenders.map(rounds)); round++) {
       // The order rotates, so that nobody always runs first.
       for (const contender of contenders.map((_, index) => contenders[(index + round) % contenders.length])) {
+        if (round >= rounds(contender)) continue;
         try {
           if (!teams.has(contender)) await startTeam(contender);
-          samples.get(contender).push(await takeSample(contender, `round ${round + 1} of ${rounds}`));
+          samples.get(contender).push(await takeSample(contender, round));
         } catch (cause) {
           throw new Error(`${workload.name}, ${contender}: ${cause.message}`, { cause });
         }

@@ -3,14 +3,19 @@ import { once } from 'node:events';
 
 const CALL_TIMEOUT = 120_000;
 
-/** A process that loads one contender and runs one workload's jobs, one call at a time. */
+/** A process that runs jobs, one call at a time. By default it loads one contender and one workload's jobs. */
 export class Worker {
-  // execArgv passes on flags such as --cpu-prof.
-  #child = fork(new URL('worker-main.mjs', import.meta.url), {
-    execArgv: [...process.execArgv, '--expose-gc'],
-    serialization: 'advanced',
-  });
-  #exited = once(this.#child, 'exit');
+  #child;
+  #exited;
+
+  constructor({ main = 'worker-main.mjs' } = {}) {
+    // execArgv passes on flags such as --cpu-prof.
+    this.#child = fork(new URL(main, import.meta.url), {
+      execArgv: [...process.execArgv, '--expose-gc'],
+      serialization: 'advanced',
+    });
+    this.#exited = once(this.#child, 'exit');
+  }
 
   async call(job, input) {
     this.#child.send({ job, input });

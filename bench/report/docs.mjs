@@ -3,8 +3,11 @@ import { createRequire } from 'node:module';
 import { availableParallelism, cpus, totalmem, type } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { format, resolveConfig } from 'prettier';
+import { OURS } from '../contenders/index.mjs';
+import { roundTrip } from '../harness/proxy.mjs';
 import { WORKLOADS } from '../workloads/index.mjs';
 import { drawChart } from './chart.mjs';
+import { formatNumber } from './metrics.mjs';
 import { markdownTable, targetTable, workloadTable } from './tables.mjs';
 
 const require = createRequire(import.meta.url);
@@ -12,15 +15,18 @@ const PAGE = fileURLToPath(new URL('../../docs/performance.md', import.meta.url)
 const CHART = new URL('../../docs/performance.svg', import.meta.url);
 const SECTION = /(?<=<!-- results:start -->).*(?=<!-- results:end -->)/s;
 
-export async function describeRun(server, { rounds, seconds }) {
+export async function describeRun({ server, network }, { rounds, seconds }) {
   const info = await server.info();
   const redis = info.valkey_version ? `Valkey ${info.valkey_version}` : `Redis ${info.redis_version}`;
   const peers = Object.entries(require('../package.json').dependencies).map((peer) => peer.join(' '));
+  const direct = formatNumber(await roundTrip(server.address));
+  const delayed = formatNumber(await roundTrip(network.addressOf(OURS)));
   return [
-    `Medians over \`--rounds ${rounds} --seconds ${seconds}\`.`,
+    `Medians over \`--rounds ${rounds} --seconds ${seconds}\`, in a run of ${formatNumber(process.uptime() / 60)} minutes.`,
     `${cpus()[0].model}, ${availableParallelism()} cores, ${Math.round(totalmem() / 2 ** 30)} GiB, ${type()}.`,
-    `Node ${process.versions.node}, ${redis} on loopback, ioredis ${require('ioredis/package.json').version}.`,
-    `Peers: ${peers.join(', ')}.`,
+    `Node ${process.versions.node}, ${[redis, ...network.versions].join(', ')}, ioredis ${require('ioredis/package.json').version}.`,
+    `A \`PING\` takes ${direct} ms on loopback and ${delayed} ms through the proxy.`,
+    `Peers and drivers: ${peers.join(', ')}.`,
   ].join('\n');
 }
 

@@ -2,12 +2,32 @@ import { CONTENDERS, OURS } from '../contenders/index.mjs';
 import { METRICS } from './metrics.mjs';
 
 // `ratio` bounds our figure over that of the best peer, or of `against`; `limit` bounds the figure itself.
+// With `beside`, the ratio is to our own figure in that other workload.
 // A bound is a floor where higher is better and a ceiling elsewhere. `worst` judges the worst round.
 const TARGETS = [
+  { label: 'Latency, hot name, 4 × 16', workload: 'latency', metric: 'rate', against: 'no-lock', ratio: 0.8 },
+  { label: 'The same beside the best rival', workload: 'latency', metric: 'rate', ratio: 1 },
+  { label: 'Its p99 wait', workload: 'latency', metric: 'p99Wait', against: 'postgres', ratio: 1 },
+  { label: 'Its smallest share for a process', workload: 'latency', metric: 'smallestShare', limit: 20 },
+  {
+    label: 'Latency, hot name, 4 × 1',
+    workload: 'latency-4x1',
+    metric: 'rate',
+    against: 'postgres',
+    ratio: 0.95,
+  },
   { label: 'Lock and release, one task', workload: 'single', metric: 'rate', ratio: 0.9 },
   { label: 'Its round trips', workload: 'single', metric: 'roundTrips', limit: 2 },
   { label: '64 tasks on distinct names', workload: 'distinct', metric: 'rate', ratio: 2 },
-  { label: 'One hot name, 4 processes × 16 tasks', workload: 'hot', metric: 'rate', ratio: 2 },
+  {
+    label: '640 tasks beside 64',
+    workload: 'distinct-x10',
+    metric: 'rate',
+    against: OURS,
+    beside: 'distinct',
+    ratio: 0.85,
+  },
+  { label: 'Loopback, hot name, 4 × 16', workload: 'hot', metric: 'rate', against: 'no-lock', ratio: 0.8 },
   { label: 'Its p99 wait', workload: 'hot', metric: 'p99Wait', ratio: 0.07 },
   { label: 'Its smallest share for a process', workload: 'hot', metric: 'smallestShare', limit: 20 },
   { label: 'Release to entry in another process', workload: 'handoff', metric: 'handoff', ratio: 1 },
@@ -38,13 +58,14 @@ const LONGEST_SCRIPT = { metric: 'longestScript', limit: 5 };
 /** The targets that these results can decide, each with our figure, the rival's and the verdict. */
 export function judge(results) {
   return [...TARGETS, ...longestScriptTarget(results)].flatMap((target) => {
-    const { workload, metric, subject = OURS, against, ratio, limit, worst } = target;
-    const figureOf = (contender) => results[workload]?.[contender]?.[metric][worst ? 'max' : 'median'];
+    const { workload, metric, subject = OURS, against, beside = workload, ratio, limit, worst } = target;
+    const figureOf = (contender, from = beside) =>
+      results[from]?.[contender]?.[metric]?.[worst ? 'max' : 'median'];
     const sign = METRICS[metric].higherIsBetter ? 1 : -1;
-    const [rival] = Object.keys(results[workload] ?? {})
+    const [rival] = Object.keys(results[beside] ?? {})
       .filter((name) => (against ? name === against : CONTENDERS[name].role === 'peer' && !target.alone))
       .sort((a, b) => sign * (figureOf(b) - figureOf(a)));
-    const ours = figureOf(subject);
+    const ours = figureOf(subject, workload);
     const theirs = figureOf(rival);
     if (ours === undefined || (ratio !== undefined && theirs === undefined)) return [];
     const met = sign * ours >= sign * (limit ?? ratio * theirs);

@@ -1,11 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { LOCK_PEERS, OURS } from '../contenders/index.mjs';
 import { now } from '../harness/probes.mjs';
-import { percentile, sum } from '../harness/statistics.mjs';
-import { checkNoUpdateLost, increment, times } from './shared.mjs';
-
-const DRAIN_TIMEOUT = 1000;
+import { sum } from '../harness/statistics.mjs';
+import { contend, contentionMetrics } from './contention.mjs';
+import { checkNoUpdateLost, increment } from './shared.mjs';
 
 export const hot = {
   name: 'hot',
@@ -18,34 +16,7 @@ export const hot = {
   // Processes that take turns need longer to reach full speed. Those of node-redisson all wake on every release.
   warmUps: (contender) => (['node-redisson', 'no-lock'].includes(contender) ? 1 : 3),
 
-  createJobs: (contender, redis) => ({
-    async run({ name, tasks, deadline }) {
-      const waits = [];
-      const waitingSince = new Map();
-      let sections = 0;
-
-      async function contend(task) {
-        const section = async () => {
-          const entered = now();
-          if (entered >= deadline) return;
-          waits.push(entered - waitingSince.get(task));
-          waitingSince.delete(task);
-          await increment(redis);
-          sections++;
-        };
-        for (let asked = now(); asked < deadline; asked = now()) {
-          waitingSince.set(task, asked);
-          await contender.withLock(name, section);
-        }
-      }
-
-      // A waiter that missed its wake-up may sleep for a whole lease, so the end is not awaited for ever.
-      await Promise.race([Promise.all(times(tasks, contend)), sleep(deadline - now() + DRAIN_TIMEOUT)]);
-      // Leaving out the tasks that never got in would hide starvation.
-      for (const asked of waitingSince.values()) waits.push(deadline - asked);
-      return { sections, waits };
-    },
-  }),
+  createJobs: (contender, redis) => ({ run: (input) => contend(contender, input, () => increment(redis)) }),
 
   async sample({ workers, server, seconds }) {
     const duration = 2 * seconds;
@@ -57,16 +28,8 @@ export const hot = {
     const { result, cpu } = await server.during(() =>
       Promise.all(workers.map((worker) => worker.call('run', input))),
     );
-    const sections = result.map((each) => each.sections);
-    const waits = result.flatMap((each) => each.waits);
-    const total = sum(sections);
+    const total = sum(result.map((each) => each.sections));
     await checkNoUpdateLost(server, total);
-    return {
-      rate: total / duration,
-      p99Wait: percentile(waits, 0.99),
-      longestWait: percentile(waits, 1),
-      smallestShare: (Math.min(...sections) / total) * 100,
-      redisCpu: cpu / total,
-    };
+    return { ...contentionMetrics(result, duration), redisCpu: cpu / total };
   },
 };

@@ -1,17 +1,20 @@
 // A workload has two halves. `createJobs(contender, redis)` runs in each of a contender's processes;
-// `sample({ contender, workers, server, seconds })` calls those jobs and gives one round's metrics.
-// Optional: `processes(contender)`, `warmUps(contender)`, `lease`, and `restart`, the contenders that
-// get new processes for every round.
+// `sample({ contender, workers, server, proxy, seconds, warmUp })` calls those jobs and gives one round's metrics.
+// Optional: `processes(contender)`, `warmUps(contender)`, `lease`; `rounds(contender)`, the most that a slow
+// workload takes; `latency`, which puts the contender's server behind the proxy; and `restart`, the contenders
+// that get new processes for every round.
 import { cache } from './cache.mjs';
 import { handoff } from './handoff.mjs';
 import { held, heldTenfold } from './held.mjs';
 import { hot } from './hot.mjs';
+import { LATENCY_WORKLOADS } from './latency.mjs';
 import { limiter, limiterFull } from './limiter.mjs';
 import { readers, readersTenfold } from './readers.mjs';
 import { decorator, distinct, distinctTenfold, single } from './uncontended.mjs';
 import { waiters, waitersTenfold } from './waiters.mjs';
 
 export const WORKLOADS = [
+  ...LATENCY_WORKLOADS,
   single,
   distinct,
   distinctTenfold,

@@ -32,6 +32,9 @@ import {
 import { CountingSemaphore, type Semaphore } from './primitives/semaphore/semaphore.js';
 import { redisStore, type Store } from './store.js';
 
+/** An app can load both the ESM and the CommonJS build, and each must know the other's clients. */
+const RUNTIME = Symbol.for('nestjs-redisson.runtime');
+
 /** Makes locks, synchronizers and caches. Making one costs no call to Redis. */
 export class RedissonClient {
   // Truly private, so that logging a service that has the client prints no password.
@@ -49,7 +52,18 @@ export class RedissonClient {
 
   /** @internal */
   static runtimeOf(client: RedissonClient): Runtime {
-    return client.#runtime;
+    return client[RUNTIME]();
+  }
+
+  /** @internal */
+  static [Symbol.hasInstance](value: unknown): boolean {
+    if (this === RedissonClient) return typeof value === 'object' && value !== null && RUNTIME in value;
+    return Function.prototype[Symbol.hasInstance].call(this, value);
+  }
+
+  /** @internal */
+  [RUNTIME](): Runtime {
+    return this.#runtime;
   }
 
   /** A connection for your own commands. The library uses others, so blocking it does no harm. */

@@ -53,6 +53,7 @@ export {
 } from './nest/decorators/locked.decorator.js';
 export { OnOneInstance } from './nest/decorators/on-one-instance.decorator.js';
 export { RateLimited, type RateLimitedOptions } from './nest/decorators/rate-limited.decorator.js';
+export { UnitOfWork } from './nest/decorators/unit-of-work.decorator.js';
 export { toHttpException } from './nest/errors/http.js';
 export type { GuardDecorator } from './nest/guard-method.js';
 export { type RedissonHealth, RedissonHealthIndicator } from './nest/redisson.health.js';

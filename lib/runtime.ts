@@ -39,6 +39,8 @@ export class Runtime {
     const settings = (this.settings = toSettings(options));
     const identity = new Identity();
     const log = (this.log = new Log(settings.logger));
+    // Eviction does a cache no harm. The store releases the warning when anything else is made.
+    log.withhold('eviction');
     this.endpoint = toEndpoint(options);
     const links = new Links(topologyOf(this.endpoint, settings.commandTimeout), settings.commandTimeout, () =>
       this.holds.checkSoon(),
@@ -52,7 +54,14 @@ export class Runtime {
       this.transport,
       identity,
       log,
-      new Deadlocks(this.transport, this.keys, identity, log, settings.onDeadlock === 'reject'),
+      new Deadlocks(
+        this.transport,
+        this.keys,
+        identity,
+        log,
+        settings.onDeadlock === 'reject',
+        settings.name,
+      ),
       new SlowWaits(log),
     );
     if (this.endpoint.borrowed) return;
@@ -81,8 +90,8 @@ export class Runtime {
   }
 
   /** Refuses new work, lets holders finish, and then takes their holds away. */
-  drain(): Promise<void> {
-    return (this.draining ??= this.holds.drain(this.settings.shutdownTimeout));
+  drain(group?: readonly Holds[]): Promise<void> {
+    return (this.draining ??= this.holds.drain(this.settings.shutdownTimeout, group));
   }
 
   close(): Promise<void> {

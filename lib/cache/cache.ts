@@ -121,7 +121,8 @@ export class ConsistentCache<T> implements Cache<T> {
   #decode(key: CacheKey, text: string | null): T | typeof MISS {
     const hit = this.#settings.values.decode(text);
     const channel = hit === MISS ? events.cacheMiss : events.cacheHit;
-    if (channel.hasSubscribers) channel.publish({ cache: this.name, key: String(key) });
+    if (channel.hasSubscribers)
+      channel.publish({ cache: this.name, key: String(key), client: this.#holds.lines.client });
     return hit;
   }
 
@@ -155,7 +156,7 @@ export class ConsistentCache<T> implements Cache<T> {
     const holds = this.#holds;
     const isLoading = loading.getStore()?.some((fill) => fill.resource.key === entry && fill.isOpen);
     if (isLoading || isInUnit() || holds.isShuttingDown || this.#isWriting(entry)) return undefined;
-    const call = startCall('lock', entry, {}, this.#waitTime);
+    const call = startCall(holds.lines, 'lock', entry, {}, this.#waitTime);
     call.silent = true;
     const resource = this.#store.fill(entry);
     return holds.lines.wait(resource.line, new FillWaiter(call, holds, resource, this.#settings.values));

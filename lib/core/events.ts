@@ -2,8 +2,13 @@ import { channel } from 'node:diagnostics_channel';
 
 export type PrimitiveKind = 'lock' | 'read-lock' | 'permit' | 'semaphore' | 'latch' | 'rate-limiter';
 
+export interface ClientEvent {
+  /** The `name` of the client, if it has one. */
+  readonly client?: string;
+}
+
 /** One call on a primitive. All events of that call carry the same `id`. */
-export interface CallEvent {
+export interface CallEvent extends ClientEvent {
   readonly id: number;
   readonly kind: PrimitiveKind;
   readonly name: string;
@@ -11,7 +16,7 @@ export interface CallEvent {
   readonly label: string | undefined;
 }
 
-export interface CacheEvent {
+export interface CacheEvent extends ClientEvent {
   readonly cache: string;
   readonly key: string;
 }
@@ -27,7 +32,7 @@ export interface RedissonEvents {
   /** `reason` is `'busy'`, `'aborted'` or an error's `code`. */
   'nestjs-redisson:refused': CallEvent & { readonly waited: number; readonly reason: string };
   /** The holder of each name waits for the next, and the last for the first. */
-  'nestjs-redisson:deadlock': { readonly cycle: readonly string[]; readonly rejected: boolean };
+  'nestjs-redisson:deadlock': ClientEvent & { readonly cycle: readonly string[]; readonly rejected: boolean };
   'nestjs-redisson:cache-hit': CacheEvent;
   'nestjs-redisson:cache-miss': CacheEvent;
 }

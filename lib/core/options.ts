@@ -53,6 +53,8 @@ export interface RedissonOptions {
   onDeadlock?: 'report' | 'reject';
   /** Turn this library's errors into answers for callers, over HTTP and every other transport. Default: true. */
   mapHttpErrors?: boolean | string;
+  /** Under `RedissonModule`: end a request's waits when its HTTP caller has gone. Default: false. */
+  abortOnDisconnect?: boolean | string;
   /** How long `close()` lets holders finish. Default: 10 s. */
   shutdownTimeout?: Duration;
   /** How many callers may wait in this client before more are refused. Default: 100,000. */
@@ -76,6 +78,7 @@ export interface Settings {
   readonly replicaSync: ReplicaSyncSettings | false | undefined;
   readonly onDeadlock: 'report' | 'reject';
   readonly mapHttpErrors: boolean;
+  readonly abortOnDisconnect: boolean;
   readonly shutdownTimeout: number;
   readonly maxWaiters: number;
   readonly logger: RedissonLogger;
@@ -99,6 +102,7 @@ const KNOWN: readonly (keyof RedissonOptions)[] = [
   'replicaSync',
   'onDeadlock',
   'mapHttpErrors',
+  'abortOnDisconnect',
   'shutdownTimeout',
   'maxWaiters',
   'logger',
@@ -126,6 +130,7 @@ export function toSettings(options: RedissonOptions): Settings {
     replicaSync: toReplicaSync(options.replicaSync),
     onDeadlock: toChoice(options.onDeadlock ?? 'report', 'onDeadlock', ['report', 'reject']),
     mapHttpErrors: toFlag(options.mapHttpErrors ?? true, 'mapHttpErrors'),
+    abortOnDisconnect: toFlag(options.abortOnDisconnect ?? false, 'abortOnDisconnect'),
     shutdownTimeout: toTimeLimit(options.shutdownTimeout ?? '10s', 'shutdownTimeout'),
     maxWaiters: toCount(options.maxWaiters ?? 100_000, 'maxWaiters', 1),
     logger,

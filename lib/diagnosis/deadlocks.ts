@@ -69,6 +69,7 @@ export class Deadlocks {
     private readonly identity: Identity,
     private readonly log: Log,
     private readonly rejects: boolean,
+    private readonly client: string | undefined,
   ) {}
 
   /** Returns the way to stop watching. */
@@ -149,7 +150,8 @@ export class Deadlocks {
       `Deadlock: the holder of each lock waits for the next: ${[...names, names[0]!].map(quote).join(' -> ')}. ` +
       'Take these locks in one order everywhere, or together as a multi-lock.';
     this.log.error(message);
-    if (events.deadlock.hasSubscribers) events.deadlock.publish({ cycle: names, rejected: this.rejects });
+    if (events.deadlock.hasSubscribers)
+      events.deadlock.publish({ cycle: names, rejected: this.rejects, client: this.client });
     if (this.rejects) suspect.fail(new DeadlockError(message));
   }
 }

@@ -5,6 +5,7 @@ import type { Log } from '../core/log.js';
 import { type Binding, openBindings } from './binding.js';
 import type { BindingHost, ClientBinding } from './client-binding.js';
 import { getRedissonToken } from './tokens.js';
+import { WindDown } from './wind-down.js';
 
 type Provider = ReturnType<DiscoveryService['getProviders']>[number];
 
@@ -13,6 +14,7 @@ type Provider = ReturnType<DiscoveryService['getProviders']>[number];
 export class AppClients implements BindingHost {
   readonly #discovery: DiscoveryService;
   #all: ClientBinding[] | undefined;
+  #windDowns: WindDown[] | undefined;
 
   constructor(@Inject(DiscoveryService) discovery: DiscoveryService) {
     this.#discovery = discovery;
@@ -60,10 +62,22 @@ export class AppClients implements BindingHost {
   open(binding: ClientBinding, client: RedissonClient): void {
     binding.attach(client);
     openBindings.add(binding);
+    this.#all = undefined;
     this.#providerOf(binding).host!.distance = Infinity;
   }
 
+  /** See `WindDown`. Resolves when Nest may go on to close its servers. */
+  windDown(): Promise<unknown> {
+    this.#windDowns ??= this.all.map(
+      ({ runtime }) => new WindDown(runtime.holds, runtime.settings.shutdownTimeout),
+    );
+    return Promise.all(this.#windDowns.map(({ headStart }) => headStart));
+  }
+
   async close(): Promise<void> {
+    const group = this.all.map(({ runtime }) => runtime.holds);
+    await Promise.all(this.all.map(({ runtime }) => runtime.drain(group)));
+    for (const windDown of this.#windDowns ?? []) windDown.stop();
     await Promise.all(this.all.map(({ client }) => client.close()));
     for (const binding of this.all) openBindings.delete(binding);
   }

@@ -1,11 +1,11 @@
-import { isObservable, Observable } from 'rxjs';
+import { isObservable, type Observable } from 'rxjs';
 import { checkName, checkOptions, toFlag } from '../core/arguments.js';
-import { ignore } from '../core/clock.js';
 import { InvalidArgumentError, messageOf } from '../core/errors.js';
 import { bindingOf, requestBinding } from './binding.js';
 import { guardObservable } from './guard-observable.js';
 import type { Invocation, MethodSite } from './method-key.js';
 import { bindingToken } from './tokens.js';
+import { isObservableType, keepIdentity, type Method, refusingSubscribers } from './wrapping.js';
 
 /** Calls `proceed` under some protection, and keeps that up until its promise settles. */
 export type Guard = (invocation: Invocation, proceed: () => Promise<unknown>) => Promise<unknown>;
@@ -35,8 +35,6 @@ export interface GuardDecorator<Args extends unknown[] = [], Result = Guardable>
         : "The key function's parameters must match the method's"),
   ): void;
 }
-
-type Method = (this: unknown, ...args: unknown[]) => unknown;
 
 const RETURNS_OBSERVABLE = Symbol.for('nestjs-redisson.observable');
 
@@ -89,7 +87,7 @@ export function guardMethod<Args extends unknown[], Result = Guardable>(
       const invoke = (): unknown => (original as Method).apply(this, args);
       if (streams) return guardObservable(start, invoke);
       const result = guardPromise(start, invoke, site);
-      return returnType === Promise ? result : refusingSubscribers(result, site);
+      return returnType === Promise ? result : refusingSubscribers(result, () => undeclaredObservable(site));
     });
   };
 }
@@ -122,33 +120,11 @@ function guardPromise(
   }
 }
 
-/** A caller who expects an Observable would otherwise learn only that `subscribe` is not a function. */
-function refusingSubscribers(result: Promise<unknown>, site: MethodSite): Promise<unknown> {
-  const value = (): never => {
-    result.catch(ignore);
-    throw undeclaredObservable(site);
-  };
-  return Object.defineProperties(result, { subscribe: { value }, pipe: { value } });
-}
-
 function undeclaredObservable(site: MethodSite): InvalidArgumentError {
   return new InvalidArgumentError(
     `${site.title} returns an Observable, which would run unguarded. Declare its return type as Observable<T>, ` +
       'without async and with Observable imported as a value (not `import type`), or pass { observable: true }.',
   );
-}
-
-function isObservableType(type: unknown): boolean {
-  return type === Observable || (typeof type === 'function' && isObservable(type.prototype));
-}
-
-/** Nest keeps routes, guards and schedules as metadata on the function itself. */
-function keepIdentity(original: Method, wrapper: Method): Method {
-  Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
-  for (const key of Reflect.getOwnMetadataKeys(original)) {
-    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, original), wrapper);
-  }
-  return wrapper;
 }
 
 function withContext<T>(context: string, make: () => T): T {

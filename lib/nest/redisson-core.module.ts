@@ -1,4 +1,11 @@
-import { Global, Inject, Module, type OnApplicationBootstrap, type OnModuleInit } from '@nestjs/common';
+import {
+  Global,
+  Inject,
+  Module,
+  type NestModule,
+  type OnApplicationBootstrap,
+  type OnModuleInit,
+} from '@nestjs/common';
 import {
   APP_INTERCEPTOR,
   ApplicationConfig,
@@ -7,6 +14,7 @@ import {
   HttpAdapterHost,
 } from '@nestjs/core';
 import { AppClients } from './app-clients.js';
+import { endWaitsOnDisconnect } from './disconnects.js';
 import { answerInGraphQL } from './errors/graphql.js';
 import { HttpErrors } from './errors/http-errors.js';
 import { answerInMessages } from './errors/messages.js';
@@ -35,11 +43,18 @@ import { HEALTH_INDICATOR } from './tokens.js';
   ],
   exports: [AppClients, RedissonHealthIndicator, HEALTH_INDICATOR],
 })
-export class RedissonCoreModule implements OnModuleInit, OnApplicationBootstrap {
+export class RedissonCoreModule implements NestModule, OnModuleInit, OnApplicationBootstrap {
   constructor(
     @Inject(AppClients) private readonly clients: AppClients,
     @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
+    @Inject(HttpAdapterHost) private readonly adapterHost: HttpAdapterHost,
   ) {}
+
+  /** Nest calls this before it registers any module's middleware or routes. */
+  configure(): void {
+    if (this.clients.all.some(({ runtime }) => runtime.settings.abortOnDisconnect))
+      endWaitsOnDisconnect(this.adapterHost.httpAdapter);
+  }
 
   async onModuleInit(): Promise<void> {
     checkDerivedNames(this.clients, this.discovery);

@@ -1,3 +1,4 @@
+import type { Server } from 'node:http';
 import {
   type BeforeApplicationShutdown,
   ConfigurableModuleBuilder,
@@ -8,6 +9,7 @@ import {
   type ConfigurableModuleAsyncOptions,
   type DynamicModule,
 } from '@nestjs/common';
+import { HttpAdapterHost } from '@nestjs/core';
 import { RedissonClient } from '../client.js';
 import { checkObject, invalid } from '../core/arguments.js';
 import type { RedissonOptions } from '../core/options.js';
@@ -53,6 +55,8 @@ async function connect(name: string | undefined, options: RedissonOptions): Prom
 export class RedissonModule implements BeforeApplicationShutdown, OnApplicationShutdown {
   /** @internal */
   @Inject(AppClients) readonly clients!: AppClients;
+  /** @internal */
+  @Inject(HttpAdapterHost) readonly adapterHost!: HttpAdapterHost;
 
   constructor(@Inject(OWN_CLIENT) _client: RedissonClient) {}
 
@@ -78,9 +82,13 @@ export class RedissonModule implements BeforeApplicationShutdown, OnApplicationS
   }
 
   async beforeApplicationShutdown(): Promise<void> {
-    await Promise.all(this.clients.all.map(({ runtime }) => runtime.drain()));
+    await this.clients.windDown();
+    // A closing server waits for the connection of each request in flight to time out, with Fastify for 72 s.
+    const server = this.adapterHost.httpAdapter?.getHttpServer() as Server | undefined;
+    if (server?.keepAliveTimeout !== undefined) server.keepAliveTimeout = 1;
   }
 
+  /** After every other module's, so that none is refused while it still works. */
   onApplicationShutdown(): Promise<void> {
     return this.clients.close();
   }

@@ -1,6 +1,6 @@
 import type { Histogram, Meter } from '@opentelemetry/api';
-import type { CallEvent } from '../core/events.js';
-import { attributesOf, type Listeners } from './listeners.js';
+import type { CacheEvent, CallEvent } from '../core/events.js';
+import { attributesOf, clientOf, type Listeners } from './listeners.js';
 
 /** The SDK's default buckets are made for milliseconds. */
 const BUCKETS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
@@ -21,8 +21,8 @@ export function metricListeners(meter: Meter): Listeners {
     if (waits.delete(event.id)) waiting.add(-1, attributesOf(event));
     acquisitions.record(event.waited / 1000, attributesOf(event, outcome));
   };
-  const read = (cache: string, outcome: string): void =>
-    reads.add(1, { 'redisson.cache': cache, 'redisson.outcome': outcome });
+  const read = (event: CacheEvent, outcome: string): void =>
+    reads.add(1, { ...clientOf(event), 'redisson.cache': event.cache, 'redisson.outcome': outcome });
 
   return {
     'nestjs-redisson:wait': (event) => {
@@ -33,8 +33,9 @@ export function metricListeners(meter: Meter): Listeners {
     'nestjs-redisson:refused': (event) => settle(event, event.reason),
     'nestjs-redisson:released': (event) => holds.record(event.held / 1000, attributesOf(event)),
     'nestjs-redisson:lost': (event) => losses.add(1, attributesOf(event)),
-    'nestjs-redisson:deadlock': ({ rejected }) => deadlocks.add(1, { 'redisson.rejected': rejected }),
-    'nestjs-redisson:cache-hit': ({ cache }) => read(cache, 'hit'),
-    'nestjs-redisson:cache-miss': ({ cache }) => read(cache, 'miss'),
+    'nestjs-redisson:deadlock': (event) =>
+      deadlocks.add(1, { ...clientOf(event), 'redisson.rejected': event.rejected }),
+    'nestjs-redisson:cache-hit': (event) => read(event, 'hit'),
+    'nestjs-redisson:cache-miss': (event) => read(event, 'miss'),
   };
 }

@@ -23,7 +23,7 @@ export function attachFakeRedisson(
   for (const name of [undefined, ...clientNames()]) {
     if (!Reflect.hasMetadata(bindingToken(name), target)) continue;
     const binding = new ClientBinding(name, NO_APP);
-    binding.attach(given.get(name) ?? new FakeRedissonClient());
+    binding.attach(given.get(name) ?? new FakeRedissonClient({ name }));
     Object.defineProperty(target, binding.token, { value: binding, configurable: true });
   }
   return fake;

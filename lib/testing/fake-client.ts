@@ -14,7 +14,10 @@ import { FakeCandidate } from './fake-candidate.js';
 import { MemoryStore } from './memory-store.js';
 import { NoRedis, unsupported } from './unsupported.js';
 
-export interface FakeRedissonOptions extends Pick<RedissonOptions, 'waitTime' | 'mapHttpErrors' | 'logger'> {
+export interface FakeRedissonOptions extends Pick<
+  RedissonOptions,
+  'name' | 'waitTime' | 'mapHttpErrors' | 'abortOnDisconnect' | 'logger'
+> {
   /** Make rate limiters count, by `Date.now()`. Default: every call passes. */
   countRates?: boolean;
 }
@@ -28,7 +31,11 @@ export class FakeRedissonClient extends RedissonClient {
   constructor(options: RedissonOptions, store: MemoryStore);
   constructor(options: FakeRedissonOptions = {}, shared?: MemoryStore) {
     if (!shared)
-      checkOptions(options, ['waitTime', 'mapHttpErrors', 'logger', 'countRates'], 'FakeRedissonClient');
+      checkOptions(
+        options,
+        ['name', 'waitTime', 'mapHttpErrors', 'abortOnDisconnect', 'logger', 'countRates'],
+        'FakeRedissonClient',
+      );
     const { countRates = false, ...settings } = options;
     const store = shared ?? new MemoryStore(toFlag(countRates, 'countRates'));
     // A lease so long that a test's fake timers cannot run it out.

@@ -16,7 +16,7 @@ onClientName((name) => unnamed.imports.push(namedFake(name)));
 function namedFake(name: string): DynamicModule {
   @Module({})
   class NamedFakeModule {}
-  const fake = { provide: getRedissonToken(name), useFactory: () => new FakeRedissonClient() };
+  const fake = { provide: getRedissonToken(name), useFactory: () => new FakeRedissonClient({ name }) };
   return { ...clientModule(name, [fake]), module: NamedFakeModule, global: true };
 }
 

@@ -54,6 +54,7 @@ export function usePrograms({ version, module, extension }: (typeof NESTS)[numbe
       child,
       /** Resolves to the exit code and the signal. */
       ended: once(child, 'close'),
+      count: (line: string) => output.split('\n').filter((each) => each === line).length,
       /** The first whole line that starts so. */
       line: (start: string) =>
         until(

@@ -90,6 +90,11 @@ describe('configuration', () => {
     await expect(shop.work(async () => 0)).rejects.toThrow('within 50 ms');
   });
 
+  it('takes a URL with spaces around it', async () => {
+    const shop = await shopWith(RedissonModule.forRoot({ url: ` ${redis.topology.url}\r\n` }));
+    expect(await keysWhileLocked(shop)).toEqual(['shop']);
+  });
+
   it("logs through Nest's logger by default", async () => {
     const warn = jest.spyOn(Logger.prototype, 'warn').mockImplementation(() => undefined);
     const define = () => {

@@ -24,6 +24,7 @@ import { failureOf, heldName, useApps } from './apps.js';
 
 const { redis, start, track } = useApps();
 const other = useRedis('standalone');
+const evicting = useRedis('standalone', { args: ['--maxmemory-policy', 'allkeys-lru'] });
 const log = (line: string) => void redis.logs.push(line);
 const second = (options: RedissonOptions = {}) =>
   RedissonModule.forRoot({ url: other.topology.url, logger: { warn: log, error: log }, ...options });
@@ -79,6 +80,20 @@ describe('a named client', () => {
     }
     const app = await startBare({ imports: [second({ name: 'second' })], providers: [Service] });
     expect(await app.get(Service).run()).toBeGreaterThan(0);
+  });
+
+  it('may evict without a warning, until it is asked for a lock', async () => {
+    class Prices extends Stock {
+      @Cached('#{0}', { cache: 'prices', ttl: '1m', ...SECOND })
+      async of(id: number) {
+        return this.here(() => id);
+      }
+    }
+    const imports = [second({ name: 'second', url: evicting.topology.url })];
+    const prices = (await start({ imports, providers: [Prices] })).get(Prices);
+    expect([await prices.of(7), await evicting.admin.dbsize(), redis.logs]).toEqual([7, 1, []]);
+    await prices.there(heldName);
+    expect(redis.logs).toEqual([expect.stringContaining('maxmemory-policy allkeys-lru')]);
   });
 
   it('comes from forRootAsync, and is injected by name', async () => {

@@ -15,7 +15,7 @@ class Jobs {
   }
 }
 
-@Module({ imports: [RedissonModule.forRoot({ url })], providers: [Jobs] })
+@Module({ imports: [RedissonModule.forRoot({ url, shutdownTimeout: '6s' })], providers: [Jobs] })
 class AppModule {}
 
 const app = await NestFactory.create(AppModule, { logger: false });

@@ -1,9 +1,18 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { expect, it } from '@jest/globals';
 import { Controller, Get, Global, Module } from '@nestjs/common';
-import { ClientClosedError, currentHold, Locked, LockLostError } from 'nestjs-redisson';
+import { Test } from '@nestjs/testing';
+import {
+  ClientClosedError,
+  currentHold,
+  Locked,
+  LockLostError,
+  OnOneInstance,
+  RedissonModule,
+} from 'nestjs-redisson';
 import { deferred, until } from '../support/until.js';
 import { failureOf, heldName, useApps } from './apps.js';
 
@@ -22,7 +31,7 @@ const hasWaiter = (name: string) => {
 };
 
 it('refuses waiters and new calls, and lets a holder finish with its nested calls', async () => {
-  const app = await start({ providers: [Jobs] }, { shutdownTimeout: '30s' });
+  const app = await start({ providers: [Jobs] }, { shutdownTimeout: '6s' });
   const jobs = app.get(Jobs);
   const gate = deferred();
   const holder = jobs.run('a', () => gate.promise.then(() => Promise.all([jobs.run('a'), jobs.run('b')])));
@@ -70,7 +79,83 @@ it("keeps locks working in every module's onModuleDestroy", async () => {
   expect(held).toEqual(['flush', 'flush', 'flush']);
 });
 
-it('answers 503 to a request that waits for a lock', async () => {
+it("serves every module's last hook, even that of a global module imported earlier, and after shutdownTimeout", async () => {
+  const held: unknown[] = [];
+  class Worker extends Jobs {
+    async onApplicationShutdown() {
+      await sleep(1200);
+      held.push(await this.run('last'));
+    }
+  }
+  @Global()
+  @Module({ providers: [{ provide: Worker, useFactory: () => new Worker() }] })
+  class Queues {}
+  const imports = [Queues, RedissonModule.forRoot({ ...redis.options, shutdownTimeout: '1s' })];
+  await (await (await Test.createTestingModule({ imports }).compile()).init()).close();
+  expect(held).toEqual(['last']);
+});
+
+it('lets a holder finish before other modules close what it uses', async () => {
+  const steps: string[] = [];
+  const closing = deferred();
+  const database = {
+    beforeApplicationShutdown: () => closing.resolve(),
+    onApplicationShutdown: () => void steps.push('database closed'),
+  };
+  const providers = [Jobs, { provide: 'database', useValue: database }];
+  const app = await start({ providers }, { shutdownTimeout: '30s' });
+  const holder = app.get(Jobs).run('a', async () => {
+    await closing.promise;
+    await sleep(100);
+    steps.push('written');
+  });
+  await until(() => redis.admin.exists('a'));
+  await Promise.all([app.close(), holder]);
+  expect(steps).toEqual(['written', 'database closed']);
+});
+
+it('hands leadership over before other modules close', async () => {
+  class Nightly {
+    leads?: number;
+    @OnOneInstance('leader')
+    async run() {}
+    async onApplicationShutdown() {
+      await until(async () => (this.leads = await redis.admin.exists('leader')) === 0);
+    }
+  }
+  const app = await start({ providers: [Nightly] }, { shutdownTimeout: '60s' });
+  const nightly = app.get(Nightly);
+  await nightly.run();
+  await app.close();
+  expect(nightly.leads).toBe(0);
+});
+
+it('keeps every client open for a holder on any of them', async () => {
+  class Reports extends Jobs {
+    @Locked('there', { client: 'second' })
+    async there() {
+      return heldName();
+    }
+  }
+  const imports = [RedissonModule.forRoot({ ...redis.options, name: 'second' })];
+  const app = await start({ imports, providers: [Reports] }, { shutdownTimeout: '6s' });
+  const reports = app.get(Reports);
+  const refused = deferred();
+  const holder = reports.run('a', () => refused.promise.then(() => reports.there()));
+  await until(() => redis.admin.exists('a'));
+  const closing = app.close();
+  await until(() =>
+    reports.there().then(
+      () => false,
+      (error) => error instanceof ClientClosedError,
+    ),
+  );
+  refused.resolve();
+  expect(await holder).toBe('there');
+  await closing;
+});
+
+it('answers 503 to a request that waits for a lock past shutdownTimeout', async () => {
   @Controller()
   class Orders {
     @Get()

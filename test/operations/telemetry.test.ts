@@ -177,6 +177,30 @@ describe('OpenTelemetry', () => {
     expect(await points('redisson.lost')).toMatchObject([{ value: 1 }]);
   });
 
+  test('tells named clients apart', async () => {
+    for (const client of [redis.client(), redis.client({ name: 'second' })]) {
+      await client.getLock('a').withLock(() => {});
+      await client.getCache('products', { ttl: '1m' }).get(1);
+    }
+    const clientOf = ({ attributes }) => attributes['redisson.client'];
+    for (const metric of ['acquire.duration', 'hold.duration', 'cache.reads'])
+      expect((await points(`redisson.${metric}`))!.map(clientOf)).toEqual([undefined, 'second']);
+    expect(spans.getFinishedSpans().map(clientOf)).toEqual([undefined, undefined, 'second', 'second']);
+  });
+
+  test('names the client of a deadlock', async () => {
+    const client = redis.client({ name: 'second', onDeadlock: 'reject' });
+    const cross = (first, second) =>
+      client.getLock(first).withLock(async () => {
+        await until(() => redis.admin.exists(second));
+        await client.getLock(second).withLock(() => {});
+      });
+    await Promise.allSettled([cross('a', 'b'), cross('b', 'a')]);
+    expect(await points('redisson.deadlocks')).toMatchObject([
+      { attributes: { 'redisson.client': 'second' } },
+    ]);
+  });
+
   test('counts cache reads and deadlocks without their keys, and lets go of the channels', async () => {
     const cache = redis.client().getCache('products', { ttl: '1m' });
     for (const key of [1, 1, 1]) await cache.getOrLoad(key, () => key);

@@ -45,16 +45,29 @@ export class Holds implements WaitingClient {
     for (const lease of this.keeper.leases) this.keeper.retrySoon(lease);
   }
 
-  /** Refuses new work, gives holders `timeout` to finish, and then takes their holds away. */
-  async drain(timeout: number): Promise<void> {
+  /**
+   * Refuses new work, gives holders `timeout` to finish, and then takes their holds away.
+   *
+   * @param group The clients that shut down together. A holder on one may still use the others.
+   */
+  async drain(timeout: number, group: readonly Holds[] = [this]): Promise<void> {
     this.isShuttingDown = true;
     for (const stop of this.onShutdown) stop();
-    this.lines.restrictTo((call) => claimsIn((call as ScopedCall).scope, this).length > 0);
-    await settleWithin(timeout, this.keeper.emptied());
+    this.lines.restrictTo((call) =>
+      group.some((holds) => claimsIn((call as ScopedCall).scope, holds).length > 0),
+    );
+    await settleWithin(timeout, emptied(group));
     this.lines.restrictTo(() => false);
-    for (const lease of this.keeper.leases) {
-      lease.lose('the client shut down before it was released');
-      void lease.giveUp(false);
-    }
+    for (const lease of this.keeper.leases) this.takeAway(lease);
   }
+
+  takeAway(lease: ActiveLease): void {
+    lease.lose('the client shut down before it was released');
+    void lease.giveUp(false);
+  }
+}
+
+async function emptied(group: readonly Holds[]): Promise<void> {
+  while (group.some(({ keeper }) => keeper.leases.size > 0))
+    await Promise.all(group.map(({ keeper }) => keeper.emptied()));
 }

@@ -11,7 +11,7 @@ export class LeaseKeeper<Lease extends Renewable> {
   leases = new Set<Lease>();
   private readonly tickers = new Map<number, NodeJS.Timeout>();
   private readonly retries = new Set<Lease>();
-  private whenEmpty: (() => void) | undefined;
+  private readonly whenEmpty: (() => void)[] = [];
 
   /** Call it again when the lease's duration changes. */
   add(lease: Lease): void {
@@ -26,7 +26,7 @@ export class LeaseKeeper<Lease extends Renewable> {
     if (!this.leases.delete(lease) || this.leases.size > 0) return;
     // A long-lived table keeps what passed through it from being collected young.
     this.leases = new Set();
-    this.whenEmpty?.();
+    while (this.whenEmpty.length > 0) this.whenEmpty.pop()!();
   }
 
   /** Renews ahead of the next round. Without this, two failures in a row would lose the lease. */
@@ -42,9 +42,9 @@ export class LeaseKeeper<Lease extends Renewable> {
     this.retries.add(lease);
   }
 
-  /** Resolves when no lease is left. For the one caller that is shutting down. */
+  /** Resolves when no lease is left. */
   async emptied(): Promise<void> {
-    while (this.leases.size > 0) await new Promise<void>((resolve) => (this.whenEmpty = resolve));
+    while (this.leases.size > 0) await new Promise<void>((resolve) => this.whenEmpty.push(resolve));
   }
 
   private renewAll(duration: number): void {

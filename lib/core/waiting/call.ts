@@ -27,6 +27,8 @@ export class Call<Scope = unknown> {
   readonly signal: AbortSignal | undefined;
   /** It is inside a unit of work, and so keeps a database connection while it waits. */
   inUnit = false;
+  /** Unlike `signal`, it ends only a call that has to wait. */
+  callerGone: AbortSignal | undefined;
   /** Waiting long is this call's purpose, so it draws no warning. */
   patient = false;
   /** The library's own call, which publishes no events. */
@@ -37,6 +39,7 @@ export class Call<Scope = unknown> {
 
   /** @param scope The holds around the call, which mean nothing to a line. */
   constructor(
+    client: string | undefined,
     kind: PrimitiveKind,
     name: string,
     options: WaitOptions,
@@ -51,7 +54,7 @@ export class Call<Scope = unknown> {
     this.waitTime = waitTime === undefined ? defaultWait : toTimeLimit(waitTime, 'waitTime');
     this.deadline = this.startedAt + this.waitTime;
     this.signal = signal;
-    this.subject = { id: ++lastId, kind, name, label };
+    this.subject = { id: ++lastId, kind, name, label, client };
   }
 
   /** Replicas must confirm a grant within the wait. A single attempt has none, so it gets the usual time. */

@@ -185,6 +185,15 @@ export class Line extends Queue {
       if (!this.asking) this.wake();
     });
     waiter.call.reportWaiting();
+    if (waiter.call.callerGone !== undefined) this.leaveWithCaller(waiter, waiter.call.callerGone);
+  }
+
+  private leaveWithCaller(waiter: Waiter, gone: AbortSignal): void {
+    const leave = (): void => this.fail(waiter, gone.reason);
+    // Not now, as the line is in the middle of a step.
+    if (gone.aborted) return queueMicrotask(leave);
+    const stops = [waiter.stopListening, onAbort(gone, leave)];
+    waiter.stopListening = () => stops.forEach((stop) => stop?.());
   }
 
   private dismiss(waiter: Waiter): Promise<unknown> | undefined {

@@ -1,7 +1,14 @@
 import { type Duration, toFlag, toLifetime, toTimeLimit } from '../../core/arguments.js';
 import { InvalidArgumentError } from '../../core/errors.js';
 import { type LockVariant, toTokenTtl } from '../../primitives/lock/lock.js';
-import { type GuardDecorator, guardMethod, type GuardOptions, requireParentheses } from '../guard-method.js';
+import { detached } from '../../transactions/unit-of-work.js';
+import {
+  type Guard,
+  type GuardDecorator,
+  guardMethod,
+  type GuardOptions,
+  requireParentheses,
+} from '../guard-method.js';
 import { compileKey, deriveKey, isOptions, type Keys } from '../method-key.js';
 
 export interface ReadLockedOptions extends GuardOptions {
@@ -9,6 +16,8 @@ export interface ReadLockedOptions extends GuardOptions {
   waitTime?: Duration;
   /** The hold ends after this long. Default: renewed until the method ends. */
   leaseTime?: Duration;
+  /** False runs the call as under `detached`, outside its caller's holds and unit of work. Default: true. */
+  reentrant?: boolean;
 }
 
 export interface LockedOptions extends ReadLockedOptions {
@@ -26,7 +35,7 @@ export interface LockDecoratorFactory<Options> {
   <Args extends unknown[] = []>(key: Keys<Args> | undefined, options?: Options): GuardDecorator<Args>;
 }
 
-const READ_OPTIONS = ['waitTime', 'leaseTime', 'observable'];
+const READ_OPTIONS = ['waitTime', 'leaseTime', 'reentrant', 'observable'];
 const WRITE_OPTIONS = [...READ_OPTIONS, 'fair', 'fenced', 'tokenTtl'];
 
 function lockDecorator(decorator: string, side: LockVariant['side']): LockDecoratorFactory<LockedOptions> {
@@ -49,11 +58,13 @@ function lockDecorator(decorator: string, side: LockVariant['side']): LockDecora
       const methodKey = key === undefined ? deriveKey(site) : compileKey(key, site);
       const { label } = methodKey;
 
-      return (invocation, proceed) => {
+      const guard: Guard = (invocation, proceed) => {
         const { binding, signal } = invocation;
         const lock = binding.client.getLockVariant(methodKey.names(invocation), variant);
         return lock.withLock(proceed, { waitTime: waitTime ?? binding.waitTime, leaseTime, signal, label });
       };
+      if (toFlag(options.reentrant ?? true, 'reentrant')) return guard;
+      return (invocation, proceed) => detached(() => guard(invocation, proceed));
     });
   };
 }

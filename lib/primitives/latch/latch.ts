@@ -46,7 +46,7 @@ export class Latch implements CountDownLatch {
 
   async await(options: WaitOptions = {}): Promise<boolean> {
     checkOptions(options, WAIT_OPTIONS, 'The options of await()');
-    const call = startCall('latch', this.name, options, this.#lines.waitTime);
+    const call = startCall(this.#lines, 'latch', this.name, options, this.#lines.waitTime);
     const waiter = new LatchWaiter(call, this.#store, this.#lines.messages);
     const outcome = await call.reported(() => {
       const waiting = this.#lines.wait(`latch ${this.name}`, waiter);

@@ -105,7 +105,13 @@ export class Candidate implements LeaderElection {
   async #run(onElected: (hold: Hold) => unknown, signal: AbortSignal, attempted: () => void): Promise<void> {
     for (let isFirst = true; !signal.aborted; isFirst = false) {
       try {
-        const call = startCall('lock', this.name, { signal, label: LABEL }, isFirst ? 0 : Infinity);
+        const call = startCall(
+          this.#holds.lines,
+          'lock',
+          this.name,
+          { signal, label: LABEL },
+          isFirst ? 0 : Infinity,
+        );
         call.patient = true;
         const hold = await new Acquisition(this.#holds, call, [this.#lock], undefined).hold();
         const term = hold instanceof Busy ? undefined : this.#lead(hold, onElected, signal);

@@ -154,7 +154,13 @@ export class NamedLock implements Lock {
 
   #begin(options: HoldOptions, defaultWait: number | undefined): Acquisition {
     if (options !== NO_OPTIONS) checkOptions(options, HOLD_OPTIONS, 'The options of a lock call');
-    const call = startCall(this.#side === 'read' ? 'read-lock' : 'lock', this.name, options, defaultWait);
+    const call = startCall(
+      this.#holds.lines,
+      this.#side === 'read' ? 'read-lock' : 'lock',
+      this.name,
+      options,
+      defaultWait,
+    );
     call.silent = this.#internal;
     return new Acquisition(this.#holds, call, this.#resources, options.leaseTime, 1, this.#fence);
   }

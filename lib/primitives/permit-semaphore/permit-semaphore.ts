@@ -76,7 +76,7 @@ export class PermitSemaphore implements PermitExpirableSemaphore {
   #begin(options: PermitHoldOptions, defaultWait: number | undefined): Acquisition {
     checkOptions(options, CALL_OPTIONS, 'The options of a semaphore call');
     const { permits = 1, leaseTime } = options;
-    const call = startCall('permit', this.name, options, defaultWait);
+    const call = startCall(this.#holds.lines, 'permit', this.name, options, defaultWait);
     const count = toCount(permits, 'permits', 1, this.#resource.limit);
     return new Acquisition(this.#holds, call, [this.#resource], leaseTime, count);
   }

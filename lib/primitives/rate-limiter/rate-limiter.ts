@@ -71,7 +71,7 @@ export class Limiter implements RateLimiter {
 
   #call(options: PermitOptions, defaultWait: number | undefined): Call {
     checkOptions(options, PERMIT_OPTIONS, 'The options of a limiter call');
-    return startCall('rate-limiter', this.name, options, defaultWait);
+    return startCall(this.#lines, 'rate-limiter', this.name, options, defaultWait);
   }
 
   #take(call: Call, { permits = 1 }: PermitOptions): Promise<true | Busy> | true {

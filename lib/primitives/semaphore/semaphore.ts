@@ -123,7 +123,7 @@ export class CountingSemaphore implements Semaphore {
 
   #call(options: PermitOptions, defaultWait: number | undefined): Call {
     checkOptions(options, PERMIT_OPTIONS, 'The options of a semaphore call');
-    return startCall('semaphore', this.name, options, defaultWait);
+    return startCall(this.#lines, 'semaphore', this.name, options, defaultWait);
   }
 
   async #take(call: Call, { permits = 1 }: PermitOptions): Promise<boolean> {

@@ -14,6 +14,7 @@ for (const [own, other] of [
   [cjs, esm],
 ]) {
   const client = new own.RedissonClient({ url: process.argv[2] });
+  assert.ok(client instanceof other.RedissonClient);
   const lock = client.getLock('both');
   await lock.withLock((hold) => assert.equal(other.currentHold(), hold));
 

@@ -15,16 +15,21 @@ function readFlags() {
       only: { type: 'string' },
       contenders: { type: 'string' },
       rounds: { type: 'string' },
-      seconds: { type: 'string', default: '0.75' },
+      seconds: { type: 'string', default: '0.5' },
+      scale: { type: 'string', default: '1' },
       write: { type: 'boolean', default: false },
     },
   });
   const rounds = Number(values.rounds ?? PUBLISHED_ROUNDS);
   const seconds = Number(values.seconds);
+  const scale = Number(values.scale);
+  if (!(scale > 0 && scale <= 1)) throw new Error('--scale takes a number above 0, up to 1');
   if (!Number.isInteger(rounds) || rounds < 1) throw new Error('--rounds takes a positive whole number');
   if (!Number.isFinite(seconds) || seconds <= 0) throw new Error('--seconds takes a positive number');
-  if (values.write && (values.only || values.contenders || rounds < PUBLISHED_ROUNDS)) {
-    throw new Error(`--write needs every workload, every contender and at least ${PUBLISHED_ROUNDS} rounds`);
+  if (values.write && (values.only || values.contenders || scale < 1 || rounds < PUBLISHED_ROUNDS)) {
+    throw new Error(
+      `--write needs every workload at full size, every contender and at least ${PUBLISHED_ROUNDS} rounds`,
+    );
   }
 
   const names = choose(
@@ -37,11 +42,17 @@ function readFlags() {
   const capped = !(values.only && values.rounds);
   const chosen = WORKLOADS.filter(({ name }) => names.includes(name)).map((each) => ({
     ...each,
+    ...(each.size && scale < 1 && shrink(each, scale)),
     rounds: (contender) => (capped && each.rounds ? Math.min(rounds, each.rounds(contender)) : rounds),
   }));
   const workloads = withContenders(chosen, (name) => contenders.includes(name));
   if (workloads.length === 0) throw new Error('None of these contenders takes part in these workloads');
   return { workloads, rounds, seconds, write: values.write };
+}
+
+function shrink({ size, title }, scale) {
+  const smaller = Math.ceil(size * scale);
+  return { size: smaller, title: `${title}, shrunk to ${smaller.toLocaleString('en')}`, shrunk: true };
 }
 
 function withContenders(workloads, isKept) {
@@ -71,8 +82,10 @@ async function main() {
 
     const results = {};
     for (const workload of withContenders(workloads, hasServer)) {
-      results[workload.name] = await measure(workload, { server, network }, settings);
-      printTable(`${workload.name}: ${workload.title}`, workloadTable(workload, results[workload.name]));
+      const result = await measure(workload, { server, network }, settings);
+      printTable(`${workload.name}: ${workload.title}`, workloadTable(workload, result));
+      // The targets are for the full size.
+      if (!workload.shrunk) results[workload.name] = result;
     }
     const run = await describeRun({ server, network }, settings);
     printTable('Targets', targetTable(results));

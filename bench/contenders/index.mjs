@@ -1,5 +1,5 @@
 // An adapter exports `open(address, options)`, which gives those of these that its library has:
-//   withLock(name, body), withReadLock(name, body), keyOf(name)
+//   withLock(name, body), withReadLock(name, body), tryLock(name, waitTime), keyOf(name)
 //   limiter(name, rate, seconds) -> () => Promise<boolean>
 //   cache(load) -> { fill(key), read(key) }
 // `options.lease` asks for a renewed lease of that many milliseconds.
@@ -14,6 +14,12 @@ const POOLED = { connections: 16 };
 export const CONTENDERS = {
   [OURS]: { role: 'ours', adapter: 'nestjs-redisson', label: 'nestjs-redisson' },
   'ours-decorator': { role: 'ours', adapter: 'nestjs-redisson-decorator', label: 'nestjs-redisson @Locked' },
+  'ours-crash-timeout': {
+    role: 'ours',
+    adapter: 'nestjs-redisson',
+    label: 'nestjs-redisson, crashTimeout',
+    options: { client: { crashTimeout: '1s' } },
+  },
   'redis-semaphore': { role: 'peer', adapter: 'redis-semaphore', label: 'redis-semaphore' },
   'redis-semaphore-tuned': {
     role: 'peer',
@@ -39,11 +45,13 @@ export const CONTENDERS = {
     label: 'PostgreSQL advisory lock',
     options: POOLED,
   },
+  mariadb: { role: 'peer', store: 'mariadb', adapter: 'mariadb', label: 'MariaDB row lock', options: POOLED },
+  zookeeper: { role: 'peer', store: 'zookeeper', adapter: 'zookeeper', label: 'ZooKeeper lock recipe' },
   raw: { role: 'limit', adapter: 'raw', label: 'raw commands' },
   'no-lock': { role: 'limit', adapter: 'no-lock', label: 'no lock, one task' },
 };
 
 // Tuning redis-semaphore changes nothing about how many renewals it sends.
 export const RENEWING_PEERS = ['redis-semaphore', 'redlock', 'node-redisson'];
-export const OTHER_STORES = ['postgres'];
+export const OTHER_STORES = ['postgres', 'mariadb', 'zookeeper'];
 export const LOCK_PEERS = [...RENEWING_PEERS, 'redis-semaphore-tuned', 'verrou', 'murlock'];

@@ -1,12 +1,17 @@
 import { RedissonClient } from '../../dist/esm/index.js';
 import { urlOf } from './connect.mjs';
 
-export async function open(address, { lease }) {
-  const client = new RedissonClient({ url: urlOf(address), ...(lease && { lockWatchdogTimeout: lease }) });
+export async function open(address, { lease, client: options }) {
+  const client = new RedissonClient({
+    url: urlOf(address),
+    ...options,
+    ...(lease && { lockWatchdogTimeout: lease }),
+  });
   await client.connect();
   return {
     withLock: (name, body) => client.getLock(name).withLock(body),
     withReadLock: (name, body) => client.getReadWriteLock(name).readLock().withLock(body),
+    tryLock: (name, waitTime) => client.getLock(name).tryLock({ waitTime }),
     keyOf: (name) => name,
     limiter(name, rate, seconds) {
       const limiter = client.getRateLimiter(name, { rate, per: seconds * 1000 });

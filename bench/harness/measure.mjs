@@ -3,7 +3,15 @@ import { median } from './statistics.mjs';
 
 /** Runs one workload. Gives, by contender and metric, the median and the range over the rounds. */
 export async function measure(workload, { server, network }, { seconds }) {
-  const { contenders, rounds, processes = () => 1, restart = [], warmUps = () => 1 } = workload;
+  const {
+    contenders,
+    rounds,
+    size,
+    nodeFlags,
+    processes = () => 1,
+    restart = [],
+    warmUps = () => 1,
+  } = workload;
   const teams = new Map();
   const samples = new Map(contenders.map((contender) => [contender, []]));
 
@@ -20,13 +28,14 @@ export async function measure(workload, { server, network }, { seconds }) {
       server,
       proxy: network.proxy,
       seconds,
+      size,
       warmUp,
     });
     return { ...sample, longestScript: await server.longestScript() };
   }
 
   async function startTeam(contender) {
-    const workers = Array.from({ length: processes(contender) }, () => new Worker());
+    const workers = Array.from({ length: processes(contender) }, () => new Worker({ nodeFlags }));
     teams.set(contender, workers);
     const address = workload.latency ? network.addressOf(contender) : server.address;
     const setup = { workload: workload.name, contender, address, redisAddress: server.address };
@@ -64,7 +73,10 @@ function summarize(samples) {
   return Object.fromEntries(
     Object.keys(samples[0]).map((metric) => {
       const values = samples.map((sample) => sample[metric]);
-      return [metric, { median: median(values), min: Math.min(...values), max: Math.max(...values) }];
+      return [
+        metric,
+        { rounds: values.length, median: median(values), min: Math.min(...values), max: Math.max(...values) },
+      ];
     }),
   );
 }

@@ -1,17 +1,17 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 
-const CALL_TIMEOUT = 120_000;
+const CALL_TIMEOUT = 300_000;
 
 /** A process that runs jobs, one call at a time. By default it loads one contender and one workload's jobs. */
 export class Worker {
   #child;
   #exited;
 
-  constructor({ main = 'worker-main.mjs' } = {}) {
+  constructor({ main = 'worker-main.mjs', nodeFlags = [] } = {}) {
     // execArgv passes on flags such as --cpu-prof.
     this.#child = fork(new URL(main, import.meta.url), {
-      execArgv: [...process.execArgv, '--expose-gc'],
+      execArgv: [...process.execArgv, '--expose-gc', ...nodeFlags],
       serialization: 'advanced',
     });
     this.#exited = once(this.#child, 'exit');
@@ -31,9 +31,13 @@ export class Worker {
     return reply.result;
   }
 
+  kill() {
+    this.#child.kill('SIGKILL');
+  }
+
   async stop() {
     if (this.#child.connected) this.#child.disconnect();
-    const timer = setTimeout(() => this.#child.kill('SIGKILL'), 10_000);
+    const timer = setTimeout(() => this.kill(), 10_000);
     await this.#exited;
     clearTimeout(timer);
   }

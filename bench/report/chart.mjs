@@ -3,21 +3,23 @@ import { formatNumber, METRICS } from './metrics.mjs';
 
 // Two panels a row.
 const PANELS = [
-  ['single', 'rate', 'Lock and release, one task'],
-  ['distinct', 'rate', '64 tasks on distinct names'],
-  ['hot', 'rate', 'One hot name, 4 processes × 16 tasks'],
-  ['hot', 'p99Wait', 'Waiting for that hot name'],
-  ['handoff', 'handoff', 'Release to entry in another process'],
+  ['latency', 'rate', 'Latency: one hot name, 4 × 16 tasks, 2 ms section'],
+  ['latency', 'p99Wait', 'Latency: waiting for that name'],
+  ['latency-4x1', 'rate', 'Latency: one hot name, 4 × 1 task, 2 ms section'],
+  ['latency-20ms', 'rate', 'Latency: one hot name, 4 × 16 tasks, 20 ms section'],
+  ['latency-4x1-20ms', 'rate', 'Latency: one hot name, 4 × 1 task, 20 ms section'],
+  ['crash', 'recovery', 'Latency: kill -9 of a holder to the next entry'],
+  ['single', 'rate', 'Loopback: lock and release, one task'],
+  ['distinct', 'rate', 'Loopback: 64 tasks on distinct names'],
   ['waiters', 'commands', '1,000 waiters on one held name'],
-  ['held', 'commands', '10,000 held locks, 3 s lease'],
   ['limiter', 'rate', 'Limiter decisions, 64 tasks'],
 ];
 
 const COLORS = { ours: '#0b62d6', peer: '#8c959f', limit: '#d8dee4' };
 const MARGIN = 20;
 const PANEL_WIDTH = 440;
-const LABEL_WIDTH = 170;
-const BAR_WIDTH = 195;
+const LABEL_WIDTH = 190;
+const BAR_WIDTH = 180;
 const HEADING_HEIGHT = 44;
 const LINE_HEIGHT = 20;
 

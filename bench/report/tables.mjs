@@ -6,11 +6,18 @@ import { judge } from './targets.mjs';
 export function workloadTable({ metrics }, result) {
   const [first, ...rest] = metrics;
   return [
-    ['Contender', METRICS[first].heading, 'Range', ...rest.map((metric) => METRICS[metric].heading)],
+    [
+      'Contender',
+      METRICS[first].heading,
+      'Range',
+      'Rounds',
+      ...rest.map((metric) => METRICS[metric].heading),
+    ],
     ...Object.entries(result).map(([contender, figures]) => [
       CONTENDERS[contender].label,
       formatMetric(first, figures[first].median),
       `${formatNumber(figures[first].min)}–${formatNumber(figures[first].max)}`,
+      String(figures[first].rounds),
       ...rest.map((metric) => (figures[metric] ? formatMetric(metric, figures[metric].median) : '')),
     ]),
   ];
@@ -26,7 +33,7 @@ export function targetTable(results) {
         formatMetric(metric, ours) + unit,
         rival ? `${formatMetric(metric, theirs)}${unit} (${CONTENDERS[rival].label})` : '',
         theirs ? `${formatNumber(ours / theirs)}×` : '',
-        `${higherIsBetter ? '≥' : '≤'} ${ratio === undefined ? limit + unit : `${ratio}×`}`,
+        `${higherIsBetter ? '≥' : '≤'} ${ratio === undefined ? formatNumber(limit) + unit : `${ratio}×`}`,
         met ? 'yes' : 'NO',
       ];
     }),

@@ -3,71 +3,92 @@ import { commandsPerSecond, heapBytes } from '../harness/probes.mjs';
 import { sum } from '../harness/statistics.mjs';
 import { gate, times } from './shared.mjs';
 
-const LEASE = 3000;
 const STEP = 1000;
 
-function holding(name, count, contenders) {
+function holding(name, { count, lease, contenders, ...rest }) {
   return {
     name,
-    title: `${count.toLocaleString('en')} held locks, 3 s lease`,
+    title: `${count.toLocaleString('en')} held locks, ${lease / 1000} s lease`,
     contenders,
     metrics: ['commands', 'lost', 'heapBytes', 'redisBytes', 'redisCpuHeld', 'longestScript'],
-    lease: LEASE,
+    lease,
     restart: contenders,
     warmUps: () => 0,
+    ...rest,
 
     createJobs(contender, redis) {
       const steps = [];
       let heapBefore;
 
-      async function takeStep(step) {
-        const names = times(STEP, (index) => `order:${step * STEP + index}`);
+      async function takeStep(first, length) {
+        const names = times(length, (index) => `order:${first + index}`);
         const allEntered = gate();
         const exit = gate();
         let entered = 0;
         const body = () => {
-          if (++entered === STEP) allEntered.open();
+          if (++entered === length) allEntered.open();
           return exit.opened;
         };
-        const ended = Promise.all(names.map((each) => contender.withLock(each, body)));
-        await Promise.race([allEntered.opened, ended]);
-        return { names, exit, ended };
+        const calls = names.map((each) => contender.withLock(each, body));
+        await Promise.race([allEntered.opened, Promise.all(calls)]);
+        return { names, exit, calls };
       }
 
       return {
-        async take() {
+        async take(size) {
           heapBefore = heapBytes();
-          for (let step = 0; step < count / STEP; step++) steps.push(await takeStep(step));
+          for (let first = 0; first < size; first += STEP)
+            steps.push(await takeStep(first, Math.min(STEP, size - first)));
         },
         // After one whole lease, only a lock that was renewed is still there.
-        keep: () => commandsPerSecond(LEASE),
-        async countLost() {
+        keep: () => commandsPerSecond(lease),
+        async countKeys() {
           const found = [];
           for (const { names } of steps) found.push(await redis.exists(names.map(contender.keyOf)));
-          return count - sum(found);
+          return sum(found);
         },
-        heapBytes: () => (heapBytes() - heapBefore) / count,
+        heapGrowth: () => heapBytes() - heapBefore,
         async release() {
-          for (const { exit, ended } of steps) {
+          let rejected = 0;
+          for (const { exit, calls } of steps) {
             exit.open();
-            await ended;
+            rejected += (await Promise.allSettled(calls)).filter(
+              ({ status }) => status === 'rejected',
+            ).length;
           }
+          return rejected;
         },
       };
     },
 
-    async sample({ contender, workers: [worker], server }) {
-      await worker.call('take');
+    async sample({ contender, workers: [worker], server, size = count }) {
+      await worker.call('take', size);
       const { result: commands, cpu } = await server.during(() => worker.call('keep'));
-      const lost = await worker.call('countLost');
-      const redisBytes = (await server.bytes()) / count;
-      const heapBytes = await worker.call('heapBytes');
+      const expired = size - (await worker.call('countKeys'));
+      const redisBytes = (await server.bytes()) / size;
+      const heapBytes = (await worker.call('heapGrowth')) / size;
       // Our release rejects for a hold that the client gave up on, even if its key outlived that.
-      if (contender === OURS && lost === 0) await worker.call('release');
-      return { commands, lost, heapBytes, redisBytes, redisCpuHeld: cpu / count / (LEASE / 1000) };
+      const lost = expired === 0 && contender === OURS ? await worker.call('release') : expired;
+      return { commands, lost, heapBytes, redisBytes, redisCpuHeld: cpu / size / (lease / 1000) };
     },
   };
 }
 
-export const held = holding('held', 10_000, [OURS, ...RENEWING_PEERS]);
-export const heldTenfold = holding('held-x10', 100_000, [OURS]);
+export const held = holding('held', {
+  count: 10_000,
+  lease: 3000,
+  contenders: [OURS, ...RENEWING_PEERS],
+  rounds: () => 2,
+});
+
+const MILLION = 1_000_000;
+
+export const heldMillion = holding('held-million', {
+  count: MILLION,
+  size: MILLION,
+  // The default.
+  lease: 30_000,
+  contenders: [OURS],
+  rounds: () => 1,
+  nodeFlags: ['--max-old-space-size=8192'],
+});

@@ -1,11 +1,13 @@
 // A workload has two halves. `createJobs(contender, redis)` runs in each of a contender's processes;
-// `sample({ contender, workers, server, proxy, seconds, warmUp })` calls those jobs and gives one round's metrics.
-// Optional: `processes(contender)`, `warmUps(contender)`, `lease`; `rounds(contender)`, the most that a slow
-// workload takes; `latency`, which puts the contender's server behind the proxy; and `restart`, the contenders
-// that get new processes for every round.
+// `sample({ contender, workers, server, proxy, seconds, size, warmUp })` calls those jobs and gives one round's metrics.
+// Optional: `processes(contender)`, `warmUps(contender)`, `lease`, `nodeFlags`; `rounds(contender)`, the most that a
+// slow workload takes; `size`, which --scale multiplies; `latency`, which puts the contender's server behind the
+// proxy; and `restart`, the contenders that get new processes for every round.
 import { cache } from './cache.mjs';
+import { crash } from './crash.mjs';
+import { crowd } from './crowd.mjs';
 import { handoff } from './handoff.mjs';
-import { held, heldTenfold } from './held.mjs';
+import { held, heldMillion } from './held.mjs';
 import { hot } from './hot.mjs';
 import { LATENCY_WORKLOADS } from './latency.mjs';
 import { limiter, limiterFull } from './limiter.mjs';
@@ -15,6 +17,7 @@ import { waiters, waitersTenfold } from './waiters.mjs';
 
 export const WORKLOADS = [
   ...LATENCY_WORKLOADS,
+  crash,
   single,
   distinct,
   distinctTenfold,
@@ -22,8 +25,9 @@ export const WORKLOADS = [
   handoff,
   waiters,
   waitersTenfold,
+  crowd,
   held,
-  heldTenfold,
+  heldMillion,
   readers,
   readersTenfold,
   limiter,

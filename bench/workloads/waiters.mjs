@@ -12,6 +12,7 @@ function waiting(name, count, contenders) {
     title: `${count.toLocaleString('en')} waiters on one held name`,
     contenders,
     metrics: ['commands', 'heapBytes', 'redisBytes', 'redisCpu', 'longestScript'],
+    rounds: () => 2,
     processes: () => 2,
     restart: contenders,
     warmUps: () => 0,

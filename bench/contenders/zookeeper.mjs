@@ -40,6 +40,7 @@ export async function open({ host, port }) {
   }
 
   return {
+    close: () => client.close(),
     async withLock(name, body) {
       const folder = `/${name}`;
       if (!folders.has(name)) folders.set(name, mkdirp(folder));

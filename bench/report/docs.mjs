@@ -33,9 +33,9 @@ export async function describeRun({ server, network }, { rounds, seconds }) {
 /** Replaces the chart and the marked section of the performance page. */
 export async function writeDocs(results, run) {
   const section = [
+    '![Bar charts of the main workloads; the tables below hold the same figures](performance.svg)',
     markdownTable(targetTable(results)),
     run,
-    '![Bar charts of the main workloads; the tables below hold the same figures](performance.svg)',
     ...WORKLOADS.flatMap((workload) => [
       `### ${workload.title} (\`${workload.name}\`)`,
       markdownTable(workloadTable(workload, results[workload.name])),

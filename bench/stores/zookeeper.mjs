@@ -4,9 +4,20 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { HOST, startServer } from '../../build/tools/server-process.js';
+import { open } from '../contenders/zookeeper.mjs';
+import { repeat } from '../workloads/shared.mjs';
+
+const WARM_UP_SECONDS = 4;
 
 // The first names its dependencies itself. The second writes the log that tells when the server is ready.
 const DEBIAN_JARS = ['/usr/share/java/zookeeper.jar', '/usr/share/java/slf4j-simple.jar'];
+
+/** Behind the proxy the JVM would see too few requests ever to compile its code. */
+async function warmUp(address) {
+  const { withLock, close } = await open(address);
+  await repeat(32, WARM_UP_SECONDS, (task) => withLock(`warm-up:${task % 16}`, async () => {}));
+  close();
+}
 
 export async function zookeeper() {
   const named = process.env.ZOOKEEPER_CLASSPATH;
@@ -37,6 +48,7 @@ export async function zookeeper() {
   });
 
   const address = { host: HOST, port };
+  await warmUp(address);
   const socket = connect(address);
   socket.write('srvr');
   const [, version] = /version: ([\d.]+)/.exec(await text(socket));

@@ -1,5 +1,5 @@
 import type { Cluster, Redis } from 'ioredis';
-import { ignore, settleWithin } from './core/clock.js';
+import { settleWithin } from './core/clock.js';
 import { Holds } from './core/holds/holds.js';
 import { runInScope } from './core/holds/scope.js';
 import { Identity } from './core/identity.js';
@@ -71,8 +71,8 @@ export class Runtime {
   }
 
   get redis(): Redis | Cluster {
-    const { redis, borrowed } = this.endpoint;
-    if (!borrowed && redis.status === 'wait') runInScope(undefined, () => void redis.connect().catch(ignore));
+    const { redis, borrowed, credentials } = this.endpoint;
+    if (!borrowed && redis.status === 'wait') runInScope(undefined, () => credentials.connect(redis));
     return redis;
   }
 

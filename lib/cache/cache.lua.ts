@@ -27,6 +27,14 @@ local function empty(entry)
   end
 end`;
 
+/** Never deletes first, since a migrating slot refuses a key that has gone. */
+const REPLACE = `
+local function replace(entry, text, ttl)
+  -- A write that Redis allows when out of memory; after one, it allows the rest.
+  redis.call('PEXPIRE', entry, 1000)
+  redis.call('SET', entry, text, 'PX', ttl)
+end`;
+
 /** The hit path. Each reply is wrapped, so that no stored text can pass for a failure. */
 export const readEntry: Operation<[text: string | null], [entry: string], []> = {
   batchSize: 32,
@@ -82,15 +90,16 @@ export const endFill = new Script<
   name: 'cache.store',
   keys: ['entry'],
   args: ['marker', 'text', 'ttl', 'tag'],
-  uses: [READ, ANNOUNCE, WAKE],
+  uses: [READ, REPLACE, ANNOUNCE, WAKE],
   impatient: true,
   body: `
   if read(entry) ~= marker then
     return 0
   end
-  redis.call('DEL', entry)
-  if ttl ~= '0' then
-    redis.call('SET', entry, text, 'PX', ttl)
+  if ttl == '0' then
+    redis.call('DEL', entry)
+  else
+    replace(entry, text, ttl)
   end
   wake(tag, '0')
   return 1`,
@@ -126,14 +135,15 @@ export const endWrite = new Script<
   name: 'cache.put',
   keys: ['entry', 'writers'],
   args: ['holder', 'marker', 'text', 'ttl'],
-  uses: [READ, EMPTY],
+  uses: [READ, EMPTY, REPLACE],
   needsReplicas: () => true,
   body: `
   local current = read(entry)
   local undisturbed = current == marker or current == text
-  empty(entry)
   if ttl ~= '0' and undisturbed and redis.call('HEXISTS', writers, holder .. ':write') == 1 then
-    redis.call('SET', entry, text, 'PX', ttl)
+    replace(entry, text, ttl)
+  else
+    empty(entry)
   end
   return 1`,
 });

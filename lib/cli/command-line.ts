@@ -4,6 +4,7 @@ import { InvalidArgumentError, messageOf } from '../core/errors.js';
 export const HELP = `Usage: nestjs-redisson <command> [options]
 
 Commands:
+  check             Try the server as an app would, and say what to fix
   locks             List the locks that are held
   inspect NAME      Show who holds a lock and who waits for it
   unlock NAME       Take a lock away from its holders
@@ -22,8 +23,8 @@ Options:
 Exit codes: 0 done, 1 failed or declined, 2 bad usage`;
 
 export interface CommandLine {
-  readonly command: 'locks' | 'inspect' | 'unlock';
-  /** Empty for `locks`. */
+  readonly command: 'check' | 'locks' | 'inspect' | 'unlock';
+  /** Empty for `check` and `locks`. */
   readonly name: string;
   readonly url: string;
   readonly sentinel: string | undefined;
@@ -57,7 +58,7 @@ function parse(
     // An option that has run into its value, as in `--urlredis://`, would be repeated with its password.
     throw badUsage(
       messageOf(error)
-        .replace(/rediss?:\/\/.*/s, '…')
+        .replace(/rediss?:\/\/.*/is, '…')
         .replaceAll('\n', ' '),
     );
   }
@@ -69,13 +70,14 @@ export function parseCommandLine(args: string[], env: NodeJS.ProcessEnv): Comman
   const { help, url = env.REDIS_URL, sentinel, ...flags } = values;
   const [command, ...names] = positionals;
   if (help) return 'help';
-  if (command !== 'locks' && command !== 'inspect' && command !== 'unlock') {
-    throw badUsage('Give one of the commands locks, inspect and unlock.');
+  if (command !== 'check' && command !== 'locks' && command !== 'inspect' && command !== 'unlock') {
+    throw badUsage('Give one of the commands check, locks, inspect and unlock.');
   }
-  if (names.length !== (command === 'locks' ? 0 : 1)) {
-    throw badUsage(command === 'locks' ? 'locks takes no name.' : `${command} takes one lock name.`);
-  }
-  if (command === 'unlock' && flags.watch) throw badUsage('unlock cannot be watched.');
+  const takesName = command === 'inspect' || command === 'unlock';
+  if (names.length !== (takesName ? 1 : 0))
+    throw badUsage(`${command} takes ${takesName ? 'one lock name' : 'no name'}.`);
+  if ((command === 'check' || command === 'unlock') && flags.watch)
+    throw badUsage(`${command} cannot be watched.`);
   if (!url) throw badUsage('Say where Redis is, with --url or REDIS_URL.');
   const [name = ''] = names;
   return { command, name, url, sentinel, sentinelPassword: env.REDIS_SENTINEL_PASSWORD, ...flags };

@@ -3,8 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { RedissonClient } from '../client.js';
 import { quote, RedisUnavailableError } from '../core/errors.js';
 import type { LockInfo } from '../primitives/inspection/inspection.js';
+import { check } from './check.js';
 import type { CommandLine } from './command-line.js';
-import { describeLock, describeLocks, printable, toJson } from './output.js';
+import { describeFindings, describeLock, describeLocks, printable, toJson } from './output.js';
 
 const WATCH_INTERVAL = 1000;
 
@@ -12,6 +13,11 @@ export async function run(client: RedissonClient, commandLine: CommandLine): Pro
   const { command, name, json, yes, prefix } = commandLine;
   // Under the wrong prefix, a held lock looks free.
   const hint = prefix === '' ? '\nIf the app sets keyPrefix, give it with --prefix.' : '';
+  if (command === 'check') {
+    const findings = await check(client);
+    if (findings.some(({ status }) => status === 'fail')) process.exitCode = 1;
+    return console.log(json ? toJson(findings) : describeFindings(findings));
+  }
   if (command === 'unlock') {
     const unlocked = await unlock(client, name, yes);
     const outcome = unlocked ? `Unlocked ${quote(name)}.` : `${quote(name)} is not locked.`;

@@ -1,6 +1,7 @@
 import ms from 'ms';
 import type { Holder } from '../diagnosis/holders.js';
 import type { LockInfo } from '../primitives/inspection/inspection.js';
+import type { Finding } from './check.js';
 
 /** What a terminal acts on or hides: controls, direction marks and line separators. */
 const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
@@ -18,6 +19,14 @@ export function printable(text: string): string {
 /** An infinite TTL becomes null. */
 export function toJson(value: unknown): string {
   return printable(JSON.stringify(value));
+}
+
+export function describeFindings(findings: Finding[]): string {
+  const rows = findings.flatMap(({ check, status, detail, fix }) => [
+    [check, status, detail],
+    ...(fix === undefined ? [] : [['', '', `Fix: ${fix}`]]),
+  ]);
+  return table(['CHECK', 'RESULT', 'DETAIL'], rows);
 }
 
 export function describeLocks(locks: LockInfo[]): string {

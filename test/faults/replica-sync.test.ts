@@ -75,7 +75,9 @@ describe('with one replica', () => {
   });
 
   test('an unconfirmed cache write does not touch the database', async () => {
-    const cache = env.client({ replicaSync: { timeout: 200 } }).getCache('products', { ttl: '1m' });
+    const cache = env
+      .client({ replicaSync: { timeout: 200 }, waitTime: 500 })
+      .getCache('products', { ttl: '1m' });
     const write = jest.fn();
     freeze();
     await expect(cache.evictAfter('key', write)).rejects.toMatchObject(unconfirmed);
@@ -131,7 +133,7 @@ describe.each(['sentinel', 'cluster'] as const)('on %s', (topology) => {
     await Promise.all([client.connect(), unsynced.connect()]);
     process.kill(replica!.pid, 'SIGSTOP');
     try {
-      await expect(client.getLock('{name}1').lock()).rejects.toMatchObject(unconfirmed);
+      await expect(client.getLock('{name}1').lock({ waitTime: 1500 })).rejects.toMatchObject(unconfirmed);
       expect((await unsynced.getLock('{name}2').lock()).held).toBe(true);
     } finally {
       await replica!.stop();

@@ -73,8 +73,8 @@ const states = [
   {
     state: 'out of memory',
     cause: /OOM/,
-    // Redis lets a script finish if its first write frees memory, as this one's sweep does.
-    maySucceed: /^permit,/,
+    // Redis lets a script finish if its first write frees memory, as a permit's sweep does, and every release.
+    maySucceed: /^permit,|^semaphore release/,
     enter: () => configure('maxmemory', 1),
     leave: () => configure('maxmemory', 0),
   },

@@ -8,13 +8,17 @@ import { type RedisServer, type RedisServerOptions, startRedis } from '../../too
 import { until } from './until.js';
 
 export const HOST = '127.0.0.1';
+const HIDDEN_WAIT = 'HIDDENWAIT';
 
 export interface NodeOptions {
   /** The password of the default user. */
   password?: string;
   /** An ACL user for clients to log in as. Default rules: everything is allowed. */
   user?: { username: string; password: string; rules?: string[] };
-  tls?: boolean;
+  /** With `'by name'`, the certificate names localhost and no address. */
+  tls?: boolean | 'by name';
+  /** Servers know no WAIT, as on some managed services. */
+  withoutWait?: boolean;
   /** Further arguments for every server that holds data. */
   args?: string[];
 }
@@ -23,6 +27,8 @@ export interface Node extends RedisServer {
   /** A direct connection with every right. */
   admin: Redis;
   alive: boolean;
+  /** The name under which it has WAIT. */
+  wait: string;
 }
 
 interface Certificate {
@@ -42,11 +48,16 @@ export class Nodes {
   ) {}
 
   static async create(options: NodeOptions): Promise<Nodes> {
-    return new Nodes(options, options.tls ? await createCertificate() : undefined);
+    return new Nodes(options, options.tls ? await createCertificate(options.tls === 'by name') : undefined);
   }
 
   get tls() {
-    return this.certificate && { ca: this.certificate.pem };
+    return (
+      this.certificate && {
+        ca: this.certificate.pem,
+        ...(this.options.tls === 'by name' && { servername: 'localhost' }),
+      }
+    );
   }
 
   get adminAccess() {
@@ -64,6 +75,7 @@ export class Nodes {
     // By default a first sync waits five seconds, and on Redis 6.2 a planned failover waits ten for a ping.
     const config = ['repl-diskless-sync-delay 0', 'repl-ping-replica-period 1'];
     if (password) config.push(`requirepass "${password}"`, `masterauth "${password}"`);
+    if (this.options.withoutWait) config.push(`rename-command WAIT ${HIDDEN_WAIT}`);
     if (user) {
       const rules = user.rules ?? ['~*', '&*', '+@all'];
       config.push(`user ${user.username} on ">${user.password}" ${rules.join(' ')}`);
@@ -101,6 +113,7 @@ export class Nodes {
       url: this.tls ? server.url.replace('redis:', 'rediss:') : server.url,
       admin,
       alive: true,
+      wait: this.options.withoutWait ? HIDDEN_WAIT : 'WAIT',
       async stop() {
         if (node.alive) admin.disconnect();
         node.alive = false;
@@ -147,7 +160,7 @@ export async function replicated(master: Node, replicas: number): Promise<void> 
         1,
         await keyOn(master),
       );
-      return (await master.admin.wait(replicas, 100)) >= replicas;
+      return Number(await master.admin.call(master.wait, replicas, 100)) >= replicas;
     },
     { what: `${replicas} replicas of port ${master.port}` },
   );
@@ -162,12 +175,17 @@ async function keyOn(master: Node): Promise<string> {
   throw new Error(`Port ${master.port} serves no key`);
 }
 
-async function createCertificate(): Promise<Certificate> {
+async function createCertificate(byName: boolean): Promise<Certificate> {
   const folder = await mkdtemp(join(tmpdir(), 'nestjs-redisson-tls-'));
   const file = join(folder, 'certificate.pem');
   const keyFile = join(folder, 'key.pem');
   const request = 'req -x509 -nodes -days 1 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1'.split(' ');
-  const subject = ['-subj', '/CN=localhost', '-addext', `subjectAltName=IP:${HOST},DNS:localhost`];
+  const subject = [
+    '-subj',
+    '/CN=localhost',
+    '-addext',
+    `subjectAltName=${byName ? '' : `IP:${HOST},`}DNS:localhost`,
+  ];
   await promisify(execFile)('openssl', [...request, ...subject, '-out', file, '-keyout', keyFile]);
   return { folder, file, keyFile, pem: await readFile(file, 'utf8') };
 }

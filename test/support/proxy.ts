@@ -41,7 +41,8 @@ export class FaultProxy {
   private greet?: (link: Link) => void;
   private replyDelay = 0;
 
-  constructor(private readonly serverPort: number) {}
+  /** @param serverPort Where new connections go. Changing it is like changing a DNS record. */
+  constructor(public serverPort: number) {}
 
   async listen(): Promise<this> {
     await once(this.listener.listen(0, HOST), 'listening');

@@ -28,6 +28,13 @@ export class Credentials {
     cluster.on('+node', (node: Redis) => Object.assign(node.options, this.latest));
   }
 
+  /** Connects a lazy client, unless a command or `disconnect` has come first. */
+  connect(redis: Redis | Cluster): void {
+    const connect = (): unknown => redis.status === 'wait' && redis.connect().catch(ignore);
+    if (this.provide === undefined) connect();
+    else void this.applyTo(redis).then(connect, connect);
+  }
+
   async applyTo(redis: Redis | Cluster): Promise<void> {
     if (this.provide === undefined) return;
     let given: Partial<RedisCredentials> | undefined;

@@ -20,7 +20,7 @@ const ADVICE = {
   /** Like an outage, but the server is at work and will get over it. */
   passing: 'This should pass; retry, or allow a longer waitTime',
   /** Like an outage, but another connection may lead to the master. */
-  demoted: 'The server is a replica. Unless a failover is under way, connect to its master instead',
+  demoted: 'Unless a failover is under way, this server is a replica: connect to its master instead',
   /** The same settings will never get in. */
   misconfigured: 'Check the password, user and other connection options',
   refused: 'Check the server and the rights of its user, then retry',

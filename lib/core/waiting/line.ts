@@ -1,6 +1,6 @@
 import { Alarm, now } from '../clock.js';
 import { RedisUnavailableError } from '../errors.js';
-import { CallerLimitError } from '../redis/failures.js';
+import { CallerLimitError, DelayedError } from '../redis/failures.js';
 import type { Listener, Subscriber } from '../redis/subscriber.js';
 import { onAbort } from './abort.js';
 import type { Admission } from './admission.js';
@@ -12,6 +12,8 @@ import { Queue, type Waiter } from './waiter.js';
 export const POLL_INTERVAL = 1000;
 /** The most waiters that ask at once when there is room for many. */
 const MAX_ROUND = 512;
+/** The pause before asking again during a passing fault. */
+const RETRY_DELAY = 50;
 
 export type Messages = Pick<Subscriber, 'listen' | 'unlisten' | 'echo' | 'barrier'>;
 
@@ -126,8 +128,12 @@ export class Line extends Queue {
     return new Busy(endsIn ?? Infinity);
   }
 
-  /** Fails the waiter, and those behind it who would meet the same fault. */
+  /** Fails the waiter, and those behind it who would meet the same fault. One that passes only takes their time. */
   private spread(waiter: Waiter, error: unknown): RoundResult {
+    if (error instanceof DelayedError && this.id !== '') {
+      this.failWhere((call) => call.deadline <= now(), error);
+      return new Busy(RETRY_DELAY);
+    }
     this.fail(waiter, error);
     if (error instanceof CallerLimitError) this.failWhere((call) => call.deadline <= now(), error);
     else if (error instanceof RedisUnavailableError) this.failWhere(() => true, error);

@@ -46,6 +46,7 @@ export const countDown = new Script<number, Keys, [channel: string]>({
   args: ['channel'],
   uses: [OPENING],
   once: true,
+  releases: true,
   body: `
   if read_counter(latch) and redis.call('DECR', latch) <= 0 then
     open(latch, opening, channel)

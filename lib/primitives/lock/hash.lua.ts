@@ -40,9 +40,15 @@ end`;
 /**
  * Wakes waiters of both Java families; on the read/write channel, 1 wakes all readers.
  * Ours listen on both channels, so unequal audiences mean that a Java client is waiting.
+ * The first in the queue of Java's fair lock has a channel of its own. Java shares no prefixed name.
  */
 export const WAKE = `
 local function wake(tag, read_write_message)
   local plain = announce(prefix .. 'redisson_lock__channel:' .. tag, '0')
-  return plain ~= announce(prefix .. 'redisson_rwlock:' .. tag, read_write_message)
+  local has_strangers = plain ~= announce(prefix .. 'redisson_rwlock:' .. tag, read_write_message)
+  local first = prefix == '' and redis.pcall('LINDEX', 'redisson_lock_queue:' .. tag, 0)
+  if type(first) == 'string' and announce('redisson_lock__channel:' .. tag .. ':' .. first, '0') > 0 then
+    return true
+  end
+  return has_strangers
 end`;

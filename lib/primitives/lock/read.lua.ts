@@ -19,12 +19,15 @@ local function keep_reader(lock, readers, hold, id, lease)
   extend(readers, lease)
 end
 
-local function drop_expired_readers(lock, readers)
-  local expired = redis.call('ZRANGEBYSCORE', readers, '-inf', '(' .. integer(now_ms()), 'LIMIT', 0, 100)
-  if #expired > 0 then
-    redis.call('ZREM', readers, unpack(expired))
-    redis.call('HDEL', lock, unpack(expired))
+-- Takes out expired readers, and the id if there is one. Returns how many left the index.
+local function drop_readers(lock, readers, id)
+  local leaving = redis.call('ZRANGEBYSCORE', readers, '-inf', '(' .. integer(now_ms()), 'LIMIT', 0, 100)
+  leaving[#leaving + 1] = id
+  if #leaving == 0 then
+    return 0
   end
+  redis.call('HDEL', lock, unpack(leaving))
+  return redis.call('ZREM', readers, unpack(leaving))
 end`;
 
 /** `joins` is set for callers who were waiting when their line was let in. They enter with it. */
@@ -73,7 +76,7 @@ export const acquireRead = new Script<
   end
   redis.call('HSET', lock, 'mode', 'read', id, '1')
   keep_reader(lock, readers, hold, id, lease)
-  drop_expired_readers(lock, readers)
+  drop_readers(lock, readers)
   return 1000000`,
 });
 
@@ -139,7 +142,10 @@ export const renewReadPart = new Script<
   return 1`,
 });
 
-/** Leaves the lock with the longest lease among the other readers, or deletes it. */
+/**
+ * Leaves the lock with the longest lease among the other readers, or deletes it.
+ * The index is read before it may be emptied, since a migrating slot refuses a key that has gone.
+ */
 export const releaseRead = new Script<number, HolderKeys, [id: string, tag: string]>({
   name: 'read.release',
   keys: ['lock', 'readers', 'hold'],
@@ -164,16 +170,16 @@ local function longest_foreign_lease(lock, tag)
   return longest
 end`,
   ],
+  releases: true,
   body: `
   local was_live = redis.call('DEL', hold)
-  redis.call('ZREM', readers, id)
-  local lease = 0
+  local lease, indexed = 0, redis.call('ZCARD', readers)
   if has_field(lock, id) then
-    redis.call('HDEL', lock, id)
-    drop_expired_readers(lock, readers)
-    local latest = redis.call('ZRANGE', readers, -1, -1, 'WITHSCORES')[2]
+    local last = redis.call('ZRANGE', readers, -2, -1, 'WITHSCORES')
+    local latest = last[last[#last - 1] == id and #last - 2 or #last]
     lease = latest and math.max(0, latest - now_ms() + 1) or 0
-    if redis.call('HLEN', lock) - 1 > redis.call('ZCARD', readers) then
+    indexed = indexed - drop_readers(lock, readers, id)
+    if redis.call('HLEN', lock) - 1 > indexed then
       -- Java readers too. While one of ours remains, the lock's TTL already covers everyone.
       if lease > 0 then
         return was_live
@@ -183,12 +189,16 @@ end`,
   elseif has_field(lock, id .. ':write') then
     was_live = 1
   else
+    redis.call('ZREM', readers, id)
     return 0
   end
   if lease > 0 then
     redis.call('PEXPIRE', lock, lease)
   else
-    redis.call('UNLINK', lock, readers)
+    redis.call('UNLINK', lock)
+    if indexed > 0 then
+      redis.call('UNLINK', readers)
+    end
     if wake(tag, '0') then
       ${MAKE_WAY_FOR_STRANGERS}
     end

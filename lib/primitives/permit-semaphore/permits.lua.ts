@@ -87,12 +87,18 @@ export const releasePermits = new Script<number, [holds: string], [hold: string,
   keys: ['holds'],
   args: ['hold', 'channel'],
   uses: [PERMITS, ANNOUNCE],
+  releases: true,
   body: `
   if redis.call('ZREM', holds, hold) == 0 then
     return 0
   end
-  add_used(holds, -size_of(hold))
-  expire_with_last(holds)
+  -- Only the sum is left after the last hold, and a migrating slot refuses a key that has gone.
+  if redis.call('ZCARD', holds) <= 1 then
+    redis.call('DEL', holds)
+  else
+    add_used(holds, -size_of(hold))
+    expire_with_last(holds)
+  end
   announce(channel, '0')
   return 1`,
 });

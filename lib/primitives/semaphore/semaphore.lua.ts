@@ -25,6 +25,7 @@ export const addPermits = new Script<number, [counter: string], [permits: number
   args: ['permits', 'channel'],
   uses: [READ_COUNTER, ANNOUNCE],
   once: true,
+  releases: true,
   body: `
   if math.abs((read_counter(counter) or 0) + permits) >= 2 ^ 31 then
     return 0

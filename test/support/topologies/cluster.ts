@@ -10,7 +10,6 @@ import {
 } from './topology.js';
 
 const SLOTS = 16_384;
-const SHARDS = 3;
 
 /** A slot on its way to another master. */
 export interface Migration {
@@ -33,9 +32,9 @@ const cluster = (node: Node, ...args: (string | number)[]) => node.admin.call('C
 const idOf = (node: Node) => cluster(node, 'MYID') as Promise<string>;
 const viewOf = (node: Node) => cluster(node, 'NODES') as Promise<string>;
 
-/** Three shards, each a master with its replicas. */
+/** Shards, each a master with its replicas. */
 export async function startCluster(options: TopologyOptions = {}): Promise<ClusterTopology> {
-  const { replicas = 1, failureTimeout = DEFAULT_FAILURE_TIMEOUT, password } = options;
+  const { shards: size = 3, replicas = 1, failureTimeout = DEFAULT_FAILURE_TIMEOUT, password } = options;
   const nodes = await Nodes.create(options);
   const living = () => nodes.all.filter((node) => node.alive);
   const masters = () => nodes.mastersAmong(nodes.all);
@@ -43,6 +42,8 @@ export async function startCluster(options: TopologyOptions = {}): Promise<Clust
     nodes.startData([
       ...['--cluster-enabled', 'yes', '--cluster-node-timeout', String(failureTimeout)],
       ...['--cluster-replica-validity-factor', '0', '--cluster-allow-replica-migration', 'no'],
+      // A node that has met no other does not know its own address.
+      ...['--cluster-announce-ip', HOST],
     ]);
 
   /** A meeting also tells the others of the node's role at once, where gossip would take seconds. */
@@ -108,18 +109,14 @@ export async function startCluster(options: TopologyOptions = {}): Promise<Clust
     return { from, to, moveKeys, finish };
   }
 
-  const [shards, spares] = await Promise.all([times(SHARDS, startNode), times(SHARDS * replicas, startNode)]);
+  const [shards, spares] = await Promise.all([times(size, startNode), times(size * replicas, startNode)]);
   const slots = Array.from({ length: SLOTS }, (_, slot) => slot);
   for (const [index, master] of shards.entries()) {
     await cluster(master, 'SET-CONFIG-EPOCH', index + 1);
-    await cluster(
-      master,
-      'ADDSLOTS',
-      ...slots.filter((slot) => Math.floor((slot * SHARDS) / SLOTS) === index),
-    );
+    await cluster(master, 'ADDSLOTS', ...slots.filter((slot) => Math.floor((slot * size) / SLOTS) === index));
   }
   await Promise.all(living().map(introduce));
-  await Promise.all(spares.map((spare, index) => attach(spare, shards[index % SHARDS]!)));
+  await Promise.all(spares.map((spare, index) => attach(spare, shards[index % size]!)));
   await healthy();
   await Promise.all(shards.map((master) => replicated(master, replicas)));
 

@@ -7,6 +7,8 @@ export type ClientOptions = NonNullable<ConstructorParameters<typeof RedissonCli
 export interface TopologyOptions extends NodeOptions {
   /** Replicas of each master. Default: none for a standalone server, else one. */
   replicas?: number;
+  /** The masters of a cluster. Default: three. */
+  shards?: number;
   /** How long a master may be silent before it is replaced. The default outlasts the stalls of a busy machine. */
   failureTimeout?: number;
 }

@@ -1,0 +1,153 @@
+import { randomUUID } from 'node:crypto';
+import type { Redis } from 'ioredis';
+import { RedissonClient } from '../client.js';
+import { messageOf } from '../core/errors.js';
+import { reasonOf } from '../core/redis/failures.js';
+import { command } from '../core/redis/operation.js';
+import { SLOT_COUNT, tagForSlot } from '../core/slots.js';
+import type { Runtime } from '../runtime.js';
+import { missingRules } from './rights.js';
+
+export interface Finding {
+  check: 'version' | 'writable' | 'eviction' | 'replicas' | 'slots' | 'rights';
+  /** With `fail`, some calls will not work. With `warn`, they do, at some risk. */
+  status: 'ok' | 'warn' | 'fail';
+  detail: string;
+  fix?: string;
+}
+
+type Verdict = Omit<Finding, 'check'>;
+
+/** What one master says of itself. A field is missing where it would not say. */
+interface Facts {
+  info: Partial<Record<string, string>>;
+  waitRefusal: string | undefined;
+  missingRules: string[];
+}
+
+const ALLOW_INFO = 'Allow INFO (+info), or look it up with your provider.';
+
+/** Tries the server through the app's own client. Masters that agree give one finding. */
+export async function check(client: RedissonClient): Promise<Finding[]> {
+  const runtime = RedissonClient.runtimeOf(client);
+  const { topology } = runtime.transport.links;
+  const writable = await checkWritable(client);
+  const slots = topology.sampleSlots().filter((slot) => topology.masterOf(slot) !== undefined);
+  const masters = await Promise.all(slots.map((slot) => factsOf(runtime, slot)));
+  const verdicts: Record<Finding['check'], Verdict[]> = {
+    version: masters.map(checkVersion),
+    writable: [writable],
+    eviction: masters.map(checkEviction),
+    replicas: masters.map((facts) => checkReplicas(facts, topology.failsOver)),
+    slots: [checkSlots(runtime)],
+    rights: masters.map((facts) => checkRights(facts, topology.clustered)),
+  };
+  return Object.entries(verdicts).flatMap(([name, all]) =>
+    [...new Map(all.map((verdict) => [verdict.detail, verdict])).values()].map((verdict) => ({
+      check: name as Finding['check'],
+      ...verdict,
+    })),
+  );
+}
+
+async function factsOf({ transport, keys }: Runtime, slot: number): Promise<Facts> {
+  const key = keys.internal(`check:{${tagForSlot(slot)}}`);
+  const gather = command(async ({ redis }) => ({
+    info: await readInfo(redis),
+    waitRefusal: await redis.wait(0, 1).then(() => undefined, reasonOf),
+    missingRules: await missingRules(redis, key, keys.prefix),
+  }));
+  const [facts] = await transport.run(gather, [], [], slot);
+  return facts;
+}
+
+/** HELLO is open to every user, and gives the version too. */
+async function readInfo(redis: Redis): Promise<Facts['info']> {
+  const hello = (await redis.call('HELLO').catch(() => [])) as string[];
+  const text = await redis.info().catch(() => '');
+  const fields = [...text.matchAll(/^(\w+):(.*)/gm)].map(([, name, value]) => [name, value]);
+  return { redis_version: hello[hello.indexOf('version') + 1], ...Object.fromEntries(fields) };
+}
+
+function checkVersion({ info }: Facts): Verdict {
+  const version = info.valkey_version ?? info.redis_version;
+  const fix = 'Use Redis 6.2 or later, or Valkey.';
+  if (version === undefined) return { status: 'warn', detail: 'The server does not tell its version.', fix };
+  const detail = `${info.valkey_version ? 'Valkey' : 'Redis'} ${version}.`;
+  const isOld = version.localeCompare('6.2', 'en', { numeric: true }) < 0;
+  return isOld ? { status: 'fail', detail, fix } : { status: 'ok', detail };
+}
+
+async function checkWritable(client: RedissonClient): Promise<Verdict> {
+  try {
+    await client.ping();
+    const lock = client.getLock(`nestjs-redisson:check:${randomUUID()}`);
+    await (await lock.tryLock({ leaseTime: '10s' }))?.release();
+    return { status: 'ok', detail: 'A lock was taken and released.' };
+  } catch (error) {
+    // Each such message ends in a sentence of advice.
+    const message = messageOf(error);
+    const [, detail = message, fix] = /^(.*\.) ([A-Z].*)$/s.exec(message) ?? [];
+    return { status: 'fail', detail, fix };
+  }
+}
+
+function checkEviction({ info: { maxmemory_policy: policy } }: Facts): Verdict {
+  if (policy === undefined)
+    return { status: 'warn', detail: 'The eviction policy is hidden.', fix: ALLOW_INFO };
+  if (policy === 'noeviction') return { status: 'ok', detail: 'maxmemory-policy is noeviction.' };
+  const detail = `maxmemory-policy is ${policy}, so a held lock can be evicted.`;
+  return { status: 'warn', detail, fix: 'Set it to noeviction, or keep only caches here.' };
+}
+
+function checkReplicas(
+  { info: { connected_slaves: count }, waitRefusal }: Facts,
+  failsOver: boolean,
+): Verdict {
+  if (count === '0') return { status: 'ok', detail: 'No replicas: locks last as long as this server does.' };
+  const replicas = count === undefined ? 'Replicas cannot be counted' : `Replicas: ${count}`;
+  if (waitRefusal !== undefined) {
+    const detail = `${replicas}, and WAIT is refused, so a failover can give a held lock to a second holder.`;
+    return { status: 'warn', detail, fix: 'Allow WAIT (+wait), or set replicaSync: false to accept that.' };
+  }
+  if (count === undefined) {
+    const detail = `${replicas}, so replicaSync expects one, and grants fail while there is none.`;
+    return { status: 'warn', detail, fix: ALLOW_INFO };
+  }
+  if (failsOver) return { status: 'ok', detail: `${replicas}, and grants wait for one.` };
+  const detail = `${replicas}, but with url, grants do not wait for them by default.`;
+  return { status: 'warn', detail, fix: 'Set replicaSync: true in the app.' };
+}
+
+function checkSlots({ transport }: Runtime): Verdict {
+  const { topology } = transport.links;
+  if (!topology.clustered) {
+    const detail = topology.sharded
+      ? 'One endpoint with shards behind it: commands keep to one slot.'
+      : 'One server.';
+    return { status: 'ok', detail };
+  }
+  const masters = Array.from({ length: SLOT_COUNT }, (_, slot) => topology.masterOf(slot));
+  const unserved = masters.filter((master) => master === undefined).length;
+  if (unserved > 0) {
+    const detail = `No master serves ${unserved} of the ${SLOT_COUNT} slots.`;
+    return { status: 'fail', detail, fix: 'Assign them, as redis-cli --cluster fix does.' };
+  }
+  const { size } = new Set(masters);
+  const option = size > 1 ? ' The app needs the cluster option.' : '';
+  return { status: 'ok', detail: `Every slot is served. Masters: ${size}.${option}` };
+}
+
+const FOR_CLUSTERS = ['+asking', '+cluster|slots', '+spublish', '+ssubscribe', '+sunsubscribe'];
+/** Locks work without these, though with less safety, speed or insight. */
+const DISPENSABLE = /^(&|\+(info|wait|ping|select|scan|lindex|s?publish|s?(un)?subscribe)$)/;
+
+function checkRights(facts: Facts, clustered: boolean): Verdict {
+  const rules = facts.missingRules.filter((rule) => clustered || !FOR_CLUSTERS.includes(rule));
+  if (rules.length === 0) return { status: 'ok', detail: 'The user has every right that the library uses.' };
+  return {
+    status: rules.every((rule) => DISPENSABLE.test(rule)) ? 'warn' : 'fail',
+    detail: `The user lacks ${rules.join(' ')}.`,
+    fix: `Add these with ACL SETUSER${rules.includes('~*') ? ", or give the app's keyPrefix with --prefix" : ''}.`,
+  };
+}

@@ -1,4 +1,5 @@
 import type { History } from './history.js';
+import { availability } from './rules/availability.js';
 import { freshReads } from './rules/cache.js';
 import { leaks, progress, surprises } from './rules/ending.js';
 import { capacity, fencedWrites, tokens } from './rules/holds.js';
@@ -16,6 +17,7 @@ export function check(history: History, workloads: string[]): Verdict {
     rate,
     latch,
     freshReads,
+    availability,
     leaks,
     surprises,
     progress: () => progress(history, workloads),

@@ -47,6 +47,12 @@ interface Entries {
   kill: { victim: string; at: number };
   /** The old master may have acknowledged what its successor never got. In a `split`, both were serving. */
   failover: Span & { split: boolean };
+  /** A fault of the servers, from its start until they had got over it. */
+  outage: Span & { fault: string };
+  /** A fault of one worker or its links has ended. */
+  healed: { fault: string; at: number };
+  /** The witness was granted one of its names. */
+  witnessed: { name: string; at: number };
   calm: { at: number };
   /** The state once every worker has finished and every lease has had time to end. */
   end: {

@@ -10,7 +10,9 @@ import { disturbServers, disturbWorker, planWorkerFaults, type Stage } from './f
 import { readFinalState } from './final-state.js';
 import { clock, Recorder } from './history.js';
 import { Random } from './random.js';
+import { WITNESS_LIMIT } from './rules/availability.js';
 import { Seat } from './seat.js';
+import { startWitness } from './witness.js';
 import { workloads } from './workloads/index.js';
 import { LEASE } from './workloads/workload.js';
 
@@ -36,6 +38,7 @@ export async function run({ topology: kind, duration, seed, unsafe, folder }: Ru
     const assignment = { name: `worker-${index + 1}`, folder, seed, unsafe, options: topology.options };
     return new Seat(assignment, database.url, history);
   });
+  const stopWitness = startWitness(topology.options, history);
   try {
     for (const port of await portsOf(topology)) await Promise.all(seats.map((seat) => seat.addServer(port)));
     await Promise.all(seats.map((seat) => seat.start()));
@@ -49,14 +52,15 @@ export async function run({ topology: kind, duration, seed, unsafe, folder }: Ru
         disturbServers(stage, topology as ReplicatedTopology, seats, new Random(`${seed} ${kind} servers`)),
     ]);
 
-    await recover(seats, history);
-    await stop(seats);
+    await Promise.all([recover(seats, history), sleep(WITNESS_LIMIT)]);
+    await Promise.all([stop(seats), stopWitness()]);
     // The clients are still open, so a hold that one of them goes on renewing shows.
     await sleep(1.25 * LEASE);
     history.record('end', await readFinalState(topology, database.admin));
     await Promise.all(seats.map((seat) => seat.close()));
     return faults;
   } finally {
+    await stopWitness();
     await Promise.all(seats.map((seat) => seat.dispose()));
     await Promise.all([topology.stop(), database.stop()]);
   }

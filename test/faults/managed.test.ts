@@ -59,7 +59,8 @@ describe('a cluster with replicas and no WAIT', () => {
 
   test.each([true, false])('works, and warns once (connected first: %s)', async (connects) => {
     const client = env.client();
-    if (connects) await client.connect().then(() => expect(env.logs).toHaveLength(1));
+    if (connects) await client.connect();
+    expect(env.logs).toHaveLength(connects ? 1 : 0);
     expect(await callEverything(client, 'name')).toEqual(everyCall('ok'));
     expect(env.logs).toEqual([expect.stringMatching(/refuses WAIT.*replicaSync to false/)]);
   });

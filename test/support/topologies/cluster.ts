@@ -15,6 +15,8 @@ const SLOTS = 16_384;
 export interface Migration {
   from: Node;
   to: Node;
+  /** The slot's keys that have not moved yet. */
+  keys(): Promise<string[]>;
   /** Moves the given keys, or all that are left. */
   moveKeys(keys?: string[]): Promise<void>;
   /** Moves what is left and hands the slot over. */
@@ -90,8 +92,10 @@ export async function startCluster(options: TopologyOptions = {}): Promise<Clust
     await cluster(to, 'SETSLOT', slot, 'IMPORTING', await idOf(from));
     await cluster(from, 'SETSLOT', slot, 'MIGRATING', targetId);
 
+    const keysLeft = () => cluster(from, 'GETKEYSINSLOT', slot, 100_000) as Promise<string[]>;
+
     async function moveKeys(keys?: string[]): Promise<void> {
-      keys ??= (await cluster(from, 'GETKEYSINSLOT', slot, 100_000)) as string[];
+      keys ??= await keysLeft();
       if (keys.length === 0) return;
       const auth = password ? ['AUTH', password] : [];
       await from.admin.call('MIGRATE', HOST, to.port, '', 0, 10_000, ...auth, 'KEYS', ...keys);
@@ -106,7 +110,7 @@ export async function startCluster(options: TopologyOptions = {}): Promise<Clust
         await cluster(master, 'SETSLOT', slot, 'NODE', targetId);
     }
 
-    return { from, to, moveKeys, finish };
+    return { from, to, keys: keysLeft, moveKeys, finish };
   }
 
   const [shards, spares] = await Promise.all([times(size, startNode), times(size * replicas, startNode)]);

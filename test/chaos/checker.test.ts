@@ -131,9 +131,33 @@ const endings: Case[] = [
   ['an unexplained error', { surprise: [{ message: 'TypeError' }] }, ['surprises']],
 ];
 
-describe.each(Object.entries({ holds, rates, latches, reads, endings }))('the checker on %s', (_, cases) => {
-  test.each(cases)('%s', (_what, history, rules) => expect(broken(history)).toEqual(rules));
-});
+const outage = (from, until) => ({ fault: 'slot moved', from, until });
+const witnessed = (...times: number[]) => times.map((at) => ({ name: 'a', at }));
+const healed = [{ fault: 'links cut', at: 1000 }];
+
+const blockages: Case[] = [
+  ['a grant soon after a fault', { outage: [outage(1, 60_000)], witnessed: witnessed(0, 62_000) }, []],
+  ['a grant long after it', { outage: [outage(1, 1000)], witnessed: witnessed(0, 9000) }, ['availability']],
+  [
+    'the same with a fault between',
+    { outage: [outage(1, 1000), outage(2000, 8000)], witnessed: witnessed(0, 9000) },
+    [],
+  ],
+  [
+    'no grant ever again',
+    { outage: [outage(1, 1000)], witnessed: witnessed(0), step: [{ at: 9000 }] },
+    ['availability'],
+  ],
+  ["a worker's name taken in time", { healed, hold: [hold(0, 1), hold(9000, 9001)] }, []],
+  ["a worker's name taken too late", { healed, hold: [hold(0, 1), hold(30_000, 30_001)] }, ['availability']],
+];
+
+describe.each(Object.entries({ holds, rates, latches, reads, endings, blockages }))(
+  'the checker on %s',
+  (_, cases) => {
+    test.each(cases)('%s', (_what, history, rules) => expect(broken(history)).toEqual(rules));
+  },
+);
 
 test('every workload must succeed among the faults and after them', () => {
   const steps = (early: string, late: string) => ({

@@ -1,4 +1,5 @@
 import type { Log } from '../log.js';
+import { RefusedError } from './failures.js';
 import { command } from './operation.js';
 import { Script } from './script.js';
 import type { Transport } from './transport.js';
@@ -22,10 +23,11 @@ const scanPage = command(async (link, cursor: string, pattern: string, type: str
 
 /**
  * Resolves if Redis runs this user's scripts and takes writes, and otherwise rejects with the cause.
- * The keys lie in two slots, which shows whether a single endpoint has shards behind it.
+ * A second key, of another slot, shows whether a single endpoint has shards behind it.
  */
 export async function checkConnection(transport: Transport, key: string): Promise<void> {
-  await Promise.all([transport.run(probe, [key], []), transport.run(probe, [`${key}:2`], [])]);
+  const keys = transport.environment.clustered ? [key] : [key, `${key}:2`];
+  await Promise.all(keys.map((each) => transport.run(probe, [each], [])));
 }
 
 /** Warns of settings that put locks at risk. Rejects if `replicaSync` was asked for and cannot be had. */
@@ -33,7 +35,10 @@ export async function checkSettings(transport: Transport, log: Log): Promise<voi
   const { replicaSync, links } = transport;
   const checks = links.topology.sampleSlots().map(async (slot) => {
     const sections = ['memory', 'replication'].map((section) => transport.run(readInfo, [], [section], slot));
-    const info = await Promise.all(sections).then(String, () => '');
+    const info = await Promise.all(sections).then(String, (error) =>
+      error instanceof RefusedError ? '' : undefined,
+    );
+    if (info === undefined) return;
     const policy = /^maxmemory_policy:(\S+)/m.exec(info)?.[1];
     if (policy !== undefined && policy !== 'noeviction') {
       log.warnOnce(

@@ -31,7 +31,8 @@ function distant(name, { tasks, section, length, peers }) {
       'proxyCpu',
     ],
     latency: true,
-    rounds: () => 3,
+    // The longer the section, the less the rounds differ.
+    rounds: () => (section < 10 ? 3 : 2),
     processes: (contender) => (contender === 'no-lock' ? 1 : 4),
     // Each of its waits leaves a timer that sends a command a lease later, during someone else's turn.
     restart: ['node-redisson'],

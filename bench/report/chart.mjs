@@ -17,8 +17,8 @@ const PANELS = [
 
 const COLORS = { ours: '#0b62d6', peer: '#8c959f', limit: '#d8dee4' };
 const MARGIN = 20;
-const PANEL_WIDTH = 440;
-const LABEL_WIDTH = 190;
+const PANEL_WIDTH = 470;
+const LABEL_WIDTH = 215;
 const BAR_WIDTH = 180;
 const HEADING_HEIGHT = 44;
 const LINE_HEIGHT = 20;

@@ -15,3 +15,11 @@ export async function holdMany({ client, emit, signalled }: JobContext, count: n
   const releases = await Promise.allSettled(holds.map((hold) => hold.release()));
   return releases.filter(({ status }) => status === 'fulfilled').length;
 }
+
+/** Waits for each of the locks that `holdMany` takes, and resolves to how many it got. */
+export async function waitForMany({ client }: JobContext, count: number) {
+  const calls = Array.from({ length: count }, (_, index) =>
+    client.getLock(`order:${index}`).withLock(() => 1),
+  );
+  return (await Promise.all(calls)).length;
+}

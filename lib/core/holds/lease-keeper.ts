@@ -1,10 +1,17 @@
+import { settleWithin } from '../clock.js';
+
 interface Renewable {
   readonly duration: number;
   readonly renewed: boolean;
-  renew(): void;
+  /** Never rejects. */
+  renew(): Promise<void> | undefined;
 }
 
 const MAX_PERIOD = 2 ** 31 - 1;
+/** More renewals at once would block the event loop, and time out in their own queue. */
+const WAVE = 10_240;
+/** A server that is down must not hold up the leases on the others for longer. */
+const WAVE_TIME = 250;
 
 /** Knows every live lease of a client. Those of one duration renew in one tick, and so in few commands. */
 export class LeaseKeeper<Lease extends Renewable> {
@@ -12,6 +19,7 @@ export class LeaseKeeper<Lease extends Renewable> {
   private readonly tickers = new Map<number, NodeJS.Timeout>();
   private readonly retries = new Set<Lease>();
   private readonly whenEmpty: (() => void)[] = [];
+  private readonly underWay = new Set<number>();
 
   /** Call it again when the lease's duration changes. */
   add(lease: Lease): void {
@@ -34,7 +42,7 @@ export class LeaseKeeper<Lease extends Renewable> {
     if (!lease.renewed) return;
     if (this.retries.size === 0) {
       const retryAll = (): void => {
-        for (const failed of this.retries) failed.renew();
+        void renewInWaves([...this.retries]);
         this.retries.clear();
       };
       setTimeout(retryAll, Math.min(1000, lease.duration / 12)).unref();
@@ -48,10 +56,22 @@ export class LeaseKeeper<Lease extends Renewable> {
   }
 
   private renewAll(duration: number): void {
+    if (this.underWay.has(duration)) return;
     const due = [...this.leases].filter((lease) => lease.renewed && lease.duration === duration);
-    for (const lease of due) lease.renew();
-    if (due.length > 0) return;
-    clearInterval(this.tickers.get(duration));
-    this.tickers.delete(duration);
+    if (due.length === 0) {
+      clearInterval(this.tickers.get(duration));
+      this.tickers.delete(duration);
+    }
+    this.underWay.add(duration);
+    void renewInWaves(due).then(() => this.underWay.delete(duration));
+  }
+}
+
+/** Resolves when the last wave has left. */
+async function renewInWaves(leases: Renewable[]): Promise<void> {
+  for (let start = 0; start < leases.length; start += WAVE) {
+    const wave = leases.slice(start, start + WAVE).flatMap((lease) => lease.renew() ?? []);
+    // Answers come in order, so the last stands for all.
+    if (start + WAVE < leases.length && wave.length > 0) await settleWithin(WAVE_TIME, wave.at(-1)!);
   }
 }

@@ -120,6 +120,7 @@ export class Subscriber {
     await link.dialled;
     if (subscription.link !== link) return;
     const { sharded } = this;
+    gather(link);
     try {
       await link.answered(sharded ? link.redis.ssubscribe(channel) : link.redis.subscribe(channel));
     } catch (error) {
@@ -148,10 +149,18 @@ export class Subscriber {
     subscription.link = undefined;
     subscription.live = false;
     if (link?.state !== 'ready') return;
+    gather(link);
     link
       .answered(this.sharded ? link.redis.sunsubscribe(channel) : link.redis.unsubscribe(channel))
       .catch(ignore);
   }
+}
+
+/** Sends all that is written in this turn of the event loop at once, as thousands of lines may come or go in it. */
+function gather({ redis: { stream } }: Link): void {
+  if (stream === undefined || stream.writableCorked > 0) return;
+  stream.cork();
+  setImmediate(() => stream.uncork());
 }
 
 function notify(subscription: Subscription, message: string | undefined): void {

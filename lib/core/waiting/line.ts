@@ -10,12 +10,16 @@ import { Queue, type Waiter } from './waiter.js';
 
 /** Messages get lost, so a line that listens for them asks again this often. */
 export const POLL_INTERVAL = 1000;
+/** Past this many lines they share that many polls, which would otherwise crowd out all real work. */
+const MAX_POLLERS = 2000;
 /** The most waiters that ask at once when there is room for many. */
 const MAX_ROUND = 512;
 /** The pause before asking again during a passing fault. */
 const RETRY_DELAY = 50;
 
 export type Messages = Pick<Subscriber, 'listen' | 'unlisten' | 'echo' | 'barrier'>;
+
+const rung: Line[] = [];
 
 /** What stopped a round, or else how many may ask in the next. */
 type RoundResult = Busy | number;
@@ -167,8 +171,9 @@ export class Line extends Queue {
     if (this.head !== undefined) this.listen(this.head);
     if (this.isEmpty || this.news) return this.ask();
     this.asking = false;
-    const pause = this.channels.length === 0 ? busy.retryIn : Math.min(busy.retryIn, POLL_INTERVAL);
-    this.retry = new Alarm(now() + pause, () => this.wake());
+    const poll = POLL_INTERVAL * Math.max(1, admission.listening / MAX_POLLERS);
+    const pause = this.channels.length === 0 ? busy.retryIn : Math.min(busy.retryIn, poll);
+    this.retry = new Alarm(now() + pause, () => this.wakeOnTime());
   }
 
   /** Each call also mends a subscription that was lost. */
@@ -188,7 +193,7 @@ export class Line extends Queue {
     if (!waiter.inLine) return;
     waiter.alarm = new Alarm(waiter.call.deadline, () => {
       this.due.push(waiter);
-      if (!this.asking) this.wake();
+      if (!this.asking) this.wakeOnTime();
     });
     waiter.call.reportWaiting();
     if (waiter.call.callerGone !== undefined) this.leaveWithCaller(waiter, waiter.call.callerGone);
@@ -200,6 +205,12 @@ export class Line extends Queue {
     if (gone.aborted) return queueMicrotask(leave);
     const stops = [waiter.stopListening, onAbort(gone, leave)];
     waiter.stopListening = () => stops.forEach((stop) => stop?.());
+  }
+
+  /** Each timer has a tick of its own. A crowd of lines wakes in one, so that their requests share commands. */
+  private wakeOnTime(): void {
+    if (this.admission.listening <= MAX_POLLERS) return this.wake();
+    if (rung.push(this) === 1) setImmediate(() => rung.splice(0).forEach((line) => line.wake()));
   }
 
   private dismiss(waiter: Waiter): Promise<unknown> | undefined {

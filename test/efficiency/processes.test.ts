@@ -1,0 +1,43 @@
+import { expect, test } from '@jest/globals';
+import { range } from '../locks/helpers.js';
+import { until } from '../support/until.js';
+import { useRedis } from '../support/use-redis.js';
+
+const redis = useRedis('standalone');
+const calls = async (command: string) =>
+  Number(
+    new RegExp(`cmdstat_${command}:calls=(\\d+)`).exec(await redis.admin.info('commandstats'))?.[1] ?? 0,
+  );
+
+test('lines for 6,000 names share their polls, and still hear a release', async () => {
+  const NAMES = 6000;
+  const worker = await redis.spawn('efficiency/jobs.js', { commandTimeout: '1m' });
+  const holder = await redis.spawn('efficiency/jobs.js', { commandTimeout: '1m', lockWatchdogTimeout: '1h' });
+  const held = holder.run('holdMany', NAMES);
+  await holder.event('holding');
+  const served = worker.run('waitForMany', NAMES);
+  await until(async () => (await calls('subscribe')) >= 2 * NAMES, { timeout: 50_000 });
+  // Each refusal names a holder, and the first ones are over once every line has had a few.
+  await until(async () => (await calls('hrandfield')) >= 4 * NAMES, { timeout: 50_000 });
+  const [before, started] = [await calls('hrandfield'), performance.now()];
+  await until(async () => (await calls('hrandfield')) >= before + 2 * NAMES, { timeout: 50_000 });
+  // Polling once a second would take two seconds at most. A busy machine only adds to the time.
+  expect(performance.now() - started).toBeGreaterThan(2500);
+  holder.signal('release');
+  expect([await held, await served]).toEqual([NAMES, NAMES]);
+}, 180_000);
+
+test('more locks than one wave of renewals are all renewed', async () => {
+  const holder = await redis.spawn('efficiency/jobs.js', {
+    commandTimeout: '1m',
+    lockWatchdogTimeout: '15s',
+  });
+  const held = holder.run('holdMany', 12_000);
+  await holder.event('holding');
+  for (const name of ['order:0', 'order:11999']) await redis.admin.pexpire(name, 60_000);
+  await until(
+    async () => Math.max(await redis.admin.pttl('order:0'), await redis.admin.pttl('order:11999')) <= 15_000,
+  );
+  holder.signal('release');
+  expect(await held).toBe(12_000);
+});

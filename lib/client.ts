@@ -2,7 +2,9 @@ import type { Cluster, Redis } from 'ioredis';
 import { type Cache, ConsistentCache } from './cache/cache.js';
 import type { CacheOptions } from './cache/settings.js';
 import { checkName, checkOptions, toFlag } from './core/arguments.js';
+import type { Log } from './core/log.js';
 import type { RedissonOptions } from './core/options.js';
+import type { WaitOptions } from './core/waiting/call.js';
 import { Runtime } from './runtime.js';
 import { inspectLock, listLocks, type LockInfo } from './primitives/inspection/inspection.js';
 import { type CountDownLatch, Latch } from './primitives/latch/latch.js';
@@ -23,6 +25,7 @@ import {
   type PermitSemaphoreOptions,
   toLimit,
 } from './primitives/permit-semaphore/permit-semaphore.js';
+import { MultiCounter, type Part, type RateLimit, toPart } from './primitives/rate-limiter/multi-limiter.js';
 import {
   Limiter,
   type RateLimiter,
@@ -30,6 +33,7 @@ import {
   toRate,
 } from './primitives/rate-limiter/rate-limiter.js';
 import { CountingSemaphore, type Semaphore } from './primitives/semaphore/semaphore.js';
+import type { HitReply, ThrottleRule } from './primitives/throttle/store.js';
 import { redisStore, type Store } from './store.js';
 
 /** An app can load both the ESM and the CommonJS build, and each must know the other's clients. */
@@ -64,6 +68,11 @@ export class RedissonClient {
   /** @internal */
   [RUNTIME](): Runtime {
     return this.#runtime;
+  }
+
+  /** @internal */
+  get log(): Log {
+    return this.#runtime.log;
   }
 
   /** A connection for your own commands. The library uses others, so blocking it does no harm. */
@@ -137,7 +146,28 @@ export class RedissonClient {
   getRateLimiter(name: string, options: RateLimiterOptions): RateLimiter {
     checkName(name, 'The limiter name');
     const rate = toRate(options);
-    return new Limiter(name, rate, this.#runtime.lines, this.#store.limiter(name, rate));
+    return Limiter.of(name, rate, this.#runtime.lines, this.#store.limiter(name, rate));
+  }
+
+  /** Charges all the limits or none. */
+  getMultiLimiter(...limits: RateLimit[]): RateLimiter {
+    return this.#multiCounter(limits.map(toPart)).toLimiter(this.#runtime.lines);
+  }
+
+  /** @internal Waits for one permit of these limits, and resolves to the way to give it back. */
+  async chargeLimits(parts: Part[], options: WaitOptions): Promise<() => Promise<unknown>> {
+    const counter = this.#multiCounter(parts);
+    await counter.toLimiter(this.#runtime.lines).acquire(options);
+    return counter.refund;
+  }
+
+  #multiCounter(parts: Part[]): MultiCounter {
+    return new MultiCounter(parts, (name, rate) => this.#store.limiter(name, rate));
+  }
+
+  /** @internal Counts one request for @nestjs/throttler. */
+  throttle(name: string, rule: ThrottleRule): Promise<HitReply> {
+    return this.#store.throttle(name).hit(this.#runtime.holds.identity.next(), rule);
   }
 
   getCache<T = unknown>(name: string, options: CacheOptions<T>): Cache<T> {

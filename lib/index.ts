@@ -33,7 +33,8 @@ export type {
   PermitHoldOptions,
   PermitSemaphoreOptions,
 } from './primitives/permit-semaphore/permit-semaphore.js';
-export type { RateLimiter, RateLimiterOptions } from './primitives/rate-limiter/rate-limiter.js';
+export type { RateLimit } from './primitives/rate-limiter/multi-limiter.js';
+export type { Consumption, RateLimiter, RateLimiterOptions } from './primitives/rate-limiter/rate-limiter.js';
 export type { Semaphore } from './primitives/semaphore/semaphore.js';
 
 export type { Cache, CacheKey } from './cache/cache.js';

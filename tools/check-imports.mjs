@@ -14,12 +14,12 @@ const LAYERS = [
   ['store', 'runtime'],
   ['client'],
   ['nest'],
-  ['index', 'cli', 'testing', 'opentelemetry'],
+  ['index', 'cli', 'testing', 'opentelemetry', 'throttler'],
 ];
 /** The same within lib/core, where anything that is not listed lies below these. */
 const CORE_LAYERS = ['redis', 'waiting', 'holds'];
 /** The parts of lib/ that may import from these scopes. */
-const SCOPES = { '@nestjs': ['nest', 'testing'], '@opentelemetry': ['opentelemetry'] };
+const SCOPES = { '@nestjs': ['nest', 'testing', 'throttler'], '@opentelemetry': ['opentelemetry'] };
 
 const root = process.argv[2] ?? '.';
 const topOf = (path) => path.split('/')[0];

@@ -1,6 +1,7 @@
 // An adapter exports `open(address, options)`, which gives those of these that its library has:
 //   withLock(name, body), withReadLock(name, body), tryLock(name, waitTime), keyOf(name)
 //   limiter(name, rate, seconds) -> () => Promise<boolean>
+//   throttlerStorage, for @nestjs/throttler
 //   cache(load) -> { fill(key), read(key) }
 // `options.lease` asks for a renewed lease of that many milliseconds.
 // A process imports only its own adapter: AsyncLocalStorage slows every promise of a process that uses it.
@@ -36,6 +37,13 @@ export const CONTENDERS = {
     role: 'peer',
     adapter: 'rate-limiter-flexible',
     label: 'rate-limiter-flexible, tuned',
+    options: PIPELINED,
+  },
+  'nest-lab': { role: 'peer', adapter: 'nest-lab-throttler', label: '@nest-lab/throttler-storage-redis' },
+  'nest-lab-tuned': {
+    role: 'peer',
+    adapter: 'nest-lab-throttler',
+    label: '@nest-lab/throttler-storage-redis, tuned',
     options: PIPELINED,
   },
   postgres: {

@@ -1,4 +1,5 @@
 import { RedissonClient } from '../../dist/esm/index.js';
+import { RedissonThrottlerStorage } from '../../dist/esm/throttler/index.js';
 import { urlOf } from './connect.mjs';
 
 export async function open(address, { lease, client: options }) {
@@ -17,6 +18,7 @@ export async function open(address, { lease, client: options }) {
       const limiter = client.getRateLimiter(name, { rate, per: seconds * 1000 });
       return () => limiter.tryAcquire();
     },
+    throttlerStorage: new RedissonThrottlerStorage(client),
     cache(load) {
       const cache = client.getCache('products', { ttl: '1h' });
       return { fill: (key) => cache.getOrLoad(key, load), read: (key) => cache.getOrLoad(key, load) };

@@ -60,6 +60,8 @@ const TARGETS = [
   { label: '1,000,000 held locks: lost', workload: 'held-million', metric: 'lost', limit: 0, worst: true },
   { label: 'Limiter decisions, admitting', workload: 'limiter', metric: 'rate', ratio: 1 },
   { label: 'Limiter decisions, refusing', workload: 'limiter-full', metric: 'rate', ratio: 1 },
+  { label: 'Throttler storage, 64 tasks', workload: 'throttler', metric: 'rate', ratio: 1 },
+  { label: 'Throttler storage, one task', workload: 'throttler-single', metric: 'rate', ratio: 1 },
   {
     label: '`@Locked` beside `withLock`',
     workload: 'decorator',

@@ -12,6 +12,7 @@ import { hot } from './hot.mjs';
 import { LATENCY_WORKLOADS } from './latency.mjs';
 import { limiter, limiterFull } from './limiter.mjs';
 import { readers, readersTenfold } from './readers.mjs';
+import { throttler, throttlerSingle } from './throttler.mjs';
 import { decorator, distinct, distinctTenfold, single } from './uncontended.mjs';
 import { waiters, waitersTenfold } from './waiters.mjs';
 
@@ -32,6 +33,8 @@ export const WORKLOADS = [
   readersTenfold,
   limiter,
   limiterFull,
+  throttler,
+  throttlerSingle,
   decorator,
   cache,
 ];

@@ -1,13 +1,16 @@
 import type { CacheStore } from '../cache/store.js';
 import type { LatchStore } from '../primitives/latch/store.js';
 import type { LockStyle } from '../primitives/lock/resource.js';
-import type { LimiterStore, Rate } from '../primitives/rate-limiter/store.js';
+import type { Counter, Rate } from '../primitives/rate-limiter/store.js';
 import type { SemaphoreStore } from '../primitives/semaphore/semaphore.js';
+import type { ThrottleStore } from '../primitives/throttle/store.js';
 import type { Store } from '../store.js';
 import { Memory } from './memory.js';
 import { memoryCache } from './memory-cache.js';
-import { memoryLatch, memoryLimiter, memorySemaphore } from './memory-counters.js';
+import { memoryLatch, memorySemaphore } from './memory-counters.js';
+import { MemoryLimiter } from './memory-limiter.js';
 import { type Holding, type Holdings, MemoryResource } from './memory-resource.js';
+import { memoryThrottle } from './memory-throttle.js';
 
 function obtain<T>(map: Map<string, T>, key: string, make: () => T): T {
   if (!map.has(key)) map.set(key, make());
@@ -21,6 +24,7 @@ export class MemoryStore implements Store {
   private readonly semaphores = new Map<string, SemaphoreStore>();
   private readonly latches = new Map<string, LatchStore>();
   private readonly charges = new Map<string, number[]>();
+  private readonly throttles = new Map<string, ThrottleStore>();
   private readonly caches = new Map<string, Map<string, string>>();
 
   constructor(private readonly countsRates = false) {}
@@ -40,6 +44,7 @@ export class MemoryStore implements Store {
 
   reset(): void {
     this.messages.faults.clear();
+    this.throttles.clear();
     for (const list of [this.messages.taken, ...this.charges.values()]) list.length = 0;
     for (const name of this.caches.keys()) void this.cache(name).clear();
     for (const counter of [...this.semaphores.values(), ...this.latches.values()]) void counter.delete();
@@ -63,14 +68,14 @@ export class MemoryStore implements Store {
     return obtain(this.latches, name, () => memoryLatch(this.messages, name));
   }
 
-  limiter(name: string, rate: Rate): LimiterStore {
+  limiter(name: string, rate: Rate): Counter {
     const key = `${rate.per} ${rate.burst === undefined} ${name}`;
-    return memoryLimiter(
-      this.messages,
-      name,
-      rate,
-      this.countsRates ? obtain(this.charges, key, () => []) : undefined,
-    );
+    const charges = this.countsRates ? obtain(this.charges, key, () => []) : undefined;
+    return new MemoryLimiter(this.messages, name, key, rate, charges);
+  }
+
+  throttle(name: string): ThrottleStore {
+    return this.countsRates ? obtain(this.throttles, name, memoryThrottle) : memoryThrottle();
   }
 
   cache(name: string): CacheStore {

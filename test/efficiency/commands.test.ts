@@ -59,7 +59,7 @@ describe('without contention', () => {
     const { client, sentDuring } = await observedClient();
     const limiter = client.getRateLimiter('a', { rate: 100, per: '1m' });
     const sent = await sentDuring(() => Promise.all(times(64, () => limiter.tryAcquire())));
-    expect(sent.filter((name) => name !== 'receipt.discard')).toEqual(times(2, () => 'window.acquire'));
+    expect(sent.filter((name) => name !== 'receipt.discard')).toEqual(times(2, () => 'limiter.acquire'));
   });
 
   test('a cache hit is one command', async () => {

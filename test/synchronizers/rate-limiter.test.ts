@@ -22,7 +22,7 @@ const stateKeys = async () => (await redis.keys()).filter((key) => !key.includes
 describe.each([
   { kind: 'window', rule: (rate: number, per: string) => ({ rate, per }) },
   { kind: 'gcra', rule: (rate: number, per: string) => ({ rate, per, burst: rate }) },
-])('$kind', ({ kind, rule }) => {
+])('$kind', ({ rule }) => {
   test('needs no set-up, and takes several permits or none', async () => {
     const api = limiter(rule(5, '10h'));
     expect(await api.availablePermits()).toBe(5);
@@ -49,7 +49,7 @@ describe.each([
     await api.acquire();
     await api.acquire();
     expect(performance.now() - start).toBeGreaterThanOrEqual(2199);
-    expect(proxy.count(`${kind}.acquire`)).toBeLessThanOrEqual(3);
+    expect(proxy.count('limiter.acquire')).toBeLessThanOrEqual(3);
     expect(proxy.count('subscribe')).toBe(0);
   });
 
@@ -110,7 +110,7 @@ describe.each([
   test('a lost reply is charged once', async () => {
     const proxy = await redis.proxy();
     const api = limiter(rule(5, '10h'), { url: proxy.url });
-    await Promise.all([proxy.loseReply(`${kind}.acquire`), api.acquire({ permits: 2 })]);
+    await Promise.all([proxy.loseReply('limiter.acquire'), api.acquire({ permits: 2 })]);
     expect(await api.availablePermits()).toBe(3);
   });
 

@@ -1,14 +1,9 @@
 import { type Duration, toCount, toFlag, toTimeLimit } from '../../core/arguments.js';
-import { InvalidArgumentError, RedisUnavailableError } from '../../core/errors.js';
+import { InvalidArgumentError } from '../../core/errors.js';
 import { toRate } from '../../primitives/rate-limiter/rate-limiter.js';
-import {
-  type Guard,
-  type GuardDecorator,
-  guardMethod,
-  type GuardOptions,
-  requireParentheses,
-} from '../guard-method.js';
-import { compileOneKey, deriveKey, type Key, onlyName } from '../method-key.js';
+import { type GuardDecorator, guardMethod, type GuardOptions, requireParentheses } from '../guard-method.js';
+import { compileOneKey, deriveKey, type Key, type MethodSite } from '../method-key.js';
+import { type Limit, LimitStack } from './limit-stack.js';
 
 export interface RateLimitedOptions<Args extends unknown[] = []> extends GuardOptions {
   /** Limits calls per this duration. Without it, the limit is on calls running at once. */
@@ -17,54 +12,62 @@ export interface RateLimitedOptions<Args extends unknown[] = []> extends GuardOp
   burst?: number | string;
   /** Default: `Class.method`. */
   key?: Key<Args>;
+  /** The permits that a call takes, or a function of its arguments that gives them. Default: 1. */
+  cost?: number | string | ((...args: Args) => number);
   /** Default: the module's `waitTime`, else 60 s. 0 refuses at once. */
   waitTime?: Duration;
   /** Let calls through unlimited while Redis is unavailable. Default: false. */
   failOpen?: boolean;
 }
 
-const OPTIONS = ['per', 'burst', 'key', 'waitTime', 'failOpen', 'observable'];
+const OPTIONS = ['per', 'burst', 'key', 'cost', 'waitTime', 'failOpen', 'observable'];
 
-/** Allows at most `permits` calls at once over all replicas, or with `per`, that many in any such window. */
+/** By the wrapper of their outermost limit. */
+const stacks = new WeakMap<object, LimitStack>();
+
+/**
+ * Allows at most `permits` calls at once over all replicas, or with `per`, that many in any such window.
+ * Of several in a row, a refused call is charged to none.
+ */
 export function RateLimited<Args extends unknown[] = []>(
   permits: number | string,
   options: RateLimitedOptions<Args> = {},
 ): GuardDecorator<Args> {
   requireParentheses('RateLimited', arguments);
-  return guardMethod('RateLimited', options, OPTIONS, (site) => {
-    const { per, burst, key } = options;
-    if (per === undefined && burst !== undefined) throw new InvalidArgumentError('burst needs per.');
-    const limit = { permits: toCount(permits, 'The limit', 1) };
-    const rate = per === undefined ? undefined : toRate({ rate: permits, per, burst });
-    const waitTime = options.waitTime === undefined ? undefined : toTimeLimit(options.waitTime, 'waitTime');
-    const methodKey = key === undefined ? deriveKey(site, `.${site.name}`) : compileOneKey(key, site);
-
-    const guard: Guard = async (invocation, proceed) => {
-      const { binding, signal } = invocation;
-      const name = onlyName(methodKey, invocation);
-      const wait = { waitTime: waitTime ?? binding.waitTime, signal, label: methodKey.label };
-      if (rate === undefined)
-        return binding.client.getPermitExpirableSemaphore(name, limit).withPermit(proceed, wait);
-      await binding.client.getRateLimiter(name, rate).acquire(wait);
-      return proceed();
-    };
-    return toFlag(options.failOpen ?? false, 'failOpen') ? failingOpen(guard, site.title) : guard;
-  });
+  return (prototype: object, property: string | symbol, descriptor: PropertyDescriptor) => {
+    let stack = stacks.get(descriptor?.value as object);
+    const decorate = guardMethod('RateLimited', options, OPTIONS, (site) => {
+      const limit = toLimit(permits, options, site);
+      if (stack !== undefined && stack.client === options.client) {
+        // The innermost wrapper serves the whole stack.
+        stack.limits.unshift(limit);
+        return (_invocation, proceed) => proceed();
+      }
+      stack = new LimitStack(options.client, site.title);
+      stack.limits.push(limit);
+      return stack.guard;
+    });
+    decorate(prototype, property, descriptor);
+    stacks.set(descriptor.value as object, stack!);
+  };
 }
 
-function failingOpen(guard: Guard, title: string): Guard {
-  return async (invocation, proceed) => {
-    let started = false;
-    try {
-      return await guard(invocation, () => {
-        started = true;
-        return proceed();
-      });
-    } catch (error) {
-      // The method's own Redis errors are not ours to swallow, and it must not run twice.
-      if (started || !(error instanceof RedisUnavailableError)) throw error;
-      invocation.binding.warn(`open ${title}`, `${title} is running without its limit. ${error.message}`);
-      return proceed();
-    }
+function toLimit<Args extends unknown[]>(
+  given: number | string,
+  { per, burst, key, cost = 1, waitTime, failOpen }: RateLimitedOptions<Args>,
+  site: MethodSite,
+): Limit {
+  if (per === undefined && burst !== undefined) throw new InvalidArgumentError('burst needs per.');
+  const permits = toCount(given, 'The limit', 1);
+  const rate = per === undefined ? undefined : toRate({ rate: permits, per, burst });
+  if (typeof cost !== 'function') toCount(cost, 'cost', 0, rate?.burst ?? permits);
+  return {
+    key: key === undefined ? deriveKey(site, `.${site.name}`) : compileOneKey(key, site),
+    permits,
+    rate,
+    waitTime: waitTime === undefined ? undefined : toTimeLimit(waitTime, 'waitTime'),
+    failOpen: toFlag(failOpen ?? false, 'failOpen'),
+    costOf: (args) =>
+      toCount(typeof cost === 'function' ? cost(...(args as Args)) : cost, `The cost of ${site.title}`),
   };
 }

@@ -1,18 +1,18 @@
-import { CLOCK, EXTEND } from '../../core/redis/shared.lua.js';
-
 /**
- * Both algorithms define the same functions, in microseconds:
+ * Both algorithms define the same functions, in microseconds. They need `CLOCK` and `EXTEND`.
  *
  *   load(key, rate, per, burst)   the state of one limiter, with `free` permits
  *   wait_for(state, permits)      how long until that many more could have been granted
  *   save(state)                   records `state.taken`
+ *   stamp(state)                  a time that stands for the latest grant
+ *   refund(state, permits, time)  takes back that much of the grant with this stamp
  */
 
 /**
  * A sorted set of grants, scored by time. Each member is `<before> <after>`: the running total of
  * permits around that grant, so that counting a window reads two entries however many it has.
  */
-export const SLIDING_WINDOW = `${CLOCK}${EXTEND}
+export const SLIDING_WINDOW = `
 local function totals(entry)
   local before, after = string.match(entry, '^(%d+) (%d+)$')
   return tonumber(before), tonumber(after)
@@ -72,13 +72,33 @@ local function save(state)
     redis.call('ZREMRANGEBYRANK', state.key, 0, math.min(state.expired, 500) - 1)
   end
   extend(state.key, math.ceil((state.time + state.per - now_us()) / 1000) + 1)
+end
+
+local function stamp(state)
+  return state.time
+end
+
+-- Shrinks the grant and lowers the totals of those after it. One that is far back by now stays.
+local function refund(state, permits, time)
+  local entries = redis.call('ZRANGEBYSCORE', state.key, time, '+inf', 'WITHSCORES', 'LIMIT', 0, 250)
+  if tonumber(entries[2] or 0) ~= time or #entries == 2 * 250 then
+    return
+  end
+  for i = 1, #entries, 2 do
+    local before, after = totals(entries[i])
+    before, after = i == 1 and before or before - permits, after - permits
+    if after > before then
+      redis.call('ZADD', state.key, entries[i + 1], integer(before) .. ' ' .. integer(after))
+    end
+    redis.call('ZREM', state.key, entries[i])
+  end
 end`;
 
 /**
  * GCRA as one string, `<time> <debt> <interval>`. Debt is counted in permits rather than as an
  * arrival time, so that it keeps its meaning when a deploy changes the rate.
  */
-export const GCRA = `${CLOCK}
+export const GCRA = `
 local function load(key, rate, per, burst)
   local state = { key = key, interval = per / rate, burst = burst, debt = 0, taken = 0 }
   local time, debt, interval = string.match(redis.call('GET', key) or '', '^(%S+) (%S+) (%S+)$')
@@ -101,4 +121,16 @@ local function save(state)
   local debt = state.debt + state.taken
   local text = string.format('%.0f %.17g %.17g', now_us(), debt, state.interval)
   redis.call('SET', state.key, text, 'PX', integer(math.min(2 ^ 52, math.ceil(debt * state.interval / 1000) + 1)))
+end
+
+-- When all the debt so far will be paid off.
+local function stamp(state)
+  return math.min(2 ^ 52, now_us() + (state.debt + state.taken) * state.pace)
+end
+
+-- What time may have paid off since is not given back a second time.
+local function refund(state, permits, time)
+  local unpaid = math.max(0, math.min(permits, (time - now_us()) / state.pace))
+  state.debt = math.max(0, state.debt - unpaid)
+  save(state)
 end`;

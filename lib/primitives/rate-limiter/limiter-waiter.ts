@@ -7,9 +7,11 @@ import type { LimiterStore } from './store.js';
 /** Keeps one forecast short, as each caller in it may cost a search of the window. */
 const FORECAST_SIZE = 100;
 
-/** Only time frees a limiter's permits, so its line listens to nothing, and the hopeless need not wait at all. */
+/** Only time refills a limiter, so its line listens to nothing, and the hopeless need not wait at all. */
 export class LimiterWaiter extends Waiter<true> {
   readonly channels = [];
+  /** The permits that were free after its last attempt. */
+  remaining = 0;
   private state: 'new' | 'screened' | 'granted' = 'new';
 
   constructor(
@@ -21,14 +23,17 @@ export class LimiterWaiter extends Waiter<true> {
   }
 
   async attempt(): Promise<Grant<true> | Busy> {
-    const left = await this.store.take(this.permits);
-    if (left >= 0) {
+    const reply = await this.store.take(this.permits);
+    if (typeof reply === 'number') {
       this.state = 'granted';
-      return { value: true, room: Math.max(1, Math.floor(left / this.permits)) };
+      this.remaining = reply;
+      return { value: true, room: Math.max(1, Math.floor(reply / this.permits)) };
     }
-    if (this.line.id === '') return new Busy(-left);
-    const retryAt = now() - left;
-    if (this.state === 'screened' && this.call.deadline < retryAt) this.line.refuse(this, new Busy(-left));
+    const [wait, free] = reply;
+    this.remaining = free;
+    if (this.line.id === '') return new Busy(wait);
+    const retryAt = now() + wait;
+    if (this.state === 'screened' && this.call.deadline < retryAt) this.line.refuse(this, new Busy(wait));
     await this.screenNewcomers();
     return new Busy(Math.max(1, Math.ceil(retryAt - now())));
   }

@@ -2,7 +2,6 @@ import { checkOptions, type Duration, toCount, toLifetime } from '../../core/arg
 import { InvalidArgumentError, quote } from '../../core/errors.js';
 import { startCall } from '../../core/holds/scope.js';
 import { Busy } from '../../core/waiting/answers.js';
-import type { Call } from '../../core/waiting/call.js';
 import type { Lines } from '../../core/waiting/lines.js';
 import { noPermits, PERMIT_OPTIONS, type PermitOptions } from '../permits.js';
 import { LimiterWaiter } from './limiter-waiter.js';
@@ -16,6 +15,14 @@ export interface RateLimiterOptions {
   burst?: number | string;
 }
 
+export interface Consumption {
+  readonly allowed: boolean;
+  /** The permits that are free after this call. */
+  readonly remaining: number;
+  /** Milliseconds until the same call could be allowed. 0 if it was. */
+  readonly retryAfter: number;
+}
+
 /** Limits how often. Limiters count together if they agree on the name, `per`, and having a `burst`. */
 export interface RateLimiter {
   readonly name: string;
@@ -23,10 +30,15 @@ export interface RateLimiter {
   acquire(options?: PermitOptions): Promise<void>;
   /** One attempt, unless `waitTime` is given. */
   tryAcquire(options?: PermitOptions): Promise<boolean>;
+  /** One attempt, in one round trip, with what a response's headers need. */
+  consume(options?: Pick<PermitOptions, 'permits' | 'label'>): Promise<Consumption>;
   availablePermits(): Promise<number>;
+  /** Forgets what was taken. Callers who wait in other processes do not hear of it. */
+  reset(): Promise<void>;
 }
 
 const NO_OPTIONS: PermitOptions = {};
+const CONSUME_OPTIONS = ['permits', 'label'];
 
 export function toRate(options: RateLimiterOptions): Rate {
   checkOptions(options, ['rate', 'per', 'burst'], "The rate limiter's configuration");
@@ -37,52 +49,77 @@ export function toRate(options: RateLimiterOptions): Rate {
   };
 }
 
+export function checkPermits(name: string, permits: number, capacity: number): number {
+  if (permits <= capacity) return permits;
+  throw new InvalidArgumentError(
+    `${quote(name)} grants at most ${capacity} permits at once, so ${permits} can never be granted. Ask for fewer.`,
+  );
+}
+
 export class Limiter implements RateLimiter {
   readonly #lines: Lines;
   readonly #store: LimiterStore;
   readonly #capacity: number;
   readonly #line: string;
 
+  /** @param rule Callers wait behind each other if they agree on this and the name. */
   constructor(
     readonly name: string,
-    { rate, per, burst }: Rate,
+    capacity: number,
+    rule: string,
     lines: Lines,
     store: LimiterStore,
   ) {
     this.#lines = lines;
     this.#store = store;
-    this.#capacity = burst ?? rate;
-    this.#line = `limiter ${rate} ${per} ${burst} ${name}`;
+    this.#capacity = capacity;
+    this.#line = `limiter ${rule} ${name}`;
+  }
+
+  static of(name: string, { rate, per, burst }: Rate, lines: Lines, store: LimiterStore): Limiter {
+    return new Limiter(name, burst ?? rate, `${rate} ${per} ${burst}`, lines, store);
   }
 
   async acquire(options = NO_OPTIONS): Promise<void> {
-    const call = this.#call(options, this.#lines.waitTime);
-    const outcome = await this.#take(call, options);
-    if (outcome instanceof Busy) throw noPermits(call, outcome.retryIn);
+    const waiter = this.#waiter(options, PERMIT_OPTIONS, this.#lines.waitTime);
+    const outcome = await this.#take(waiter);
+    if (outcome instanceof Busy) throw noPermits(waiter.call, outcome.retryIn);
   }
 
   async tryAcquire(options = NO_OPTIONS): Promise<boolean> {
-    return (await this.#take(this.#call(options, 0), options)) === true;
+    return (await this.#take(this.#waiter(options, PERMIT_OPTIONS, 0))) === true;
+  }
+
+  async consume(options = NO_OPTIONS): Promise<Consumption> {
+    const waiter = this.#waiter(options, CONSUME_OPTIONS, 0);
+    const outcome = await this.#take(waiter);
+    return {
+      allowed: outcome === true,
+      remaining: waiter.permits === 0 ? await this.#store.count() : waiter.remaining,
+      retryAfter: outcome === true ? 0 : outcome.retryIn,
+    };
   }
 
   availablePermits(): Promise<number> {
     return this.#store.count();
   }
 
-  #call(options: PermitOptions, defaultWait: number | undefined): Call {
-    checkOptions(options, PERMIT_OPTIONS, 'The options of a limiter call');
-    return startCall(this.#lines, 'rate-limiter', this.name, options, defaultWait);
+  async reset(): Promise<void> {
+    await this.#store.reset();
+    this.#lines.find(this.#line)?.wake();
   }
 
-  #take(call: Call, { permits = 1 }: PermitOptions): Promise<true | Busy> | true {
-    const count = toCount(permits, 'permits');
-    if (count > this.#capacity) {
-      throw new InvalidArgumentError(
-        `${quote(this.name)} grants at most ${this.#capacity} permits at once, so ${count} can never be granted. Ask for fewer.`,
-      );
-    }
-    if (count === 0) return true;
-    const waiter = new LimiterWaiter(call, count, this.#store);
+  #waiter(options: PermitOptions, known: readonly string[], defaultWait: number | undefined): LimiterWaiter {
+    checkOptions(options, known, 'The options of a limiter call');
+    const { permits = 1 } = options;
+    const call = startCall(this.#lines, 'rate-limiter', this.name, options, defaultWait);
+    const count = checkPermits(this.name, toCount(permits, 'permits'), this.#capacity);
+    return new LimiterWaiter(call, count, this.#store);
+  }
+
+  #take(waiter: LimiterWaiter): Promise<true | Busy> | true {
+    const { call, permits } = waiter;
+    if (permits === 0) return true;
     return call.reported(() => {
       const outcome = this.#lines.wait(this.#line, waiter);
       // A sleeping line would not tell a hopeless newcomer until its next permit is due.

@@ -1,0 +1,1 @@
+export { RedissonThrottlerStorage, type RedissonThrottlerStorageOptions } from './throttler-storage.js';

@@ -37,12 +37,20 @@ export type { RateLimit } from './primitives/rate-limiter/multi-limiter.js';
 export type { Consumption, RateLimiter, RateLimiterOptions } from './primitives/rate-limiter/rate-limiter.js';
 export type { Semaphore } from './primitives/semaphore/semaphore.js';
 
-export type { Cache, CacheKey } from './cache/cache.js';
+export type { Cache } from './cache/cache.js';
 export type { CacheOptions } from './cache/settings.js';
+export type { CacheKey, EntryOptions } from './cache/tags.js';
 export type { Codec } from './cache/values/format.js';
 export { richCodec } from './cache/values/rich.js';
 
-export { Cached, type CachedOptions, CacheEvict, CachePut } from './nest/decorators/cache.decorators.js';
+export {
+  CacheClear,
+  Cached,
+  type CachedOptions,
+  CacheEvict,
+  CacheEvictTags,
+  CachePut,
+} from './nest/decorators/cache.decorators.js';
 export { InjectRedis } from './nest/decorators/inject-redis.decorator.js';
 export { InjectRedisson } from './nest/decorators/inject-redisson.decorator.js';
 export {

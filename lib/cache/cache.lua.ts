@@ -1,8 +1,9 @@
 import type { TakeReply } from '../core/holds/resource.js';
 import type { Operation } from '../core/redis/operation.js';
 import { RENEWAL_BATCH_SIZE, Script } from '../core/redis/script.js';
-import { ANNOUNCE } from '../core/redis/shared.lua.js';
+import { ANNOUNCE, CLOCK, EXTEND } from '../core/redis/shared.lua.js';
 import { WAKE } from '../primitives/lock/hash.lua.js';
+import { UNTAGGED } from './store.js';
 
 /**
  * An entry is one string: a value, or the marker of whoever may store the next one. Storing requires
@@ -16,6 +17,11 @@ local function read(entry)
     error(text.err, 0)
   end
   return type(text) == 'string' and text or nil
+end`;
+
+const MAY_STORE = `
+local function may_store(text, id)
+  return text ~= nil and string.sub(text, 1, 6) == '\\0fill ' and string.find(text .. ' ', ' ' .. id .. ' ', 1, true) ~= nil
 end`;
 
 /** Writes even when there is nothing to delete, so that WAIT covers an earlier copy's deletion. */
@@ -39,29 +45,39 @@ end`;
 export const readEntry: Operation<[text: string | null], [entry: string], []> = {
   batchSize: 32,
   impatient: true,
+  bulky: true,
   send: ({ redis }, { keys }) => redis.mget(keys).then((texts) => texts.map((text) => [text])),
 };
 
-/** Takes a `FillResource`. */
+/** Takes a `FillResource`. `unusable` is the SHA-1 of a text, or `*` for any. */
 export const lookUpOrFill = new Script<
   TakeReply,
   [entry: string, writers: string],
-  [marker: string, lease: number, unreadable: string]
+  [id: string, lease: number, unusable: string, basis: string, takesOver: 0 | 1]
 >({
   name: 'cache.fill',
   keys: ['entry', 'writers'],
-  args: ['marker', 'lease', 'unreadable'],
-  uses: [READ],
+  args: ['id', 'lease', 'unusable', 'basis', 'takes_over'],
+  uses: [READ, MAY_STORE],
   impatient: true,
+  bulky: true,
   body: `
   local text = read(entry)
-  if text and text ~= marker then
-    local kind = string.match(text, '^%z(%a+) ')
-    local ttl = kind == 'fill' and redis.call('PTTL', entry) or -1
-    if ttl >= 0 then
+  local marker = '\\0fill ' .. basis .. ' ' .. id
+  if may_store(text, id) then
+    marker = text
+  elseif text then
+    local kind, word = string.match(text, '^%z(%a+) (%S*)')
+    local ttl = kind == 'fill' and (basis == '${UNTAGGED}' or basis == word) and redis.call('PTTL', entry) or -1
+    if ttl >= 0 and takes_over == '0' then
       return { ttl + 1, text }
-    elseif not kind and (unreadable == '' or (unreadable ~= '*' and redis.sha1hex(text) ~= unreadable)) then
-      return { 0, text }
+    elseif ttl >= 0 then
+      -- The first loads keep their right, or impatient readers could keep a slow key from ever being stored.
+      marker = (string.match(text, '^%zfill %S+ %S+ %S+ %S+') or text) .. ' ' .. id
+    elseif not kind or kind == 'tagged' then
+      if unusable == '' or (unusable ~= '*' and redis.sha1hex(text) ~= unusable) then
+        return { 0, text }
+      end
     end
   end
   if redis.call('EXISTS', writers) == 1 then
@@ -71,29 +87,67 @@ export const lookUpOrFill = new Script<
   return 0`,
 });
 
-export const renewFill = new Script<number, [entry: string], [marker: string, lease: number]>({
+/** The time makes a copy that runs late, after an eviction, issue another token than the first copy did. */
+export const stampTag = new Script<
+  [token: string | null],
+  [tag: string, writers: string],
+  [nonce: string, life: number]
+>({
+  name: 'cache.stamp',
+  keys: ['tag', 'writers'],
+  args: ['nonce', 'life'],
+  uses: [READ, CLOCK, EXTEND],
+  impatient: true,
+  bulky: true,
+  body: `
+  if redis.call('EXISTS', writers) == 1 then
+    return { false }
+  end
+  local token = read(tag)
+  if token then
+    extend(tag, life)
+  else
+    token = integer(now_us()) .. nonce
+    redis.call('SET', tag, token, 'PX', life)
+  end
+  return { token }`,
+});
+
+export const isHeld = new Script<number, [lock: string], []>({
+  name: 'cache.clearing',
+  keys: ['lock'],
+  args: [],
+  impatient: true,
+  bulky: true,
+  body: `
+  return redis.call('EXISTS', lock)`,
+});
+
+export const renewFill = new Script<number, [entry: string], [id: string, lease: number]>({
   name: 'cache.renew',
   keys: ['entry'],
-  args: ['marker', 'lease'],
-  uses: [READ],
+  args: ['id', 'lease'],
+  uses: [READ, MAY_STORE],
+  bulky: true,
   batchSize: RENEWAL_BATCH_SIZE,
   body: `
-  return read(entry) == marker and redis.call('PEXPIRE', entry, lease) or 0`,
+  return may_store(read(entry), id) and redis.call('PEXPIRE', entry, lease) or 0`,
 });
 
 /** Replaces the fill's marker with the value, or with nothing if `ttl` is 0. */
 export const endFill = new Script<
   number,
   [entry: string],
-  [marker: string, text: string, ttl: number, tag: string]
+  [id: string, text: string, ttl: number, tag: string]
 >({
   name: 'cache.store',
   keys: ['entry'],
-  args: ['marker', 'text', 'ttl', 'tag'],
-  uses: [READ, REPLACE, ANNOUNCE, WAKE],
+  args: ['id', 'text', 'ttl', 'tag'],
+  uses: [READ, MAY_STORE, REPLACE, ANNOUNCE, WAKE],
+  bulky: true,
   impatient: true,
   body: `
-  if read(entry) ~= marker then
+  if not may_store(read(entry), id) then
     return 0
   end
   if ttl == '0' then
@@ -113,6 +167,7 @@ export const beginWrite = new Script<
   name: 'cache.mark',
   keys: ['entry', 'writers'],
   args: ['holder', 'marker', 'life'],
+  bulky: true,
   needsReplicas: (marked) => marked === 1,
   body: `
   if redis.call('HEXISTS', writers, holder .. ':write') == 0 then
@@ -136,6 +191,7 @@ export const endWrite = new Script<
   keys: ['entry', 'writers'],
   args: ['holder', 'marker', 'text', 'ttl'],
   uses: [READ, EMPTY, REPLACE],
+  bulky: true,
   needsReplicas: () => true,
   body: `
   local current = read(entry)
@@ -152,6 +208,7 @@ export const evictEntry = new Script<number, [entry: string], [tag: string]>({
   name: 'cache.evict',
   keys: ['entry'],
   args: ['tag'],
+  bulky: true,
   uses: [EMPTY, ANNOUNCE, WAKE],
   needsReplicas: () => true,
   body: `

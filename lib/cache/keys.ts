@@ -10,23 +10,30 @@ function escape(text: string, special: RegExp): string {
 export class CacheKeys {
   /** Starts the key of every entry. */
   readonly start: string;
-  private readonly writersStart: string;
+  private readonly tagStart: string;
+  private readonly opening: string;
 
   constructor(
     private readonly keys: Keys,
     name: string,
   ) {
-    const opening = `{${escape(name, /[%{}:]/g)}:`;
-    this.start = keys.internal(`cache:${opening}`);
-    this.writersStart = keys.internal(`cache-writers:${opening}`).slice(keys.prefix.length);
+    this.opening = `{${escape(name, /[%{}:]/g)}:`;
+    this.start = keys.internal(`cache:${this.opening}`);
+    this.tagStart = keys.internal(`cache-tag:${this.opening}`);
   }
 
   entry(key: string): string {
     return `${this.start}${escape(key, /[%{}]/g)}}`;
   }
 
-  /** The lock that writers of this entry take. Its readers listen on that lock's channels. */
-  lockOf(entry: string): LockKeys {
-    return new LockKeys(this.keys, this.writersStart + entry.slice(this.start.length));
+  tag(tag: string): string {
+    return `${this.tagStart}${escape(tag, /[%{}]/g)}}`;
+  }
+
+  /** The lock that writers of this entry or tag take. An entry's readers listen on that lock's channels. */
+  lockOf(key: string): LockKeys {
+    const [kind, start] = key.startsWith(this.start) ? ['cache', this.start] : ['cache-tag', this.tagStart];
+    const lock = this.keys.internal(`${kind}-writers:${this.opening}${key.slice(start.length)}`);
+    return new LockKeys(this.keys, lock.slice(this.keys.prefix.length));
   }
 }

@@ -1,3 +1,4 @@
+import { createHash, randomBytes } from 'node:crypto';
 import type { Lease, Sent, TakeReply } from '../core/holds/resource.js';
 import { type Keys, startingWith } from '../core/keys.js';
 import { scan } from '../core/redis/servers.js';
@@ -10,13 +11,14 @@ import {
   endFill,
   endWrite,
   evictEntry,
+  isHeld,
   lookUpOrFill,
-  readEntry,
   renewFill,
+  stampTag,
 } from './cache.lua.js';
-import { MARKER } from './codec.js';
 import { CacheKeys } from './keys.js';
-import type { CacheStore, FillResource } from './store.js';
+import type { SharedReads } from './shared-reads.js';
+import { type CacheStore, type FillResource, UNTAGGED } from './store.js';
 
 /** If a write outlasts its mark, its value is merely not cached. */
 const MARK_LIFE = 60_000;
@@ -24,36 +26,38 @@ const MARK_LIFE = 60_000;
 class RedisFill implements FillResource {
   readonly mode = 'exclusive';
   readonly name: string;
-  readonly line: string;
   readonly channels: string[];
-  unreadable = '';
+  unusable: string | undefined;
+  basis = UNTAGGED;
+  takesOver = false;
   value: FillResource['value'];
 
   constructor(
     private readonly transport: Transport,
     readonly key: string,
+    readonly line: string,
     private readonly writers: LockKeys,
   ) {
-    this.name = this.line = key;
+    this.name = key;
     this.channels = writers.channels;
   }
 
   take(lease: Lease): Sent<TakeReply> {
-    const { key, writers, unreadable } = this;
+    const { key, writers, unusable, basis, takesOver } = this;
     return this.transport.submit(
       lookUpOrFill,
       [key, writers.main],
-      [markerOf(lease), lease.duration, unreadable],
+      [lease.id, lease.duration, digestOf(unusable), basis, takesOver ? 1 : 0],
     );
   }
 
   renew(lease: Lease, duration: number): Sent<number> {
-    return this.transport.submit(renewFill, [this.key], [markerOf(lease), duration]);
+    return this.transport.submit(renewFill, [this.key], [lease.id, duration]);
   }
 
   release(lease: Lease): Sent<number> {
     const { text = '', ttl = 0 } = this.value ?? {};
-    return this.transport.submit(endFill, [this.key], [markerOf(lease), text, ttl, this.writers.tag]);
+    return this.transport.submit(endFill, [this.key], [lease.id, text, ttl, this.writers.tag]);
   }
 
   /** A late marker only makes readers wait out its short lease. */
@@ -62,31 +66,51 @@ class RedisFill implements FillResource {
   }
 }
 
-function markerOf({ id }: Lease): string {
-  return `${MARKER}fill ${id}`;
+function digestOf(text: string | undefined): string {
+  if (text === undefined) return '';
+  // Bytes that are not UTF-8 do not survive the trip, so their digest would never match.
+  return text.includes('\uFFFD') ? '*' : createHash('sha1').update(text).digest('hex');
 }
 
 export class RedisCache implements CacheStore {
+  readonly everything: string;
+  readonly patience = 250;
   private readonly keys: CacheKeys;
 
   constructor(
     private readonly transport: Transport,
+    private readonly reads: SharedReads,
     keys: Keys,
     name: string,
   ) {
     this.keys = new CacheKeys(keys, name);
+    // No entry has the empty key.
+    this.everything = this.keys.entry('');
   }
 
   keyOf(key: string): string {
     return this.keys.entry(key);
   }
 
-  read(entry: string): Promise<[text: string | null]> {
-    return this.transport.run(readEntry, [entry], []);
+  tagKeyOf(tag: string): string {
+    return this.keys.tag(tag);
   }
 
-  fill(entry: string): FillResource {
-    return new RedisFill(this.transport, entry, this.keys.lockOf(entry));
+  read(entry: string): Promise<[text: string | null]> {
+    return this.reads.read(entry);
+  }
+
+  fill(entry: string, line: string): FillResource {
+    return new RedisFill(this.transport, entry, line, this.keys.lockOf(entry));
+  }
+
+  stamp(tagKey: string, life: number): Promise<[token: string | null]> {
+    const nonce = randomBytes(6).toString('base64url');
+    return this.transport.run(stampTag, [tagKey, this.keys.lockOf(tagKey).main], [nonce, life]);
+  }
+
+  async isBeingCleared(): Promise<boolean> {
+    return (await this.transport.run(isHeld, [this.keys.lockOf(this.everything).main], [])) === 1;
   }
 
   writers(entry: string, style: 'write' | 'read'): LockResource {

@@ -1,4 +1,5 @@
 import { checkOptions, type Duration, toLifetime, toTimeLimit } from '../core/arguments.js';
+import { DEFAULT_REQUEST_WAIT } from '../core/options.js';
 import { VALUE_OPTIONS, type ValueOptions, Values } from './codec.js';
 
 export interface CacheOptions<T = unknown> extends ValueOptions<T> {
@@ -14,11 +15,11 @@ export const CACHE_OPTIONS = ['ttl', 'notFoundTtl', ...VALUE_OPTIONS, 'waitTime'
 
 export class CacheSettings<T> {
   readonly values: Values<T>;
-  readonly waitTime: number | undefined;
+  readonly waitTime: number;
   private readonly ttl: number;
   private readonly notFoundTtl: number | undefined;
 
-  constructor(options: CacheOptions<T>) {
+  constructor(options: CacheOptions<T>, clientsWaitTime = DEFAULT_REQUEST_WAIT) {
     checkOptions(options, CACHE_OPTIONS, "The cache's configuration");
     const { ttl, notFoundTtl, waitTime } = options;
     this.values = new Values(options);
@@ -26,7 +27,11 @@ export class CacheSettings<T> {
     if (notFoundTtl !== undefined) {
       this.notFoundTtl = toTimeLimit(notFoundTtl, 'notFoundTtl') && toLifetime(notFoundTtl, 'notFoundTtl');
     }
-    if (waitTime !== undefined) this.waitTime = toTimeLimit(waitTime, 'waitTime');
+    this.waitTime = waitTime === undefined ? clientsWaitTime : toTimeLimit(waitTime, 'waitTime');
+  }
+
+  get longestTtl(): number {
+    return Math.max(this.ttl, this.notFoundTtl ?? 0);
   }
 
   /** 0 for a value that is not to be cached. */

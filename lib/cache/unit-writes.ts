@@ -1,15 +1,36 @@
 import { now } from '../core/clock.js';
 import { LockNotAcquiredError, messageOf } from '../core/errors.js';
 import type { Holds } from '../core/holds/holds.js';
-import { currentScope, type Unit, unitsIn } from '../core/holds/scope.js';
+import { currentScope, findClaim, type Unit, unitsIn } from '../core/holds/scope.js';
 import { NamedLock } from '../primitives/lock/lock.js';
 import { unitOfWork } from '../transactions/unit-of-work.js';
-import type { CacheStore } from './store.js';
+import { type CacheStore, empty } from './store.js';
 
 /** A writer outside any unit may be waiting for a row that this unit has locked, so the unit waits only so long. */
 const WAIT_FOR_WRITER = 1000;
 /** How long the last eviction is retried through an outage. */
 const RETRY_TIME = 60_000;
+
+export function isInUnit(): boolean {
+  return unitsIn(currentScope()).length > 0;
+}
+
+/** Whether the running call chain is inside a write of one of these entries or tags. */
+export function isWriting(holds: Holds, store: CacheStore, keys: readonly string[]): boolean {
+  const scope = currentScope();
+  return scope !== undefined && keys.some((key) => findClaim(scope, holds, store.writers(key, 'read').key));
+}
+
+/** Whether one of these units has written the entry or tag, so that a hit would not show its own change. */
+export function hasWritten(units: Unit[], holds: Holds, store: CacheStore, key: string): boolean {
+  return units.some((unit) => unit.endsWith(holds, key) || unit.endsWith(holds, store.everything));
+}
+
+/** A share of each key's writers' lock: it stops fills, and no writer who stores nothing. */
+export function sharedWriters(holds: Holds, store: CacheStore, keys: readonly string[]): NamedLock {
+  const resources = keys.map((key) => store.writers(key, 'read'));
+  return new NamedLock(holds, resources, { side: 'read', internal: true });
+}
 
 /**
  * What the running unit of work writes to one cache. It stores nothing, so units need not exclude each
@@ -19,35 +40,20 @@ export class UnitWrites {
   constructor(
     private readonly holds: Holds,
     private readonly store: CacheStore,
-    private readonly name: string,
   ) {}
 
-  /** Whether one of these units has written the entry, so that a hit would not show its own change. */
-  cover(units: Unit[], entry: string): boolean {
-    return units.some(
-      (unit) => unit.endsWith(this.holds, entry) || unit.endsWith(this.holds, `clear ${this.name}`),
-    );
-  }
-
-  /** A unit of its own, so that the entry stays hidden even if the write outlives the caller's unit. */
-  write<R>(entry: string, waitTime: number, write: () => R | Promise<R>): Promise<R> {
+  /** A unit of its own, so that the keys stay hidden even if the write outlives the caller's unit. */
+  write<R>(keys: readonly string[], waitTime: number, write: () => R | Promise<R>): Promise<R> {
     return unitOfWork(async () => {
-      this.atLastEnd(entry, () => this.store.evict(entry));
-      await this.hide(entry, waitTime);
+      for (const key of keys) this.emptyAtLastEnd(key);
+      await this.hide(keys, waitTime);
       return write();
     });
   }
 
-  clearAtEnd(): void {
-    this.atLastEnd(`clear ${this.name}`, () => this.store.clear());
-  }
-
-  private async hide(entry: string, waitTime: number): Promise<void> {
-    const writers = new NamedLock(this.holds, [this.store.writers(entry, 'read')], {
-      side: 'read',
-      internal: true,
-    });
-    const evict = (): Promise<unknown> => this.store.evict(entry);
+  private async hide(keys: readonly string[], waitTime: number): Promise<void> {
+    const writers = sharedWriters(this.holds, this.store, keys);
+    const evict = (): Promise<unknown> => empty(this.store, keys);
     try {
       await writers.withLock(evict, { waitTime: Math.min(waitTime, WAIT_FOR_WRITER) });
     } catch (error) {
@@ -64,15 +70,16 @@ export class UnitWrites {
   }
 
   /** Usually the outermost unit ends last, but one that is not awaited may outlive it. */
-  private atLastEnd(id: string, empty: () => Promise<unknown>): void {
+  private emptyAtLastEnd(key: string): void {
     const units = unitsIn(currentScope());
+    const evict = (): Promise<unknown> => empty(this.store, [key]);
     const finish = async (): Promise<void> => {
       if (!units.every(({ released }) => released)) return;
-      await empty().catch((error: unknown) => {
-        void this.holds.transport.persist(now() + RETRY_TIME, empty);
+      await evict().catch((error: unknown) => {
+        void this.holds.transport.persist(now() + RETRY_TIME, evict);
         throw error;
       });
     };
-    for (const unit of units) unit.atEnd(this.holds, id, finish);
+    for (const unit of units) unit.atEnd(this.holds, key, finish);
   }
 }

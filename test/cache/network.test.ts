@@ -17,6 +17,7 @@ async function proxied(options = {}) {
 test('a hit is one read and nothing else', async () => {
   await direct().getOrLoad('a', () => 'value');
   const { proxy, cache } = await proxied();
+  await cache.get('opens the connection');
   const before = proxy.requests.length;
   expect(await cache.getOrLoad('a', mustNotLoad)).toBe('value');
   expect(proxy.requests.slice(before).map(({ command }) => command)).toEqual(['mget']);

@@ -95,15 +95,16 @@ describe('a load in flight', () => {
     expect(loading).toBe(5);
   });
 
-  test('is given up on after waitTime, and the caller loads without caching', async () => {
+  test('is taken over after waitTime, and the key is cached again', async () => {
     const load = stalled(() => 'first');
     const first = products().getOrLoad('a', load.run);
     await load.started;
     const impatient = products({ waitTime: 50 });
     expect(await impatient.getOrLoad('a', () => 'second')).toBe('second');
-    expect(await impatient.get('a')).toBeUndefined();
+    expect(await impatient.get('a')).toBe('second');
     load.finish();
     await first;
+    expect(await impatient.get('a')).toBe('second');
   });
 
   test('may read and write its own key', async () => {

@@ -1,9 +1,11 @@
 import { expect, it } from '@jest/globals';
-import { Cached, CacheEvict, CachePut } from 'nestjs-redisson';
+import { ClassSerializerInterceptor, Controller, Get, UseInterceptors } from '@nestjs/common';
+import { CacheClear, Cached, CacheEvict, CacheEvictTags, CachePut } from 'nestjs-redisson';
 import { Observable, of } from 'rxjs';
+import { User } from '../cache/entities.js';
 import { useApps } from './apps.js';
 
-const { redis, service } = useApps();
+const { redis, service, serve } = useApps();
 const PRICES = { cache: 'prices', ttl: '1m' };
 
 /** Two replicas over one table. */
@@ -85,4 +87,65 @@ it('an Observable cannot be cached', () => {
     }
     return Feed;
   }).toThrow('Return a Promise');
+});
+
+it('tags and @CacheClear empty the pages of a list, and a star draws a warning', async () => {
+  const LISTS = { cache: 'lists', ttl: '1m' };
+  let version = 0;
+  class Catalogue {
+    @Cached('list:#{0}:#{1}', { ...LISTS, tags: ['shop:#{0}'] })
+    async page(_shop: string, _page: number) {
+      return version;
+    }
+    @CachePut('list:#{0}:1', { ...LISTS, tags: (shop: string) => `shop:${shop}` })
+    async warm(_shop: string) {
+      return version;
+    }
+    @CacheEvict('list:*', LISTS)
+    async starred() {
+      version++;
+    }
+    @CacheEvictTags('shop:#{0}', { cache: 'lists' })
+    async add(_shop: string) {
+      return ++version;
+    }
+    @CacheClear(LISTS)
+    async reset() {
+      return ++version;
+    }
+  }
+  const [one, other] = [await service(Catalogue), await service(Catalogue)];
+  const pages = () => Promise.all([one.page('a', 1), one.page('a', 2), one.page('b', 1)]);
+  await pages();
+  await other.starred();
+  expect(await pages()).toEqual([0, 0, 0]);
+  expect(redis.logs).toEqual([expect.stringMatching(/"list:\*".*@CacheEvictTags.*@CacheClear/)]);
+  expect([await other.add('a'), await pages()]).toEqual([2, [2, 2, 0]]);
+  expect([await other.warm('b'), await other.add('a'), await pages()]).toEqual([2, 3, [3, 3, 2]]);
+  expect([await other.reset(), await pages()]).toEqual([4, [4, 4, 4]]);
+});
+
+it('an excluded field never reaches an HTTP response, with `type` or without', async () => {
+  @Controller()
+  @UseInterceptors(ClassSerializerInterceptor)
+  class Users {
+    @Get('typed')
+    @Cached('typed', { ...PRICES, type: User })
+    async typed() {
+      return [new User()];
+    }
+    @Get('untyped')
+    @Cached('untyped', PRICES)
+    async untyped() {
+      return [new User()];
+    }
+  }
+  const { get } = await serve({ controllers: [Users] });
+  for (const path of ['/typed', '/typed', '/untyped', '/untyped']) {
+    expect(await (await get(path)).json()).toEqual([
+      { id: 7, joined: '1970-01-01T00:00:00.000Z', addresses: [{ city: 'Lyon' }] },
+    ]);
+  }
+  expect(await redis.keys()).toEqual([expect.stringContaining(':typed')]);
+  expect(redis.logs).toEqual([expect.stringMatching(/"untyped".*not stored.*User/)]);
 });

@@ -1,6 +1,6 @@
 import { quote } from '../../core/errors.js';
 import type { Binding } from '../binding.js';
-import type { MethodKey, MethodSite } from '../method-key.js';
+import type { MethodSite } from '../method-key.js';
 
 export type CacheRole = 'reader' | 'writer';
 
@@ -14,7 +14,7 @@ const readers = new Map<string, Set<string>>();
 export function watchDefaultCache(
   role: CacheRole,
   { title }: MethodSite,
-  { label }: MethodKey,
+  label: string,
 ): (binding: Binding) => void {
   if (role === 'reader') readers.set(label, (readers.get(label) ?? new Set<string>()).add(title));
   return (binding) => {

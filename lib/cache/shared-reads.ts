@@ -1,0 +1,65 @@
+import type { Request } from '../core/redis/request.js';
+import type { Transport } from '../core/redis/transport.js';
+import { readEntry } from './cache.lua.js';
+
+type Reply = [text: string | null];
+
+/** More would carry a large value as often as it is read. Fewer would make a small one wait for two trips. */
+const MAX_UNDER_WAY = 3;
+
+interface Fetches {
+  latest: Request<Reply>;
+  underWay: number;
+  /** For those who came while the most were under way. */
+  next: { reply: Promise<Reply>; resolve(reply: Promise<Reply>): void } | undefined;
+}
+
+/**
+ * One client's reads. Those of one key share a fetch, but only one that has not left yet: an earlier one
+ * may have run before a write that the reader must see.
+ */
+export class SharedReads {
+  private byKey = new Map<string, Fetches>();
+
+  constructor(private readonly transport: Transport) {}
+
+  read(key: string): Promise<Reply> {
+    const fetches = this.byKey.get(key);
+    if (fetches === undefined) {
+      const first = { latest: this.submit(key), underWay: 0, next: undefined };
+      this.byKey.set(key, first);
+      return this.watch(key, first);
+    }
+    if (fetches.latest.sentAt === 0 && !fetches.latest.failed) return fetches.latest.reply;
+    if (fetches.underWay < MAX_UNDER_WAY) {
+      fetches.latest = this.submit(key);
+      return this.watch(key, fetches);
+    }
+    if (fetches.next === undefined) {
+      let resolve!: (reply: Promise<Reply>) => void;
+      const reply = new Promise<Reply>((settle) => (resolve = settle));
+      fetches.next = { reply, resolve };
+    }
+    return fetches.next.reply;
+  }
+
+  private submit(key: string): Request<Reply> {
+    return this.transport.submit(readEntry, [key], []);
+  }
+
+  private watch(key: string, fetches: Fetches): Promise<Reply> {
+    const request = fetches.latest;
+    const end = (): void => {
+      const { next } = fetches;
+      fetches.next = undefined;
+      if (--fetches.underWay === 0) this.byKey.delete(key);
+      // A long-lived table keeps what passed through it from being collected young.
+      if (this.byKey.size === 0) this.byKey = new Map();
+      // In an outage they must not wait out a second time-out.
+      next?.resolve(request.failed ? request.reply : this.read(key));
+    };
+    fetches.underWay++;
+    request.reply.then(end, end);
+    return request.reply;
+  }
+}

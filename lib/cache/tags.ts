@@ -1,0 +1,80 @@
+import { createHash } from 'node:crypto';
+import { checkName, checkOptions, invalid } from '../core/arguments.js';
+import { MARKER } from './codec.js';
+import { type CacheStore, UNTAGGED } from './store.js';
+
+export type CacheKey = string | number;
+
+export interface EntryOptions {
+  /** The entry depends on these tags of its cache: evicting any of them empties it. */
+  tags?: readonly CacheKey[];
+}
+
+/**
+ * Each of an entry's tags, with the token that the tag had before the value was loaded. The entry counts
+ * only while every tag still has that token. Tokens never repeat, so deleting a tag's key, by an eviction
+ * of ours or of Redis's own, ends all its entries for good.
+ */
+export type Stamps = readonly (readonly [tag: string, token: string])[];
+
+export const NO_TAGS: readonly string[] = [];
+
+const MAX_TAGS = 1000;
+/** A tag must outlive its entries, whose TTL starts only after the load. If it does not, they are misses. */
+const TIME_TO_LOAD = 60_000;
+/** Version 0.1.0 takes a text that starts so for a miss. */
+const TAGGED = `${MARKER}tagged `;
+
+export function toName(key: unknown, what: string): string {
+  return checkName(Number.isFinite(key) ? String(key) : key, what);
+}
+
+/** Distinct and sorted. */
+export function toTags(tags: CacheKey | readonly CacheKey[]): string[] {
+  const names = [...new Set([tags].flat().map((tag) => toName(tag, 'Each tag')))];
+  if (names.length > MAX_TAGS) throw invalid('The number of tags', 'at most 1,000', names.length);
+  return names.sort();
+}
+
+export function tagsIn(options: EntryOptions | undefined): readonly string[] {
+  if (options === undefined) return NO_TAGS;
+  checkOptions(options, ['tags'], "The entry's options");
+  return options.tags === undefined ? NO_TAGS : toTags(options.tags);
+}
+
+/** Undefined if one of the tags is being written. */
+export async function stamp(
+  store: CacheStore,
+  tags: readonly string[],
+  ttl: number,
+): Promise<Stamps | undefined> {
+  const tokens = await Promise.all(tags.map((tag) => store.stamp(store.tagKeyOf(tag), ttl + TIME_TO_LOAD)));
+  if (tokens.some(([token]) => token === null)) return undefined;
+  return tags.map((tag, index) => [tag, tokens[index]![0]!]);
+}
+
+export function basisOf(stamps: Stamps): string {
+  if (stamps.length === 0) return UNTAGGED;
+  return createHash('sha1').update(JSON.stringify(stamps)).digest('base64url');
+}
+
+export function withStamps(stamps: Stamps, text: string): string {
+  return stamps.length === 0 ? text : `${TAGGED}${JSON.stringify(stamps)}\n${text}`;
+}
+
+export function isTagged(stored: string): boolean {
+  return stored.startsWith(TAGGED);
+}
+
+/** Undefined for a text that `withStamps` did not make. */
+export function splitStamps(stored: string): { tokens: Map<string, string>; text: string } | undefined {
+  const end = stored.indexOf('\n');
+  if (!isTagged(stored) || end < 0) return undefined;
+  try {
+    const tokens = new Map(JSON.parse(stored.slice(TAGGED.length, end)) as Stamps);
+    toTags([...tokens.keys()]);
+    return { tokens, text: stored.slice(end + 1) };
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,120 @@
+import { ignore } from '../core/clock.js';
+import { LockLostError, messageOf, RedisUnavailableError } from '../core/errors.js';
+import type { ActiveHold } from '../core/holds/hold.js';
+import { type ActiveLease, GONE } from '../core/holds/lease.js';
+import { NamedLock } from '../primitives/lock/lock.js';
+import { escapesClearing } from './clearing.js';
+import { type Encoded, MARKER } from './codec.js';
+import type { CacheParts } from './fill-waiter.js';
+import { empty } from './store.js';
+import { stamp, withStamps } from './tags.js';
+import { isInUnit, isWriting, sharedWriters, UnitWrites } from './unit-writes.js';
+
+type Write<R> = () => R | Promise<R>;
+
+/** What a put stores. */
+export interface Put<R, T> {
+  readonly tags: readonly string[];
+  encode(result: R): Encoded<T>;
+}
+
+/** Each write hides what it changes before it runs, so that a crash after its commit leaves no old value. */
+export class Writes<T> {
+  private readonly inUnit: UnitWrites;
+
+  constructor(private readonly cache: CacheParts<T>) {
+    this.inUnit = new UnitWrites(cache.holds, cache.store);
+  }
+
+  /** Empties entries, tags or everything, for a change that is made already. */
+  async evict(keys: readonly string[]): Promise<void> {
+    await (isInUnit() ? this.emptyAround(keys, ignore) : empty(this.cache.store, keys));
+  }
+
+  /** Runs `write` as the entry's only writer. */
+  writeEntry<R>(entry: string, write: Write<R>, put?: Put<R, T>): Promise<R> {
+    const { holds, store, settings } = this.cache;
+    const { waitTime } = settings;
+    if (isInUnit()) return this.inUnit.write([entry], waitTime, write);
+    // The write around this one may change the row again and then crash, so nothing is stored yet.
+    const stores = put !== undefined && !isWriting(holds, store, [entry]);
+
+    const marked = async (hold: ActiveHold): Promise<R> => {
+      const { lease } = hold.claims[0]!;
+      const marker = `${MARKER}write ${holds.identity.next()}`;
+      const end = (text = '', ttl = 0): Promise<unknown> => store.endWrite(entry, lease, marker, text, ttl);
+      const [isSoleCopy, stamps] = await Promise.all([
+        this.mark(entry, lease, marker),
+        stores ? stamp(store, put.tags, settings.longestTtl).catch(ignore) : undefined,
+      ]);
+      const mayStore = isSoleCopy && stamps && escapesClearing(holds, store);
+      return this.run(hold, write, end, async (result) => {
+        const { text, value } = put?.encode(result) ?? {};
+        if (text === undefined || !stamps || !(await mayStore)) return end;
+        return () => end(withStamps(stamps, text), settings.ttlOf(value as T));
+      });
+    };
+    const writers = new NamedLock(holds, [store.writers(entry, 'write')], { internal: true });
+    return writers.withLock((hold) => marked(hold as ActiveHold), { waitTime });
+  }
+
+  /** Runs `write` while tags, or everything, are hidden. Such writers store nothing, so they need no turns. */
+  async emptyAround<R>(keys: readonly string[], write: Write<R>): Promise<R> {
+    const { holds, store, settings } = this.cache;
+    const { waitTime } = settings;
+    if (keys.length === 0) return write();
+    if (isInUnit()) return this.inUnit.write(keys, waitTime, write);
+    const evict = (): Promise<void> => empty(store, keys);
+    let done: { result: R } | undefined;
+    try {
+      await sharedWriters(holds, store, keys).withLock(
+        async (hold) => {
+          await evict();
+          done = { result: await this.run(hold as ActiveHold, write, evict) };
+        },
+        { waitTime },
+      );
+    } catch (error) {
+      // Whatever was cached while the lock was lost, the last eviction has ended it.
+      if (done === undefined || !(error instanceof LockLostError)) throw error;
+    }
+    return done!.result;
+  }
+
+  /** False if another copy could put the mark back after an eviction had voided it. */
+  private async mark(entry: string, lease: ActiveLease, marker: string): Promise<boolean> {
+    const request = this.cache.store.beginWrite(entry, lease, marker);
+    if ((await request.reply) === 0) lease.lose(GONE);
+    if (lease.lost) throw lease.lost;
+    return request.sends === 1;
+  }
+
+  /** Runs `write`, and then `evict` whatever happens, unless `endFor` has a better end for its result. */
+  private async run<R>(
+    hold: ActiveHold,
+    write: Write<R>,
+    evict: () => Promise<unknown>,
+    endFor?: (result: R) => Promise<() => Promise<unknown>>,
+  ): Promise<R> {
+    const fail = (error: unknown): undefined => {
+      if (!hold.committed) throw error;
+      const message = `A transaction has committed, and its entry is not cached. ${messageOf(error)}`;
+      this.cache.holds.log.warn('committed', message);
+    };
+    let result: R;
+    let end: typeof evict | undefined;
+    try {
+      result = await write();
+      end = await endFor?.(result).catch(fail);
+    } catch (error) {
+      await evict().catch(ignore);
+      throw error;
+    }
+    await (end ?? evict)().catch((cause: unknown) => {
+      if (!(cause instanceof RedisUnavailableError)) return fail(cause);
+      const message = `The write has run, but the cache could not be told. ${cause.message}`;
+      return fail(new RedisUnavailableError(message, { cause }));
+    });
+    return result;
+  }
+}

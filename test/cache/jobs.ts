@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Redis } from 'ioredis';
+import { Redis } from 'ioredis';
+import { unitOfWork } from 'nestjs-redisson';
 import { Recorder } from '../chaos/history.js';
 import { Random } from '../chaos/random.js';
-import { cacheRead, cacheWrite, type Rows, rowsOf } from '../chaos/workloads/cache.js';
+import { cacheRead, cacheWrite, PAGES, type Rows, rowsOf } from '../chaos/workloads/cache.js';
 import type { JobContext } from '../support/spawn.js';
+import { User } from './entities.js';
 import { HOUR } from './support.js';
 
 export function loadUntilSignalled({ client, emit, signalled }: JobContext, value: string) {
@@ -26,6 +28,27 @@ export function commitAndStall(context: JobContext, method: 'putAfter' | 'evictA
   });
 }
 
+/** Like `commitAndStall`, for the ways to empty more than one entry. */
+export function commitManyAndStall({ client, emit, signalled }: JobContext, way: string) {
+  const cache = client.getCache('products', HOUR);
+  const write = async () => {
+    emit('hidden');
+    await signalled('commit');
+    await client.redis.set('row', 'new');
+    emit('committed');
+    await signalled('finish');
+  };
+  if (way === 'evictTagsAfter') return cache.evictTagsAfter('t', write);
+  if (way === 'clearAfter') return cache.clearAfter(write);
+  return unitOfWork(() => (way === 'clear in a unit' ? cache.clear() : cache.evictTags('t')).then(write));
+}
+
+/** The classes that a process which has stored nothing finds in an entry. */
+export async function classesIn({ client }: JobContext, key: string) {
+  const user = await client.getCache<User>('products', { ...HOUR, type: User }).get(key);
+  return user ? [user, user.joined, ...user.addresses].map(({ constructor }) => constructor.name) : 'a miss';
+}
+
 export function stampede({ client }: JobContext, readers: number) {
   const cache = client.getCache('products', HOUR);
   const load = async () => {
@@ -44,26 +67,43 @@ function cacheAside(redis: Redis): Rows {
     await redis.hset('aside', key, value);
     return value;
   };
+  const clear = () => redis.del('aside').then(() => {});
+  const evictTags = ([tag]) =>
+    tag === 'pages' ? clear() : Promise.all(PAGES.map((page) => evict(`${tag} ${page}`))).then(() => {});
+  const after = async (write, empty) => {
+    const result = await write();
+    await empty();
+    return result;
+  };
   return {
+    clear,
+    evictTags,
     get,
     evict,
     putAfter,
     getOrLoad: async (key, load) => (await get(key)) ?? putAfter(key, load),
-    async evictAfter(key, write) {
-      const result = await write();
-      await evict(key);
-      return result;
-    },
-    clear: () => redis.del('aside').then(() => {}),
+    evictAfter: (key, write) => after(write, () => evict(key)),
+    evictTagsAfter: (tags, write) => after(write, () => evictTags(tags as [string])),
+    clearAfter: (write) => after(write, clear),
   };
+}
+
+interface Run {
+  folder: string;
+  seed: string;
+  plain: boolean;
+  evicts: boolean;
+  writes: number;
+  /** Of the database, which must not evict. */
+  url: string;
 }
 
 /** Four readers and a writer, each of which goes on until the writer has made `writes` writes. */
 export async function readAndWrite(
   { client }: JobContext,
-  { folder, seed, plain, writes }: { folder: string; seed: string; plain: boolean; writes: number },
+  { folder, seed, plain, evicts, writes, url }: Run,
 ) {
-  const database = client.redis as Redis;
+  const database = new Redis(url);
   const rows = plain ? cacheAside(database) : rowsOf(client);
   const history = new Recorder(folder, seed);
   let written = 0;
@@ -71,10 +111,16 @@ export async function readAndWrite(
   async function loop(name: string, rest: number, step: typeof cacheRead) {
     const random = new Random(`${seed} ${name}`);
     while (written < writes) {
-      await step({ client, database, history, random, unsafe: false }, rows);
-      if (step === cacheWrite) written++;
+      try {
+        await step({ client, database, history, random }, rows);
+        if (step === cacheWrite) written++;
+      } catch (error) {
+        // A server that evicts may take a writer's lock, or be out of memory for a moment.
+        if (!evicts || !/LOCK_LOST|REDIS_UNAVAILABLE/.test((error as { code: string }).code)) throw error;
+      }
       await sleep(random.between(0, rest));
     }
   }
   await Promise.all([loop('writer', 60, cacheWrite), ...[1, 2, 3, 4].map((n) => loop(`${n}`, 8, cacheRead))]);
+  database.disconnect();
 }

@@ -4,9 +4,11 @@ import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { readHistory } from '../chaos/history.js';
 import { freshReads } from '../chaos/rules/cache.js';
+import { pressMemory } from '../support/memory-pressure.js';
 import { times } from '../support/topologies/topology.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
+import { Badge, User } from './entities.js';
 import { HOUR, mustNotLoad } from './support.js';
 
 const redis = useRedis();
@@ -66,14 +68,47 @@ describe.each(['putAfter', 'evictAfter'])('a process in %s', (method) => {
   });
 });
 
-test('random reads and writes in four processes keep the promise, which plain cache-aside breaks', async () => {
-  const workers = await times(4, () => redis.spawn(JOBS));
-  async function run(plain: boolean) {
+test.each(['evictTagsAfter', 'clearAfter', 'evictTags in a unit', 'clear in a unit'])(
+  'a process in %s leaves nothing stale when it is killed after the commit',
+  async (way) => {
+    const cache = products();
+    const read = () => cache.getOrLoad('a', readRow, { tags: ['t'] });
+    await redis.admin.set('row', 'old');
+    await read();
+    const worker = await redis.spawn(JOBS, SHORT_LEASE);
+    worker.start('commitManyAndStall', way);
+    await worker.event('hidden');
+    expect(await read()).toBe('old');
+    worker.signal('commit');
+    await worker.event('committed');
+    await worker.kill();
+    expect(await read()).toBe('new');
+    expect(await until(async () => (await read()) && cache.get('a'))).toBe('new');
+  },
+);
+
+test('a process revives the classes that `type` declares, and misses on one that it has never seen', async () => {
+  const cache = redis.client().getCache('products', { ...HOUR, type: User });
+  await cache.putAfter('declared', () => new User());
+  await cache.putAfter('undeclared', () => Object.assign(new User(), { badge: new Badge() }));
+  const worker = await redis.spawn(JOBS);
+  expect(await worker.run('classesIn', 'declared')).toEqual(['User', 'Date', 'Address']);
+  expect(await worker.run('classesIn', 'undeclared')).toBe('a miss');
+});
+
+describe('random reads and writes of keys and tags in four processes', () => {
+  const database = useRedis('standalone');
+
+  async function run({ plain = false, evicts = false }) {
+    const workers = await times(4, () => redis.spawn(JOBS));
     const folder = await mkdtemp(join(tmpdir(), 'nestjs-redisson-cache-'));
+    const { url } = database.topology;
+    const masters = evicts ? await redis.topology.masters() : [];
+    const reliefs = await Promise.all(masters.map(({ admin }) => pressMemory(admin)));
     try {
       await Promise.all(
         workers.map((worker, index) =>
-          worker.run('readAndWrite', { folder, seed: `seed-${index}`, plain, writes: 30 }),
+          worker.run('readAndWrite', { folder, seed: `seed-${index}`, plain, evicts, writes: 30, url }),
         ),
       );
       const history = readHistory(folder);
@@ -81,9 +116,13 @@ test('random reads and writes in four processes keep the promise, which plain ca
       expect(history.cacheRead!.length).toBeGreaterThan(120);
       return [...freshReads(history)];
     } finally {
+      const evicted = await Promise.all(reliefs.map((relieve) => relieve()));
       await rm(folder, { recursive: true });
+      expect(evicted).not.toContain(0);
     }
   }
-  expect(await run(false)).toEqual([]);
-  expect(await run(true)).not.toEqual([]);
+
+  test('keep the promise', async () => expect(await run({})).toEqual([]));
+  test('keep it on a server that evicts', async () => expect(await run({ evicts: true })).toEqual([]));
+  test('break it with plain cache-aside', async () => expect(await run({ plain: true })).not.toEqual([]));
 });

@@ -16,6 +16,7 @@ export interface Assignment {
   seed: string;
   unsafe: boolean;
   options: ClientOptions;
+  evictingUrl: string;
 }
 
 const EXPECTED = ['LOCK_NOT_ACQUIRED', 'LIMIT_EXCEEDED', 'LOCK_LOST', 'REDIS_UNAVAILABLE', 'TimeoutError'];
@@ -34,14 +35,21 @@ export function succeededSince(_: JobContext, time: number): string[] {
 
 /** Runs every workload until the signal `stop`, and closes the client at the signal `close`. */
 export async function work({ client: own, emit, signalled }: JobContext, assignment: Assignment) {
-  const { name, folder, seed, unsafe, options } = assignment;
-  const client = new RedissonClient({
-    ...throughProxies(options),
+  const { name, folder, seed, unsafe, options, evictingUrl } = assignment;
+  const usual = {
     lockWatchdogTimeout: LEASE,
     commandTimeout: 1500,
-    logger: { warn: () => {}, error: (line) => emit('log', line) },
-  });
-  const shared = { client, database: own.redis as Redis, history: new Recorder(folder, name), unsafe };
+    logger: { warn: () => {}, error: (line: string) => emit('log', line) },
+  };
+  const client = new RedissonClient({ ...throughProxies(options), ...usual });
+  const evicting = new RedissonClient({ url: evictingUrl, ...usual });
+  const shared = {
+    client,
+    evicting,
+    database: own.redis as Redis,
+    history: new Recorder(folder, name),
+    unsafe,
+  };
   let stopped = false;
   void signalled('stop').then(() => (stopped = true));
 
@@ -57,7 +65,7 @@ export async function work({ client: own, emit, signalled }: JobContext, assignm
   await Promise.all(running);
   emit('stopped');
   await signalled('close');
-  await client.close();
+  await Promise.all([client.close(), evicting.close()]);
 }
 
 async function takeStep(workload: string, context: Context): Promise<void> {

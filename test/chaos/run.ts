@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { pressMemory } from '../support/memory-pressure.js';
 import {
   type ReplicatedTopology,
   startStandalone,
@@ -33,9 +34,18 @@ export interface RunOptions {
 export async function run({ topology: kind, duration, seed, unsafe, folder }: RunOptions): Promise<string[]> {
   const history = new Recorder(folder, 'conductor');
   const database = await startStandalone();
+  const evicting = await startStandalone();
+  const relieve = await pressMemory(evicting.admin);
   const topology = await topologies[kind]({ failureTimeout: FAILURE_TIMEOUT });
   const seats = Array.from({ length: WORKERS }, (_, index) => {
-    const assignment = { name: `worker-${index + 1}`, folder, seed, unsafe, options: topology.options };
+    const assignment = {
+      name: `worker-${index + 1}`,
+      folder,
+      seed,
+      unsafe,
+      options: topology.options,
+      evictingUrl: evicting.url,
+    };
     return new Seat(assignment, database.url, history);
   });
   const stopWitness = startWitness(topology.options, history);
@@ -62,7 +72,8 @@ export async function run({ topology: kind, duration, seed, unsafe, folder }: Ru
   } finally {
     await stopWitness();
     await Promise.all(seats.map((seat) => seat.dispose()));
-    await Promise.all([topology.stop(), database.stop()]);
+    await relieve();
+    await Promise.all([topology.stop(), database.stop(), evicting.stop()]);
   }
 }
 

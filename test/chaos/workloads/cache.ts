@@ -4,8 +4,12 @@ import { clock } from '../history.js';
 import { type Context, WAIT } from './workload.js';
 
 const KEYS = ['apple', 'pear', 'plum'];
+/** These rows have no entry of their own. Each is on every one of its `PAGES`, which carry it as a tag. */
+const TAGS = ['fig', 'kiwi'];
+export const PAGES = ['first', 'second'];
 
-export type Rows = Pick<Cache<number>, 'get' | 'getOrLoad' | 'putAfter' | 'evictAfter' | 'evict' | 'clear'>;
+export type Rows = Omit<Cache<number>, 'name' | 'redisKey'>;
+export type CacheContext = Pick<Context, 'client' | 'database' | 'history' | 'random'>;
 
 /** Entries outlive the run, so that expiry hides nothing. */
 export function rowsOf(client: RedissonClient): Rows {
@@ -13,36 +17,60 @@ export function rowsOf(client: RedissonClient): Rows {
 }
 
 /** A row is its version. The pauses around the query are where the races lie. */
-async function slowly({ random }: Context, query: () => Promise<unknown>): Promise<number> {
+async function slowly({ random }: CacheContext, query: () => Promise<unknown>): Promise<number> {
   await sleep(random.between(0, 3));
   const version = Number(await query());
   await sleep(random.between(0, random.chance(0.2) ? 40 : 3));
   return version;
 }
 
-export async function cacheRead(context: Context, rows = rowsOf(context.client)): Promise<boolean> {
+/** @param table Keeps the rows of one server's cache apart from another's. */
+export async function cacheRead(
+  context: CacheContext,
+  rows = rowsOf(context.client),
+  table = 'row',
+): Promise<boolean> {
   const { database, history, random } = context;
-  const key = random.pick(KEYS);
+  const name = random.pick([...KEYS, ...TAGS]);
+  const key = `${table}:${name}`;
+  const [entry, tags] = TAGS.includes(name) ? [`${name} ${random.pick(PAGES)}`, [name, 'pages']] : [name, []];
   const from = clock();
   const version = await (random.chance(0.2)
-    ? rows.get(key)
-    : rows.getOrLoad(key, () => slowly(context, () => database.get(`row:${key}`))));
+    ? rows.get(entry)
+    : rows.getOrLoad(entry, () => slowly(context, () => database.get(key)), { tags }));
   if (version === undefined) return false;
   history.record('cacheRead', { key, version, from, until: clock() });
   return true;
 }
 
-export async function cacheWrite(context: Context, rows = rowsOf(context.client)): Promise<boolean> {
+export async function cacheWrite(
+  context: CacheContext,
+  rows = rowsOf(context.client),
+  table = 'row',
+): Promise<boolean> {
   const { database, history, random } = context;
-  const key = random.pick(KEYS);
-  const write = () => slowly(context, () => database.incr(`row:${key}`));
-  const way = random.pick(['putAfter', 'putAfter', 'evictAfter', 'evictAfter', 'evict', 'clear'] as const);
-  let version: number;
-  if (way === 'putAfter') version = await rows.putAfter(key, write);
-  else if (way === 'evictAfter') version = await rows.evictAfter(key, write);
-  else version = await write();
-  if (way === 'evict') await rows.evict(key);
-  if (way === 'clear') await rows.clear();
-  history.record('cacheWrite', { key, version, at: clock() });
+  const name = random.pick([...KEYS, ...TAGS]);
+  const key = `${table}:${name}`;
+  const write = () => slowly(context, () => database.incr(key));
+  const before = (evict: () => Promise<void>) => () => write().then((version) => evict().then(() => version));
+  const tag = random.pick([name, name, 'pages']);
+  const safely = TAGS.includes(name)
+    ? [() => rows.evictTagsAfter([tag], write)]
+    : [() => rows.putAfter(name, write), () => rows.evictAfter(name, write)];
+  const way = random.pick([
+    ...safely,
+    ...safely,
+    before(() => (TAGS.includes(name) ? rows.evictTags([tag]) : rows.evict(name))),
+    random.pick([before(() => rows.clear()), () => rows.clearAfter(write)]),
+  ]);
+  history.record('cacheWrite', { key, version: await way(), at: clock() });
   return true;
+}
+
+export function evictingRead(context: Context): Promise<boolean> {
+  return cacheRead(context, rowsOf(context.evicting), 'evictable');
+}
+
+export function evictingWrite(context: Context): Promise<boolean> {
+  return cacheWrite(context, rowsOf(context.evicting), 'evictable');
 }

@@ -1,4 +1,4 @@
-import { cacheRead, cacheWrite } from './cache.js';
+import { cacheRead, cacheWrite, evictingRead, evictingWrite } from './cache.js';
 import * as locks from './locks.js';
 import {
   burstLimiter,
@@ -28,4 +28,6 @@ export const workloads: Record<string, { step: Step; loops: number; rest: number
   'latch countDown': { step: latchCountDown, loops: 1, rest: 80 },
   'cache read': { step: cacheRead, loops: 2, rest: 80 },
   'cache write': { step: cacheWrite, loops: 1, rest: 400 },
+  'evicting cache read': { step: evictingRead, loops: 1, rest: 60 },
+  'evicting cache write': { step: evictingWrite, loops: 1, rest: 400 },
 };

@@ -9,6 +9,8 @@ export const WAIT = 3000;
 
 export interface Context {
   client: RedissonClient;
+  /** Leads to a server of its own, which is short of memory and evicts keys. */
+  evicting: RedissonClient;
   /** Stands for the application's database. It is another server, and no fault touches it. */
   database: Redis;
   history: Recorder;

@@ -15,6 +15,7 @@ import { topologyOf } from './core/redis/topologies.js';
 import { Transport } from './core/redis/transport.js';
 import type { Messages } from './core/waiting/line.js';
 import { Lines } from './core/waiting/lines.js';
+import { CrashWatch } from './crashes/crash-watch.js';
 import { Deadlocks } from './diagnosis/deadlocks.js';
 import { SlowWaits } from './diagnosis/slow-waits.js';
 
@@ -29,6 +30,7 @@ export class Runtime {
   readonly transport: Transport;
   readonly lines: Lines;
   readonly holds: Holds;
+  readonly crashWatch: CrashWatch | undefined;
   private readonly endpoint: Endpoint;
   private connecting: Promise<void> | undefined;
   private draining: Promise<void> | undefined;
@@ -64,6 +66,8 @@ export class Runtime {
       ),
       new SlowWaits(log),
     );
+    if (settings.crashTimeout !== undefined)
+      this.crashWatch = new CrashWatch(this.transport, this.keys, this.holds, settings.crashTimeout);
     if (this.endpoint.borrowed) return;
     this.endpoint.redis.on('error', (error) => {
       this.log.warn('connection', `The connection for ordinary commands failed: ${reasonOf(error)}`, 30_000);
@@ -99,6 +103,7 @@ export class Runtime {
   }
 
   private async disconnect(): Promise<void> {
+    this.crashWatch?.close();
     await settleWithin(Math.min(FINAL_RELEASE_TIME, this.settings.commandTimeout), this.transport.idle());
     this.transport.close();
     this.transport.links.close();

@@ -10,7 +10,7 @@ const LAYERS = [
   ['core'],
   ['diagnosis', 'transactions'],
   ['primitives'],
-  ['cache'],
+  ['cache', 'crashes'],
   ['store', 'runtime'],
   ['client'],
   ['nest'],

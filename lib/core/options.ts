@@ -43,6 +43,8 @@ export interface RedissonOptions {
   keyPrefix?: string;
   /** The lease of a hold without `leaseTime`, renewed every third of it. Default: 30 s. */
   lockWatchdogTimeout?: Duration;
+  /** Frees a dead process's holds after about this long. A process cut off for as long loses its own. Default: off. */
+  crashTimeout?: Duration;
   /** For calls that wait. Default: 60 s in decorators and caches, no limit in direct calls. */
   waitTime?: Duration;
   /** The longest time without an answer from Redis before a call fails. Default: 5 s. */
@@ -72,6 +74,7 @@ export interface ReplicaSyncSettings {
 export interface Settings {
   readonly name: string | undefined;
   readonly lockWatchdogTimeout: number;
+  readonly crashTimeout: number | undefined;
   readonly waitTime: number | undefined;
   readonly commandTimeout: number;
   /** Undefined leaves it to the topology. */
@@ -97,6 +100,7 @@ const KNOWN: readonly (keyof RedissonOptions)[] = [
   'credentials',
   'keyPrefix',
   'lockWatchdogTimeout',
+  'crashTimeout',
   'waitTime',
   'commandTimeout',
   'replicaSync',
@@ -110,21 +114,17 @@ const KNOWN: readonly (keyof RedissonOptions)[] = [
 
 export function toSettings(options: RedissonOptions): Settings {
   checkOptions(options, KNOWN, 'The Redisson configuration');
-  const { name, logger = console, waitTime } = options;
+  const { name, logger = console, waitTime, crashTimeout } = options;
   checkObject(logger, 'logger');
   for (const level of ['warn', 'error'] as const)
     checkFunction(Reflect.get(logger, level), `logger.${level}`);
 
   const commandTimeout = toLifetime(options.commandTimeout ?? '5s', 'commandTimeout');
-  const lockWatchdogTimeout = toLifetime(options.lockWatchdogTimeout ?? '30s', 'lockWatchdogTimeout');
-  if (lockWatchdogTimeout < 100) {
-    throw new InvalidArgumentError(
-      `lockWatchdogTimeout must be at least 100 ms, but is ${lockWatchdogTimeout} ms. For seconds, write '30s'.`,
-    );
-  }
+  const lockWatchdogTimeout = toHoldTimeout(options.lockWatchdogTimeout ?? '30s', 'lockWatchdogTimeout');
   return {
     name: name === undefined ? undefined : checkName(name, 'name'),
     lockWatchdogTimeout,
+    crashTimeout: crashTimeout === undefined ? undefined : toHoldTimeout(crashTimeout, 'crashTimeout'),
     waitTime: waitTime === undefined ? undefined : toTimeLimit(waitTime, 'waitTime'),
     commandTimeout,
     replicaSync: toReplicaSync(options.replicaSync),
@@ -135,6 +135,14 @@ export function toSettings(options: RedissonOptions): Settings {
     maxWaiters: toCount(options.maxWaiters ?? 100_000, 'maxWaiters', 1),
     logger,
   };
+}
+
+function toHoldTimeout(value: Duration, what: string): number {
+  const millis = toLifetime(value, what);
+  if (millis >= 100) return millis;
+  throw new InvalidArgumentError(
+    `${what} must be at least 100 ms, but is ${millis} ms. For seconds, write '30s'.`,
+  );
 }
 
 function toReplicaSync(option: RedissonOptions['replicaSync']): Settings['replicaSync'] {

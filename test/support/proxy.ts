@@ -116,6 +116,14 @@ export class FaultProxy {
     for (const link of this.links) link.client.destroy();
   }
 
+  /** Cuts every connection once, at the server's end only. Clients hear nothing more on them, not even a close. */
+  cutServers(): void {
+    for (const link of this.links) {
+      link.silence();
+      link.server.destroy();
+    }
+  }
+
   /** Cuts every connection that has subscribed, and each that tries to until `heal()`. */
   cutSubscribers(): void {
     for (const link of this.links) if (link.subscriber) link.cut();

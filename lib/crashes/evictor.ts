@@ -1,0 +1,87 @@
+import { now, settleWithin } from '../core/clock.js';
+import { messageOf } from '../core/errors.js';
+import type { Log } from '../core/log.js';
+import type { Transport } from '../core/redis/transport.js';
+import type { Occupant, Occupants } from './occupants.js';
+import { judge, Verdict } from './presence.lua.js';
+
+const CLIENT = /^[^/]*\/\d+\/[\w-]{11}(?=\/)/;
+const MAX_REMEMBERED = 10_000;
+
+/** Clears what dead clients have left in the way of this client's waiters. */
+export class Evictor {
+  /** For a client, or a resource with many occupants: the time before which another look would find nothing. */
+  private readonly clients = new Map<string, number>();
+  private readonly resources = new Map<string, number>();
+
+  constructor(
+    private readonly transport: Transport,
+    private readonly presenceOf: (client: string) => string,
+    private readonly ownClient: string,
+    private readonly timeout: number,
+    private readonly log: Log,
+  ) {}
+
+  /** Follows a refusal. Resolves to the milliseconds until the next look, or 0 after an eviction. Never rejects. */
+  async look(key: string, occupants: Occupants, holder: string | undefined): Promise<number> {
+    const sole = holder === undefined ? undefined : occupants.sole(holder);
+    const known = sole ? this.restOf(clientOf(sole)) : remaining(this.resources, key);
+    if (known > 0) return known;
+    let wait = this.timeout;
+    const looking = (sole ? this.clear([sole]) : this.clearAmong(key, occupants)).then(
+      (result) => (wait = result),
+      (error: unknown) =>
+        this.log.warn('eviction of the dead', `Could not look for dead holders. ${messageOf(error)}`, 30_000),
+    );
+    // On a cluster the answer may depend on a master that is down. An eviction that comes later wakes the waiters.
+    await settleWithin(this.timeout / 2, looking);
+    return wait;
+  }
+
+  private async clearAmong(key: string, occupants: Occupants): Promise<number> {
+    const wait = await this.clear(await occupants.sample());
+    remember(this.resources, key, wait);
+    return wait;
+  }
+
+  /** Each verdict is asked for after its occupants were seen, and serves no others: its client may come back. */
+  private async clear(occupants: Occupant[]): Promise<number> {
+    const byClient = new Map<string | undefined, Occupant[]>();
+    for (const occupant of occupants) {
+      const client = clientOf(occupant);
+      if (!byClient.get(client)?.push(occupant)) byClient.set(client, [occupant]);
+    }
+    const waits = [...byClient].map(
+      async ([client, own]) => this.restOf(client) || this.tryClient(client!, own),
+    );
+    return Math.min(this.timeout, ...(await Promise.all(waits)));
+  }
+
+  private async tryClient(client: string, occupants: Occupant[]): Promise<number> {
+    const verdict = await this.transport.run(judge, [this.presenceOf(client)], []);
+    if (verdict === Verdict.dead) {
+      await Promise.all(occupants.map((occupant) => occupant.evict()));
+      return 0;
+    }
+    const wait = verdict > 0 ? verdict : verdict === Verdict.blocked ? this.timeout / 2 : this.timeout;
+    remember(this.clients, client, wait);
+    return wait;
+  }
+
+  private restOf(client: string | undefined): number {
+    return client === undefined || client === this.ownClient ? Infinity : remaining(this.clients, client);
+  }
+}
+
+function clientOf({ id }: Occupant): string | undefined {
+  return CLIENT.exec(id)?.[0];
+}
+
+function remaining(times: Map<string, number>, key: string): number {
+  return Math.max(0, (times.get(key) ?? 0) - now());
+}
+
+function remember(times: Map<string, number>, key: string, wait: number): void {
+  if (times.size >= MAX_REMEMBERED) times.clear();
+  times.set(key, now() + wait);
+}

@@ -1,0 +1,56 @@
+import type { Lease, Resource } from '../core/holds/resource.js';
+import type { Transport } from '../core/redis/transport.js';
+import type { LockKeys } from '../primitives/lock/keys.js';
+import { leaveQueue } from '../primitives/lock/queue.lua.js';
+import { RedisReadLock, RedisWriteLock } from '../primitives/lock/redis-lock.js';
+import { sampleLock, samplePermits } from './occupants.lua.js';
+
+/** A lease, or a place in a queue, that may keep a waiter out. */
+export interface Occupant {
+  /** Starts with the id of its client, if that is one of this library's. */
+  readonly id: string;
+  evict(): Promise<unknown>;
+}
+
+/** Finds who is in the way of one resource. */
+export interface Occupants {
+  /** The holder that a refusal named, if nobody can hold beside it. */
+  sole(holder: string): Occupant | undefined;
+  sample(): Promise<Occupant[]>;
+}
+
+const WRITER = ':write';
+
+export function lockOccupants(transport: Transport, keys: LockKeys): Occupants {
+  const { main, queue, tag } = keys;
+  const toOccupant = (entry: string): Occupant => {
+    // A dead process's place in a fair queue would otherwise keep the freed lock idle for seconds.
+    if (entry.includes('#'))
+      return { id: entry, evict: () => transport.run(leaveQueue, [main, queue], [entry, 1, tag]) };
+    if (!entry.endsWith(WRITER)) return holderOf(() => new RedisReadLock(transport, keys), entry, 1);
+    const lock = (): Resource => new RedisWriteLock(transport, keys, 'write', false);
+    return holderOf(lock, entry.slice(0, -WRITER.length), 1);
+  };
+  return {
+    sole: (holder) => (holder.endsWith(WRITER) ? toOccupant(holder) : undefined),
+    sample: async () => (await transport.run(sampleLock, [main, queue], [])).map(toOccupant),
+  };
+}
+
+export function permitOccupants(transport: Transport, semaphore: Resource): Occupants {
+  return {
+    sole: () => undefined,
+    sample: async () =>
+      (await transport.run(samplePermits, [semaphore.key], [])).flatMap((member) => {
+        // Leaves out the sum, and revoked ids, which have no permits.
+        const [, permits, id] = /^([1-9]\d*) (.*)$/.exec(member) ?? [];
+        return id === undefined ? [] : [holderOf(() => semaphore, id, Number(permits))];
+      }),
+  };
+}
+
+/** Evicting a holder is the release that it would have sent itself. */
+function holderOf(resource: () => Resource, id: string, permits: number): Occupant {
+  const lease: Lease = { id, permits, duration: 0, renewed: false, changed: false };
+  return { id, evict: () => resource().release(lease).reply };
+}

@@ -1,0 +1,146 @@
+import { ignore, now, settleWithin } from '../core/clock.js';
+import { RedisUnavailableError } from '../core/errors.js';
+import type { Log } from '../core/log.js';
+import type { Link } from '../core/redis/link.js';
+import type { Transport } from '../core/redis/transport.js';
+import { Beat, depart, heartbeat } from './presence.lua.js';
+import { Subscription } from './subscription.js';
+
+// All in crash time-outs.
+const TICK = 1 / 8;
+/** The most that one tick counts for, however late it is. */
+const LONGEST_TICK = 2 * TICK;
+/** Every second tick, or every one if they are late. */
+const BEAT_INTERVAL = 1.5 * TICK;
+/** The silence after which the client gives up its holds, at the next tick. */
+const PATIENCE = 1 + TICK;
+/** How long a heartbeat protects the client in Redis. */
+const GRACE = 1.5;
+
+const MAX_TRIES = 3;
+
+/**
+ * Shows Redis that this client lives, with one heartbeat and one subscription for all its holds.
+ *
+ * The invariant: a lease is taken from a client only after a verdict that came later than the lease, and by
+ * then the client has given that lease up, or will never count it. A verdict needs the subscription to be
+ * gone from the very master that saw it, and no heartbeat for GRACE. So a blocked client, which keeps its
+ * subscription, gets none. A running client ends its term, and with it every lease that it has or has asked
+ * for, once its last answered heartbeat is PATIENCE old. Only a client that is blocked and cut off at once
+ * finds out late.
+ */
+export class Presence {
+  private readonly subscription: Subscription;
+  private term = 1;
+  /** Whether Redis has answered a heartbeat of this term. */
+  private isKnown = false;
+  private termStart = -Infinity;
+  /** A clock that all but stands still while the event loop is blocked, and two of its readings. */
+  private runningTime = 0;
+  private askedAt = 0;
+  private provenAt = 0;
+  private tickedAt = 0;
+  private longestLease = 0;
+  private ticker: NodeJS.Timeout | undefined;
+  private joining: Promise<void> | undefined;
+  private closed = false;
+
+  /** @param onEnded Must end every lease of the term. */
+  constructor(
+    private readonly transport: Transport,
+    private readonly key: string,
+    private readonly timeout: number,
+    private readonly log: Log,
+    private readonly onEnded: (reason: string) => void,
+  ) {
+    this.subscription = new Subscription(transport.links, key, log);
+  }
+
+  /** Whether no verdict so far can touch a lease that was first asked for at this time. */
+  covers(time: number): boolean {
+    return this.isKnown && time >= this.termStart;
+  }
+
+  /** Keeps the record in Redis for as long as a lease of this duration could be left behind. */
+  outlast(duration: number): void {
+    this.longestLease = Math.max(this.longestLease, duration);
+  }
+
+  /** Undefined if Redis knows this client already. The promise may be ignored. */
+  join(): Promise<void> | undefined {
+    if (this.joining !== undefined || this.isKnown || this.closed) return this.joining;
+    if (this.ticker === undefined) {
+      this.tickedAt = now();
+      this.ticker = setInterval(() => this.tick(), Math.min(TICK * this.timeout, 2 ** 31 - 1)).unref();
+    }
+    this.joining = this.introduce().finally(() => (this.joining = undefined));
+    this.joining.catch(ignore);
+    return this.joining;
+  }
+
+  close(): void {
+    this.closed = true;
+    clearInterval(this.ticker);
+    if (this.isKnown) this.transport.run(depart, [this.key], []).catch(ignore);
+  }
+
+  private async introduce(): Promise<void> {
+    await settleWithin(Math.min(this.timeout, this.transport.timeout), this.subscription.open());
+    for (let tries = 0; tries < MAX_TRIES; tries++) {
+      await this.beat();
+      if (this.isKnown || this.closed) return;
+    }
+    throw new RedisUnavailableError(
+      `Redis takes longer to answer than crashTimeout (${this.timeout} ms). Raise it, or check the latency to Redis.`,
+    );
+  }
+
+  private tick(): void {
+    const time = now();
+    this.runningTime += Math.min((time - this.tickedAt) / this.timeout, LONGEST_TICK);
+    this.tickedAt = time;
+    if (this.isKnown && this.runningTime - this.provenAt >= PATIENCE)
+      this.endTerm(`Redis did not answer within crashTimeout (${this.timeout} ms)`);
+    if (this.runningTime - this.askedAt < BEAT_INTERVAL) return;
+    this.beat().catch(ignore);
+    if (this.subscription.current === undefined) this.resubscribe().catch(ignore);
+  }
+
+  private async resubscribe(): Promise<void> {
+    await this.subscription.open();
+    if (this.subscription.current !== undefined) await this.beat();
+  }
+
+  private async beat(): Promise<void> {
+    if (this.closed) return;
+    const { term, subscription } = this;
+    const link = subscription.current;
+    const askedAt = (this.askedAt = this.runningTime);
+    const grace = Math.ceil(GRACE * this.timeout);
+    const life = grace + Math.ceil(this.longestLease);
+    const answer = await this.transport.run(heartbeat, [this.key], [term, link ? 1 : 0, grace, life]);
+    if (term !== this.term) return;
+    if (answer === Beat.ended)
+      return this.endTerm('this process was cut off, and taken for dead (crashTimeout)');
+    if (link !== undefined) this.review(link, answer);
+    if (this.runningTime - askedAt >= PATIENCE) return;
+    this.provenAt = Math.max(this.provenAt, askedAt);
+    if (!this.isKnown && term > 1) this.termStart = now();
+    this.isKnown = true;
+  }
+
+  private review(link: Link, answer: number): void {
+    if (answer === Beat.heard) return this.subscription.confirm(link);
+    if (answer === Beat.unheard) return this.subscription.doubt(link);
+    this.log.warnOnce(
+      'presence',
+      "crashTimeout needs INFO and PUBSUB NUMSUB in scripts, so this client's holds would outlast a crash by a whole lease. Allow them, or leave crashTimeout out.",
+    );
+  }
+
+  private endTerm(reason: string): void {
+    this.term++;
+    this.isKnown = false;
+    this.onEnded(reason);
+  }
+}

@@ -38,6 +38,7 @@ export async function work({ client: own, emit, signalled }: JobContext, assignm
   const { name, folder, seed, unsafe, options, evictingUrl } = assignment;
   const usual = {
     lockWatchdogTimeout: LEASE,
+    crashTimeout: options.crashTimeout,
     commandTimeout: 1500,
     logger: { warn: () => {}, error: (line: string) => emit('log', line) },
   };

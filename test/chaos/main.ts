@@ -1,4 +1,4 @@
-// npm run chaos -- [--duration 45s] [--seed 1] [--topology sentinel,cluster] [--unsafe]
+// npm run chaos -- [--duration 45s] [--seed 1] [--topology sentinel,cluster] [--unsafe] [--crash-timeout 800ms]
 // The topologies share the duration. The seed fixes the faults and each worker's choices, but not their timing.
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -17,10 +17,12 @@ const { values } = parseArgs({
     duration: { type: 'string', default: '45s' },
     seed: { type: 'string', default: '1' },
     topology: { type: 'string', default: 'sentinel,cluster' },
+    'crash-timeout': { type: 'string' },
     unsafe: { type: 'boolean', default: false },
   },
 });
 const { seed, unsafe } = values;
+const crashTimeout = values['crash-timeout'] as StringValue | undefined;
 const kinds = values.topology.split(',') as TopologyName[];
 const duration = ms(values.duration as StringValue) / kinds.length;
 if (!kinds.every((kind) => Object.hasOwn(topologies, kind)))
@@ -29,9 +31,10 @@ if (!(duration >= 1000))
   throw new Error('--duration takes a time such as 45s or 10m, at least 1s a topology');
 
 for (const topology of kinds) {
-  console.log(`Chaos on ${topology} for ${duration / 1000} s, seed ${seed}${unsafe ? ', unsafe lock' : ''}`);
+  const variant = `${unsafe ? ', unsafe lock' : ''}${crashTimeout ? `, crashTimeout ${crashTimeout}` : ''}`;
+  console.log(`Chaos on ${topology} for ${duration / 1000} s, seed ${seed}${variant}`);
   const folder = await mkdtemp(join(tmpdir(), 'nestjs-redisson-chaos-'));
-  const faults = await run({ topology, duration, seed, unsafe, folder });
+  const faults = await run({ topology, duration, seed, unsafe, crashTimeout, folder });
   const history = readHistory(folder);
   const verdict = check(history, Object.keys(workloads));
   console.log(`${report(history, faults, verdict)}\n`);

@@ -26,12 +26,15 @@ export interface RunOptions {
   duration: number;
   seed: string;
   unsafe: boolean;
+  /** For the workers. */
+  crashTimeout?: Topology['options']['crashTimeout'];
   /** Where the history goes. */
   folder: string;
 }
 
 /** Resolves to the name of each fault that it caused. */
-export async function run({ topology: kind, duration, seed, unsafe, folder }: RunOptions): Promise<string[]> {
+export async function run(settings: RunOptions): Promise<string[]> {
+  const { topology: kind, duration, seed, unsafe, crashTimeout, folder } = settings;
   const history = new Recorder(folder, 'conductor');
   const database = await startStandalone();
   const evicting = await startStandalone();
@@ -43,7 +46,7 @@ export async function run({ topology: kind, duration, seed, unsafe, folder }: Ru
       folder,
       seed,
       unsafe,
-      options: topology.options,
+      options: { ...topology.options, crashTimeout },
       evictingUrl: evicting.url,
     };
     return new Seat(assignment, database.url, history);

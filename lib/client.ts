@@ -3,9 +3,8 @@ import { type Cache, ConsistentCache } from './cache/cache.js';
 import type { CacheOptions } from './cache/settings.js';
 import { checkName, checkOptions, toFlag } from './core/arguments.js';
 import type { Log } from './core/log.js';
-import type { RedissonOptions } from './core/options.js';
 import type { WaitOptions } from './core/waiting/call.js';
-import { Runtime } from './runtime.js';
+import type { RedissonOptions } from './options.js';
 import { inspectLock, listLocks, type LockInfo } from './primitives/inspection/inspection.js';
 import { type CountDownLatch, Latch } from './primitives/latch/latch.js';
 import { Candidate, type LeaderElection } from './primitives/leader-election/leader-election.js';
@@ -34,6 +33,7 @@ import {
 } from './primitives/rate-limiter/rate-limiter.js';
 import { CountingSemaphore, type Semaphore } from './primitives/semaphore/semaphore.js';
 import type { HitReply, ThrottleRule } from './primitives/throttle/store.js';
+import { Runtime } from './runtime.js';
 import { redisStore, type Store } from './store.js';
 
 /** An app can load both the ESM and the CommonJS build, and each must know the other's clients. */

@@ -18,7 +18,7 @@ export type { HoldOptions } from './core/holds/acquisition.js';
 export { currentHold, type Hold } from './core/holds/hold.js';
 export type { Holder } from './diagnosis/holders.js';
 export type { RedissonLogger } from './core/log.js';
-export type { RedisCredentials, RedissonOptions, ReplicaSyncOptions } from './core/options.js';
+export type { RedisCredentials, RedissonOptions, ReplicaSyncOptions } from './options.js';
 export type { WaitOptions } from './core/waiting/call.js';
 export type { PermitOptions } from './primitives/permits.js';
 

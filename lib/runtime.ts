@@ -5,19 +5,21 @@ import { runInScope } from './core/holds/scope.js';
 import { Identity } from './core/identity.js';
 import { Keys } from './core/keys.js';
 import { Log } from './core/log.js';
-import { type RedissonOptions, type Settings, toSettings } from './core/options.js';
-import { type Endpoint, toEndpoint } from './core/redis/endpoint.js';
 import { reasonOf } from './core/redis/failures.js';
 import { Links } from './core/redis/links.js';
-import { checkConnection, checkSettings } from './core/redis/servers.js';
 import { Subscriber } from './core/redis/subscriber.js';
-import { topologyOf } from './core/redis/topologies.js';
 import { Transport } from './core/redis/transport.js';
 import type { Messages } from './core/waiting/line.js';
 import { Lines } from './core/waiting/lines.js';
 import { CrashWatch } from './crashes/crash-watch.js';
 import { Deadlocks } from './diagnosis/deadlocks.js';
 import { SlowWaits } from './diagnosis/slow-waits.js';
+import { type RedissonOptions, type Settings, toSettings } from './options.js';
+import { checkConnection, checkSettings } from './servers/checks.js';
+import { type Endpoint, toEndpoint } from './servers/endpoint.js';
+import { RecentReleases } from './servers/releases.js';
+import { ReplicaSync } from './servers/replica-sync.js';
+import { topologyOf } from './servers/topologies.js';
 
 /** How long the last releases may hold up a shutdown. Their leases end anyway. */
 const FINAL_RELEASE_TIME = 2000;
@@ -48,7 +50,11 @@ export class Runtime {
       this.holds.checkSoon(),
     );
     this.keys = new Keys(this.endpoint.prefix, links.topology.clustered);
-    this.transport = new Transport(links, this.keys, identity, settings, log);
+    const { failsOver } = links.topology;
+    const replicaSync =
+      (settings.replicaSync ?? failsOver) ? new ReplicaSync(links.topology, settings, log) : undefined;
+    this.transport = new Transport(links, this.keys, identity, settings.commandTimeout, replicaSync);
+    if (settings.replicaSync || failsOver) this.transport.onReleased = new RecentReleases(this.transport).add;
     this.lines = new Lines(messages ?? new Subscriber(links, log), identity, settings);
     this.holds = new Holds(
       settings.lockWatchdogTimeout,
@@ -86,7 +92,7 @@ export class Runtime {
 
   connect(): Promise<void> {
     return (this.connecting ??= this.ping()
-      .then(() => checkSettings(this.transport, this.log))
+      .then(() => checkSettings(this.transport, this.settings, this.log))
       .catch((error: unknown) => {
         this.connecting = undefined;
         throw error;

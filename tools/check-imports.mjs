@@ -8,6 +8,8 @@ const PACKAGE = 'nestjs-redisson';
 /** A part of lib/ imports from its own layer and those before it. */
 const LAYERS = [
   ['core'],
+  ['options'],
+  ['servers'],
   ['diagnosis', 'transactions'],
   ['primitives'],
   ['cache', 'crashes'],

@@ -1,11 +1,11 @@
 import { createHash, randomBytes } from 'node:crypto';
 import type { Lease, Sent, TakeReply } from '../core/holds/resource.js';
 import { type Keys, startingWith } from '../core/keys.js';
-import { scan } from '../core/redis/servers.js';
 import type { Transport } from '../core/redis/transport.js';
 import type { LockKeys } from '../primitives/lock/keys.js';
 import { RedisReadLock, RedisWriteLock } from '../primitives/lock/redis-lock.js';
 import type { LockResource } from '../primitives/lock/resource.js';
+import { scan } from '../servers/scan.js';
 import {
   beginWrite,
   endFill,

@@ -1,5 +1,5 @@
 import { checkOptions, type Duration, toLifetime, toTimeLimit } from '../core/arguments.js';
-import { DEFAULT_REQUEST_WAIT } from '../core/options.js';
+import { DEFAULT_REQUEST_WAIT } from '../options.js';
 import { VALUE_OPTIONS, type ValueOptions, Values } from './codec.js';
 
 export interface CacheOptions<T = unknown> extends ValueOptions<T> {

@@ -3,10 +3,10 @@ import type { DNSLookupFunction, RedisOptions } from 'ioredis';
 import { RedissonClient } from '../client.js';
 import { ignore } from '../core/clock.js';
 import { InvalidArgumentError } from '../core/errors.js';
-import type { RedissonOptions } from '../core/options.js';
-import { toEndpoint } from '../core/redis/endpoint.js';
 import { isRefusal } from '../core/redis/failures.js';
 import { command } from '../core/redis/operation.js';
+import type { RedissonOptions } from '../options.js';
+import { toEndpoint } from '../servers/endpoint.js';
 import type { CommandLine } from './command-line.js';
 
 /** Unlike INFO, HELLO is open to every user. A server or proxy without it is taken for a single server. */

@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RedissonClient } from '../client.js';
 import { InvalidArgumentError, quote } from '../core/errors.js';
-import { DEFAULT_REQUEST_WAIT } from '../core/options.js';
-import type { Runtime } from '../runtime.js';
+import { DEFAULT_REQUEST_WAIT } from '../options.js';
 import type { LeaderElection } from '../primitives/leader-election/leader-election.js';
+import type { Runtime } from '../runtime.js';
 import { type Binding, openBindings } from './binding.js';
 import { bindingToken } from './tokens.js';
 

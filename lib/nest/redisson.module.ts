@@ -12,7 +12,7 @@ import {
 import { HttpAdapterHost } from '@nestjs/core';
 import { RedissonClient } from '../client.js';
 import { checkObject, invalid } from '../core/arguments.js';
-import type { RedissonOptions } from '../core/options.js';
+import type { RedissonOptions } from '../options.js';
 import { AppClients } from './app-clients.js';
 import { clientModule } from './providers.js';
 import { getRedissonToken } from './tokens.js';

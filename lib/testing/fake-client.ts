@@ -2,7 +2,7 @@ import { RedissonClient } from '../client.js';
 import { checkName, checkOptions, toFlag } from '../core/arguments.js';
 import type { Hold } from '../core/holds/hold.js';
 import type { ActiveLease } from '../core/holds/lease.js';
-import type { RedissonOptions } from '../core/options.js';
+import type { RedissonOptions } from '../options.js';
 import type { LockInfo } from '../primitives/inspection/inspection.js';
 import type { LeaderElection } from '../primitives/leader-election/leader-election.js';
 import type { Lock, LockVariant } from '../primitives/lock/lock.js';

@@ -1,7 +1,7 @@
-import { type Holder, parseHolder } from '../../diagnosis/holders.js';
 import { type Keys, startingWith } from '../../core/keys.js';
-import { scan } from '../../core/redis/servers.js';
 import type { Transport } from '../../core/redis/transport.js';
+import { type Holder, parseHolder } from '../../diagnosis/holders.js';
+import { scan } from '../../servers/scan.js';
 import { LockKeys } from '../lock/keys.js';
 import { toTimeToLive } from '../lock/lock.js';
 import { MAX_LISTED, sampleFields, snapshot } from './inspection.lua.js';

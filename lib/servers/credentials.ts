@@ -1,8 +1,8 @@
 import type { Cluster, Redis } from 'ioredis';
-import { ignore } from '../clock.js';
-import { messageOf } from '../errors.js';
+import { ignore } from '../core/clock.js';
+import { messageOf } from '../core/errors.js';
+import { Setback } from '../core/redis/failures.js';
 import type { RedisCredentials, RedissonOptions } from '../options.js';
-import { Setback } from './failures.js';
 
 export function isCluster(redis: Redis | Cluster): redis is Cluster {
   return redis.isCluster;

@@ -1,10 +1,11 @@
 import { type Cluster, Redis } from 'ioredis';
-import { ignore, settleWithin } from '../clock.js';
-import { SLOT_COUNT } from '../slots.js';
+import { ignore, settleWithin } from '../core/clock.js';
+import { Setback } from '../core/redis/failures.js';
+import { Link, PLAIN_CONNECTION } from '../core/redis/link.js';
+import { Topology } from '../core/redis/topology.js';
+import { SLOT_COUNT } from '../core/slots.js';
+import { mapAddress, splitAddress } from './addresses.js';
 import type { Credentials } from './credentials.js';
-import { Setback } from './failures.js';
-import { Link, PLAIN_CONNECTION } from './link.js';
-import { mapAddress, splitAddress, Topology } from './topology.js';
 
 const PROBE_TIMEOUT = 1000;
 
@@ -30,10 +31,10 @@ export class ClusterTopology extends Topology {
 
   constructor(
     private readonly model: Cluster,
-    credentials: Credentials,
+    private readonly credentials: Credentials,
     private readonly timeout: number,
   ) {
-    super(credentials);
+    super();
   }
 
   masterOf(slot: number): string | undefined {
@@ -57,6 +58,10 @@ export class ClusterTopology extends Topology {
     const node = this.map?.nodes().find(({ options }) => `${options.host}:${options.port}` === address);
     const options = node?.options ?? { ...this.model.options.redisOptions, ...splitAddress(address) };
     return new Redis({ ...options, ...PLAIN_CONNECTION });
+  }
+
+  prepare(redis: Redis): Promise<void> {
+    return this.credentials.applyTo(redis);
   }
 
   override refresh(): Promise<Setback | undefined> {

@@ -1,10 +1,10 @@
-import type { Log } from '../log.js';
-import { RefusedError } from './failures.js';
-import { command } from './operation.js';
-import { Script } from './script.js';
-import type { Transport } from './transport.js';
-
-const SCAN_COUNT = 500;
+import type { Log } from '../core/log.js';
+import { RefusedError } from '../core/redis/failures.js';
+import { command } from '../core/redis/operation.js';
+import { Script } from '../core/redis/script.js';
+import type { Transport } from '../core/redis/transport.js';
+import type { Settings } from '../options.js';
+import { ReplicaSync } from './replica-sync.js';
 
 /** A script that writes, so that a replica, or a user without the right to run one, fails at start. */
 const probe = new Script<number, [key: string], []>({
@@ -15,11 +15,6 @@ const probe = new Script<number, [key: string], []>({
   return redis.call('DEL', key)`,
 });
 const readInfo = command(({ redis }, section: string) => redis.info(section));
-const scanPage = command(async (link, cursor: string, pattern: string, type: string) => {
-  const options = ['MATCH', pattern, 'COUNT', SCAN_COUNT, ...(type === '' ? [] : ['TYPE', type])];
-  const [next, keys] = (await link.redis.call('SCAN', cursor, ...options)) as [string, string[]];
-  return { next, keys, link };
-});
 
 /**
  * Resolves if Redis runs this user's scripts and takes writes, and otherwise rejects with the cause.
@@ -31,7 +26,7 @@ export async function checkConnection(transport: Transport, key: string): Promis
 }
 
 /** Warns of settings that put locks at risk. Rejects if `replicaSync` was asked for and cannot be had. */
-export async function checkSettings(transport: Transport, log: Log): Promise<void> {
+export async function checkSettings(transport: Transport, settings: Settings, log: Log): Promise<void> {
   const { replicaSync, links } = transport;
   const checks = links.topology.sampleSlots().map(async (slot) => {
     const sections = ['memory', 'replication'].map((section) => transport.run(readInfo, [], [section], slot));
@@ -47,11 +42,11 @@ export async function checkSettings(transport: Transport, log: Log): Promise<voi
       );
     }
     if (/^connected_slaves:0/m.test(info)) return;
-    if (replicaSync !== undefined) {
+    if (replicaSync instanceof ReplicaSync) {
       const tryWait = command((link) => replicaSync.tryWait(link));
       const [refusal] = await transport.run(tryWait, [], [], slot).catch(() => []);
       if (refusal) throw refusal.toError(links.topology.name, undefined);
-    } else if (transport.settings.replicaSync === undefined && info.includes('connected_slaves:')) {
+    } else if (settings.replicaSync === undefined && info.includes('connected_slaves:')) {
       log.warnOnce(
         'replicas',
         'This Redis has replicas, but grants do not wait for them, so a failover can give a held lock to a second holder. Set replicaSync to true, or to false to accept that.',
@@ -59,23 +54,4 @@ export async function checkSettings(transport: Transport, log: Log): Promise<voi
     }
   });
   await Promise.all(checks);
-}
-
-/** Pages of the keys that match, from every master. A key may appear twice. */
-export async function* scan(transport: Transport, pattern: string, type = ''): AsyncGenerator<string[]> {
-  const { topology } = transport.links;
-  await topology.refresh();
-  for (const slot of topology.sampleSlots()) {
-    let cursor = '0';
-    let server: unknown;
-    for (;;) {
-      const [{ next, keys, link }] = await transport.run(scanPage, [], [cursor, pattern, type], slot);
-      // A cursor means nothing to another server, and a new link may lead to one.
-      const restarted = cursor !== '0' && link !== server;
-      server = link;
-      cursor = restarted ? '0' : next;
-      yield keys;
-      if (cursor === '0' && !restarted) break;
-    }
-  }
 }

@@ -1,12 +1,13 @@
 import type { Redis } from 'ioredis';
-import { now, settleWithin } from '../clock.js';
-import { quote } from '../errors.js';
+import { now, settleWithin } from '../core/clock.js';
+import { quote } from '../core/errors.js';
+import { reasonOf, Setback } from '../core/redis/failures.js';
+import { PLAIN_CONNECTION } from '../core/redis/link.js';
+import { Topology } from '../core/redis/topology.js';
+import { mapAddress, splitAddress } from './addresses.js';
 import { coalesce } from './coalesce.js';
 import type { Credentials } from './credentials.js';
-import { reasonOf, Setback } from './failures.js';
-import { PLAIN_CONNECTION } from './link.js';
 import { Sentinel, type View } from './sentinel.js';
-import { mapAddress, splitAddress, Topology } from './topology.js';
 
 /** How long after the first answer the other sentinels still have a say. */
 const GRACE = 500;
@@ -28,10 +29,10 @@ export class SentinelTopology extends Topology {
 
   constructor(
     private readonly model: Redis,
-    credentials: Credentials,
+    private readonly credentials: Credentials,
     private readonly timeout: number,
   ) {
-    super(credentials);
+    super();
     this.name = `The Sentinel master ${quote(model.options.name!)}`;
   }
 
@@ -50,8 +51,8 @@ export class SentinelTopology extends Topology {
   }
 
   /** What listens at the last known address may no longer be the master. If so, the lookup closes the link. */
-  override async prepare(redis: Redis): Promise<void> {
-    const [setback] = await Promise.all([this.refresh(), super.prepare(redis)]);
+  async prepare(redis: Redis): Promise<void> {
+    const [setback] = await Promise.all([this.refresh(), this.credentials.applyTo(redis)]);
     if (setback !== undefined) throw setback;
   }
 

@@ -1,4 +1,4 @@
-import { ignore } from '../clock.js';
+import { ignore } from '../core/clock.js';
 
 /** Runs `work` one at a time. Each caller gets a run that starts after its call, and shares it with others. */
 export function coalesce<Result>(work: () => Promise<Result>): () => Promise<Result> {

@@ -1,6 +1,6 @@
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
-import { checkFunction, checkObject, checkOptions, invalid, toCount } from '../arguments.js';
-import { InvalidArgumentError } from '../errors.js';
+import { checkFunction, checkObject, checkOptions, invalid, toCount } from '../core/arguments.js';
+import { InvalidArgumentError } from '../core/errors.js';
 import type { RedissonOptions } from '../options.js';
 import { Credentials, isCluster } from './credentials.js';
 

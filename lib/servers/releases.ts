@@ -1,7 +1,7 @@
-import { now } from '../clock.js';
-import type { Batch } from './batches.js';
-import type { Link } from './link.js';
-import type { Sender } from './operation.js';
+import { now } from '../core/clock.js';
+import type { Batch } from '../core/redis/batches.js';
+import type { Link } from '../core/redis/link.js';
+import type { Sender } from '../core/redis/operation.js';
 
 /** How far a replica may be behind its master's last release, and how many may fall in that time. */
 const MAX_LAG = 3000;
@@ -16,7 +16,7 @@ export class RecentReleases {
 
   constructor(private readonly transport: Sender) {}
 
-  add(batch: Batch, link: Link): void {
+  readonly add = (batch: Batch, link: Link): void => {
     let recent = this.byLink.get(link);
     if (recent === undefined) {
       this.byLink.set(link, (recent = []));
@@ -25,7 +25,7 @@ export class RecentReleases {
     const at = now();
     recent.push({ batch, at });
     while (recent.length > MAX_BATCHES || recent[0]!.at < at - MAX_LAG) recent.shift();
-  }
+  };
 
   private repeat(link: Link): void {
     const { transport } = this;

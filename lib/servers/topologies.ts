@@ -1,10 +1,10 @@
 import type { Redis } from 'ioredis';
+import { PLAIN_CONNECTION } from '../core/redis/link.js';
+import { Topology } from '../core/redis/topology.js';
 import { ClusterTopology } from './cluster.js';
 import { type Credentials, isCluster } from './credentials.js';
 import type { Endpoint } from './endpoint.js';
-import { PLAIN_CONNECTION } from './link.js';
 import { SentinelTopology } from './sentinels.js';
-import { Topology } from './topology.js';
 
 export function topologyOf({ redis, credentials }: Endpoint, timeout: number): Topology {
   if (isCluster(redis)) return new ClusterTopology(redis, credentials, timeout);
@@ -22,9 +22,9 @@ class SingleEndpoint extends Topology {
 
   constructor(
     private readonly model: Redis,
-    credentials: Credentials,
+    private readonly credentials: Credentials,
   ) {
-    super(credentials);
+    super();
     const { sentinels, path, host, port } = model.options;
     this.failsOver = Boolean(sentinels);
     this.address = path ?? `${host}:${port}`;
@@ -37,5 +37,9 @@ class SingleEndpoint extends Topology {
 
   open(): Redis {
     return this.model.duplicate(PLAIN_CONNECTION);
+  }
+
+  prepare(redis: Redis): Promise<void> {
+    return this.credentials.applyTo(redis);
   }
 }

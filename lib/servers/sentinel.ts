@@ -1,8 +1,8 @@
 import { Redis, type RedisOptions } from 'ioredis';
-import { ignore, now } from '../clock.js';
-import { quote } from '../errors.js';
-import { isRefusal, Setback } from './failures.js';
-import { Link, PLAIN_CONNECTION } from './link.js';
+import { ignore, now } from '../core/clock.js';
+import { quote } from '../core/errors.js';
+import { isRefusal, Setback } from '../core/redis/failures.js';
+import { Link, PLAIN_CONNECTION } from '../core/redis/link.js';
 
 /** A link that has been quiet for longer may have been dropped, and finding out would take too long. */
 const MAX_IDLE = 1000;

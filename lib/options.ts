@@ -10,9 +10,9 @@ import {
   toFlag,
   toLifetime,
   toTimeLimit,
-} from './arguments.js';
-import { InvalidArgumentError } from './errors.js';
-import type { RedissonLogger } from './log.js';
+} from './core/arguments.js';
+import { InvalidArgumentError } from './core/errors.js';
+import type { RedissonLogger } from './core/log.js';
 
 export interface ReplicaSyncOptions {
   /** How many replicas must confirm a grant. Default: one, if the master has any. */

@@ -16,7 +16,7 @@ const LAYERS = [
   ['store', 'runtime'],
   ['client'],
   ['nest'],
-  ['index', 'cli', 'testing', 'opentelemetry', 'throttler'],
+  ['index', 'cli', 'testing', 'opentelemetry', 'typeorm', 'nestjs-cls', 'throttler'],
 ];
 /** The same within lib/core, where anything that is not listed lies below these. */
 const CORE_LAYERS = ['redis', 'waiting', 'holds'];

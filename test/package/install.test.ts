@@ -59,6 +59,12 @@ describe('the packed tarball', () => {
       expect(await runProgram(folder(), 'dist/primitives.js')).toBe('exercised');
     });
 
+    it('follows transactions, without the database libraries', async () => {
+      for (const peer of ['typeorm', '@nestjs-cls'])
+        expect(existsSync(join(folder(), 'node_modules', peer))).toBe(false);
+      expect(await runProgram(folder(), 'dist/transactions.js')).toBe('followed');
+    });
+
     it('shares errors and holds between the ESM and CommonJS builds', async () => {
       expect(await runProgram(folder(), 'both-builds.mjs')).toBe('shared');
     });

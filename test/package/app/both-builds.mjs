@@ -17,6 +17,10 @@ for (const [own, other] of [
   assert.ok(client instanceof other.RedissonClient);
   const lock = client.getLock('both');
   await lock.withLock((hold) => assert.equal(other.currentHold(), hold));
+  await other.unitOfWork(async () => {
+    await lock.withLock(() => {});
+    assert.equal(await lock.isLocked(), true);
+  });
 
   const hold = await lock.lock();
   const error = await lock.lock({ waitTime: 0 }).catch((reason) => reason);

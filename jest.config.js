@@ -10,6 +10,7 @@ const slowSuites = {
   faults: ['faults/**/*.test.ts'],
   released: ['released/**/*.test.ts'],
   neighbours: ['neighbours/*.test.ts'],
+  transactions: ['transactions/*.test.ts'],
   package: ['package/**/*.test.ts'],
   browser: ['browser/**/*.test.ts'],
 };

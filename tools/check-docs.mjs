@@ -1,4 +1,5 @@
-// Type-checks each TypeScript block of the manual as a module of its own.
+// Type-checks each TypeScript block of the manual as a module of its own. A page whose examples import what only
+// a test package installs is checked when that package's folder is the argument; the others are checked without one.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import ts from 'typescript';
@@ -7,10 +8,15 @@ import { programOf, readConfig, textOf } from './typescript-program.mjs';
 // Blocks of every language are matched, so that a fence quoted inside one is not taken for a start.
 const BLOCK = /^[ \t]*(`{3,})(\w*).*\n([^]*?)^[ \t]*\1[ \t]*$/gm;
 
+const PACKAGES = { 'docs/transactions.md': 'test/transactions' };
+
+const folder = process.argv[2] ?? '.';
 const manual = readdirSync('docs').map((file) => `docs/${file}`);
 const pages = ['README.md', 'CONTRIBUTING.md', ...manual].filter(
-  (page) => page.endsWith('.md') && existsSync(page),
+  (page) => page.endsWith('.md') && existsSync(page) && (PACKAGES[page] ?? '.') === folder,
 );
+
+if (pages.length === 0) throw new Error(`No page belongs to ${folder}.`);
 
 const texts = new Map();
 const origins = new Map();
@@ -19,7 +25,7 @@ for (const page of pages) {
   for (const { 2: language, 3: code, index } of markdown.matchAll(BLOCK)) {
     if (language !== 'ts' && language !== 'typescript') continue;
     const firstLine = markdown.slice(0, index).split('\n').length + 1;
-    const file = resolve(`${page}.${firstLine}.ts`);
+    const file = resolve(folder, `${page}.${firstLine}.ts`);
     texts.set(file, code);
     origins.set(file, { page, firstLine });
   }

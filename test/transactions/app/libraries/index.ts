@@ -1,0 +1,16 @@
+// Each database library, set up as docs/transactions.md says. A process loads only the one that it uses.
+import type { Library, Setup } from './library.js';
+
+export const libraries = {
+  typeorm: async (setup) => (await import('./typeorm.js')).setUp(setup, (await import('typeorm')).DataSource),
+  'typeorm 0.3': async (setup) =>
+    (await import('./typeorm.js')).setUp(setup, (await import('typeorm-0.3')).DataSource as never),
+  'typeorm-transactional': async (setup) =>
+    (await import('./typeorm-transactional.js')).setUp(setup, 'ASYNC_LOCAL_STORAGE'),
+  'typeorm-transactional on cls-hooked': async (setup) =>
+    (await import('./typeorm-transactional.js')).setUp(setup, 'CLS_HOOKED'),
+  'nestjs-cls': async (setup) => (await import('./nestjs-cls.js')).setUp(setup),
+  kysely: async (setup) => (await import('./kysely.js')).setUp(setup),
+} satisfies Record<string, (setup: Setup) => Promise<Library>>;
+
+export type LibraryName = keyof typeof libraries;

@@ -1,3 +1,4 @@
+import { Session } from 'node:inspector/promises';
 import type { JobContext } from '../support/spawn.js';
 
 /** In waves, because taking all in one tick could block a busy machine's event loop for a whole lease. */
@@ -22,4 +23,28 @@ export async function waitForMany({ client }: JobContext, count: number) {
     client.getLock(`order:${index}`).withLock(() => 1),
   );
   return (await Promise.all(calls)).length;
+}
+
+/** What one unit of work costs that writes `count` keys, `atOnce` at a time. Needs --expose-gc. */
+export async function writeInUnit({ client, library }: JobContext, count: number, atOnce: number) {
+  const cache = client.getCache('prices', { ttl: '1m' });
+  const heap = () => (gc!(), process.memoryUsage().heapUsed);
+  const profiler = new Session();
+  profiler.connect();
+  await profiler.post('Profiler.enable');
+  await profiler.post('Profiler.startPreciseCoverage', { callCount: true });
+  const before = heap();
+  const bytes = await library.unitOfWork(async ({ confirm }) => {
+    for (let first = 0; first < count; first += atOnce) {
+      await Promise.all(
+        Array.from({ length: atOnce }, (_, offset) => cache.putAfter(first + offset, () => 1)),
+      );
+    }
+    await confirm();
+    return heap() - before;
+  });
+  const { result } = await profiler.post('Profiler.takePreciseCoverage');
+  profiler.disconnect();
+  const functions = result.filter(({ url }) => url.includes('/dist/esm/')).flatMap((file) => file.functions);
+  return { bytes, functionCalls: functions.reduce((sum, { ranges }) => sum + ranges[0]!.count, 0) };
 }

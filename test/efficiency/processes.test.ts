@@ -1,5 +1,4 @@
 import { expect, test } from '@jest/globals';
-import { range } from '../locks/helpers.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 
@@ -41,3 +40,28 @@ test('more locks than one wave of renewals are all renewed', async () => {
   holder.signal('release');
   expect(await held).toBe(12_000);
 });
+
+test.each([
+  ['ten at a time', () => 10],
+  ['all at once', (keys: number) => keys],
+])(
+  'a unit that writes 10,000 keys %s costs about as much for each as one that writes 1,000',
+  async (_, atOnce) => {
+    async function costPerKey(keys: number) {
+      const options = { commandTimeout: '1m', lockWatchdogTimeout: '1h' };
+      const worker = await redis.spawn('efficiency/jobs.js', options, ['--expose-gc']);
+      await redis.admin.config('RESETSTAT');
+      const cost = await worker.run<Record<string, number>>('writeInUnit', keys, atOnce(keys));
+      // This counts the commands inside scripts too.
+      const commands = Number(/total_commands_processed:(\d+)/.exec(await redis.admin.info('stats'))![1]);
+      expect(await redis.admin.dbsize()).toBe(0);
+      return [cost.functionCalls!, cost.bytes!, commands].map((total) => total / keys);
+    }
+    const [few, many] = [await costPerKey(1000), await costPerKey(10_000)];
+    for (const [index, cost] of many.entries()) {
+      expect(cost).toBeGreaterThan(1);
+      expect(cost).toBeLessThan(1.5 * few[index]!);
+    }
+  },
+  180_000,
+);

@@ -5,16 +5,17 @@ import { eachWay } from './versions.js';
 
 const redis = useRedis();
 const KEY = 'row';
+const TAGS = ['t'];
 
-const run = (worker: Worker, step: string, name: string, value: string) =>
-  worker.run<{ value: string }>('cache', step, name, KEY, { value }).then((result) => result.value);
+const run = (worker: Worker, step: string, name: string, value: string, tags?: string[]) =>
+  worker.run<{ value: string }>('cache', step, name, KEY, { value, tags }).then((result) => result.value);
 const call = (worker: Worker, name: string, method: string, ...args: unknown[]) =>
   worker.run('call', ['getCache', name, { ttl: '1h' }], method, ...args);
 
 /** Resolves once the step's callback is running, to a function that lets it finish. */
-async function begin(worker: Worker, step: string, name: string, value: string) {
+async function begin(worker: Worker, step: string, name: string, value: string, tags?: string[]) {
   const gate = `${name} ${value}`;
-  const result = worker.run('cache', step, name, KEY, { value, gate });
+  const result = worker.run('cache', step, name, KEY, { value, gate, tags });
   await worker.event(gate);
   return () => {
     worker.signal(gate);
@@ -86,5 +87,48 @@ eachWay(redis, { polling: false }, (versions) => {
     await finishWrite();
     await writer.woken();
     expect(await call(a, name, 'get', KEY)).toBe('second');
+  });
+
+  if (!versions.aIsCurrent) return;
+
+  it.each(['getOrLoad', 'putAfter'])("never serves b what a's %s stored with a tag", async (step) => {
+    const { a, b } = versions;
+    const name = versions.name();
+    await run(a, step, name, 'old', TAGS);
+    expect([await call(a, name, 'get', KEY), await call(b, name, 'get', KEY)]).toEqual(['old', undefined]);
+    await call(a, name, 'evictTags', TAGS);
+    expect([await call(b, name, 'get', KEY), await run(b, 'getOrLoad', name, 'new')]).toEqual([
+      undefined,
+      'new',
+    ]);
+  });
+
+  it("does not give b a's load that a tag's eviction overtook", async () => {
+    const { a, b } = versions;
+    const name = versions.name();
+    const finishLoad = await begin(a, 'getOrLoad', name, 'old', TAGS);
+    await call(a, name, 'evictTags', TAGS);
+    const reader = await versions.asleep(b, name, run(b, 'getOrLoad', name, 'new'));
+    await finishLoad();
+    expect(await reader.woken()).toBe('new');
+  });
+
+  it("does not serve a's tagged read from b's entry, which no tag reaches", async () => {
+    const { a, b } = versions;
+    const name = versions.name();
+    await run(b, 'getOrLoad', name, 'old');
+    await call(a, name, 'evictTags', TAGS);
+    expect([await run(a, 'getOrLoad', name, 'new', TAGS), await call(b, name, 'get', KEY)]).toEqual([
+      'new',
+      undefined,
+    ]);
+  });
+
+  it.each(CHANGES)("ends a's tagged entry by b's %s", async (_, change, left) => {
+    const { a, b } = versions;
+    const name = versions.name();
+    await run(a, 'getOrLoad', name, 'old', TAGS);
+    await change(b, name);
+    expect(await call(a, name, 'get', KEY)).toBe(left);
   });
 });

@@ -126,16 +126,16 @@ export async function cache(
   step: Step,
   name: string,
   key: string,
-  { value, gate }: { value?: unknown; gate?: string },
+  { value, gate, tags }: { value?: unknown; gate?: string; tags?: string[] },
 ) {
-  const result = await client.getCache(name, CACHE)[step](key, async () => {
+  const work = async () => {
     if (gate) {
       emit(gate);
       await signalled(gate);
     }
     return value;
-  });
-  return { value: result };
+  };
+  return { value: await client.getCache(name, CACHE)[step](key, work, { tags }) };
 }
 
 /**

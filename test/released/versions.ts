@@ -32,6 +32,8 @@ const NAMINGS = [
 export interface Versions {
   readonly a: Worker;
   readonly b: Worker;
+  /** For what only the current version can do. */
+  readonly aIsCurrent: boolean;
   readonly keyPrefix: string;
   /** A name that nothing has used. */
   name(): string;
@@ -84,6 +86,7 @@ export function eachWay(
         get b() {
           return workers[b]!;
         },
+        aIsCurrent: a === 'current',
         keyPrefix,
         name: () => shape(randomUUID().slice(0, 8)),
         asleep,

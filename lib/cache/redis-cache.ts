@@ -129,6 +129,7 @@ export class RedisCache implements CacheStore {
   }
 
   evict(entry: string): Promise<number> {
+    this.reads.divide(entry);
     return this.transport.run(evictEntry, [entry], [this.keys.lockOf(entry).tag]);
   }
 

@@ -43,6 +43,15 @@ export class SharedReads {
     return fetches.next.reply;
   }
 
+  /** Call it before submitting a change of the key: earlier reads then run before that, and later ones after. */
+  divide(key: string): void {
+    const fetches = this.byKey.get(key);
+    if (fetches === undefined) return;
+    this.byKey.delete(key);
+    fetches.next?.resolve(this.submit(key).reply);
+    fetches.next = undefined;
+  }
+
   private submit(key: string): Request<Reply> {
     return this.transport.submit(readEntry, [key], []);
   }
@@ -52,7 +61,7 @@ export class SharedReads {
     const end = (): void => {
       const { next } = fetches;
       fetches.next = undefined;
-      if (--fetches.underWay === 0) this.byKey.delete(key);
+      if (--fetches.underWay === 0 && this.byKey.get(key) === fetches) this.byKey.delete(key);
       // A long-lived table keeps what passed through it from being collected young.
       if (this.byKey.size === 0) this.byKey = new Map();
       // In an outage they must not wait out a second time-out.

@@ -167,6 +167,22 @@ describe('through a proxy', () => {
     expect(await Promise.all(reads)).toEqual(['old', ...Array(6).fill('new')]);
   });
 
+  test('reads that wait to share a fetch keep their order around an eviction', async () => {
+    await direct().putAfter('a', () => 'old');
+    const { proxy, cache } = await proxied();
+    const held = proxy.holdReplies('mget', { once: true });
+    const reads: Promise<unknown>[] = [];
+    for (let count = 0; count < 6; count++) {
+      reads.push(cache.get('a'));
+      await nextTurn();
+    }
+    const [evicted, later] = [cache.evict('a'), cache.get('a')];
+    await held.caught;
+    await held.deliver();
+    expect([await Promise.all(reads), await later]).toEqual([Array(6).fill('old'), undefined]);
+    await evicted;
+  });
+
   test.each([
     ['mget', false],
     ['cache.put', false],

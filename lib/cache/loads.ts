@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { addAbortListener } from 'node:events';
 import { now, settleWithin } from '../core/clock.js';
 import { startCall } from '../core/holds/scope.js';
 import { Busy } from '../core/waiting/answers.js';
@@ -20,6 +21,20 @@ import { isInUnit, isWriting } from './unit-writes.js';
 /** The fills that the running call chain is loading for. A loader that reads its own key must not wait for itself. */
 const loading = new AsyncLocalStorage<readonly Fill[]>();
 
+/** Undefined if the result takes longer than the call's `waitTime`. As in a line, it ends when the caller has gone. */
+async function follow(step: Follow, { waitTime, callerGone }: Call): Promise<Result | undefined> {
+  let result: Result | undefined;
+  let listener: Disposable | undefined;
+  const ended = new Promise((resolve) => {
+    void step.result.then((shared) => resolve((result = shared)));
+    listener = callerGone && addAbortListener(callerGone, resolve);
+  });
+  await settleWithin(waitTime, ended);
+  listener?.[Symbol.dispose]();
+  if (result === undefined) callerGone?.throwIfAborted();
+  return result;
+}
+
 /** What a reader does after a miss: wait for another's load, or run its own. */
 export class Loads<T> {
   constructor(private readonly cache: CacheParts<T>) {}
@@ -36,11 +51,7 @@ export class Loads<T> {
       const step = await holds.lines.wait(line, new FillWaiter(call, this.cache, resource, tags));
       if (!(step instanceof Follow)) return step instanceof Busy ? ALONE : step;
 
-      let result: Result | undefined;
-      await settleWithin(
-        settings.waitTime,
-        step.result.then((shared) => (result = shared)),
-      );
+      const result = await follow(step, call);
       if (typeof result === 'object') {
         await turnFor(result.text);
         const hit = settings.values.decode(result.text);

@@ -126,6 +126,19 @@ describe.each([
     expect(await until(() => shop.outcomes[0])).toBe(499);
   });
 
+  it("ends a wait for a cache load that serves this request's read too", async () => {
+    const loading = deferred();
+    const load = () => (loading.resolve(), new Promise(() => {}));
+    const shop = await serveJob((client) => {
+      const cache = client.getCache('products', { ttl: '1m', waitTime: '1h' });
+      return Promise.race([cache.getOrLoad('a', load), cache.getOrLoad('a', load)]);
+    });
+    shop.askImpatiently('/handler');
+    await loading.promise;
+    shop.hangUp();
+    expect(await until(() => shop.outcomes[0])).toBe(499);
+  });
+
   it.each([
     ['busy', 499],
     ['free', 'bought'],

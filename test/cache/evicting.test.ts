@@ -12,6 +12,16 @@ async function drop(pattern: string) {
   for (const key of await redis.keys(pattern)) await redis.admin.del(key);
 }
 
+test('a unit of work whose hiding lock is evicted fails its check before the commit', async () => {
+  const cache = open();
+  const unit = unitOfWork(async ({ confirm }) => {
+    await cache.evictTags('t');
+    await drop('*writers:*');
+    await confirm();
+  });
+  await expect(unit).rejects.toMatchObject({ code: 'LOCK_LOST' });
+});
+
 describe.each([
   ['the entry', '*:cache:*'],
   ['the tag', '*:cache-tag:*'],

@@ -172,6 +172,15 @@ describe.each(useBackends(redis))('tags on $backend', (on) => {
     expect([await Promise.all(reads), loads]).toEqual([Array(40).fill('page'), 1]);
   });
 
+  test('an entry may have 1,000 tags, and a write may evict as many', async () => {
+    const cache = open();
+    const tags = Array.from({ length: 1000 }, (_, tag) => tag);
+    await cache.getOrLoad('page', () => 'old', { tags });
+    expect(await cache.get('page')).toBe('old');
+    await cache.evictTagsAfter(tags, () => {});
+    expect(await cache.get('page')).toBeUndefined();
+  });
+
   test('a bad tag is refused before anything runs', async () => {
     const cache = open();
     for (const tags of [

@@ -141,6 +141,20 @@ describe('a cache', () => {
     expect(load).toHaveBeenCalledTimes(1);
   });
 
+  test.each(['cache.stamp', 'cache.clearing'])(
+    'stores a tagged entry when the reply to %s is lost',
+    async (script) => {
+      const read = (owner: RedissonClient, row: string) =>
+        cacheOf(owner).getOrLoad('key', () => row, { tags: ['t'] });
+      expect([await losing(script, () => read(client, 'old')), await read(other, 'loaded')]).toEqual([
+        'old',
+        'old',
+      ]);
+      await losing('cache.evict', () => cacheOf(client).evictTags('t'));
+      expect(await read(other, 'new')).toBe('new');
+    },
+  );
+
   test.each(['lock.acquire', 'cache.mark', 'cache.put', 'lock.release'])(
     'writes once and keeps no old value when the reply to %s is lost',
     async (script) => {

@@ -203,7 +203,11 @@ describe.each(['standalone', 'sentinel', 'cluster'] as const)('on %s', (topology
     const stakes = await putEverythingAtStake('{stake}', holder, other);
     expect(await holder.listLocks()).not.toEqual([]);
     expect(await stakes.settle()).toEqual(SETTLED);
-    await holder.getCache('products', { ttl: '1m' }).clear();
+    const cache = holder.getCache('products', { ttl: '1m' });
+    await cache.getOrLoad('page', () => 'old', { tags: ['t'] });
+    expect(await cache.get('page')).toBe('old');
+    await cache.evictTagsAfter('t', () => {});
+    await cache.clearAfter(() => {});
     expect(env.logs).toEqual([]);
     for (const { admin } of await env.topology.masters()) {
       const denials = ((await admin.call('ACL', 'LOG')) as string[][]).filter((entry) =>

@@ -48,7 +48,7 @@ export class WindDown {
       if (!firstSeen.has(lease)) firstSeen.set(lease, time);
       else if (firstSeen.get(lease)! <= cutOff) holds.takeAway(lease);
     }
-    this.present = this.present.filter((lease) => holds.keeper.leases.has(lease));
+    this.present = this.present.filter((lease) => holds.keeper.leases.get(lease));
     if (this.present.length === 0) this.onFinished?.();
   }
 }

@@ -1,4 +1,5 @@
 import { settleWithin } from '../clock.js';
+import { Table } from '../table.js';
 
 interface Renewable {
   readonly duration: number;
@@ -15,7 +16,7 @@ const WAVE_TIME = 250;
 
 /** Knows every live lease of a client. Those of one duration renew in one tick, and so in few commands. */
 export class LeaseKeeper<Lease extends Renewable> {
-  leases = new Set<Lease>();
+  readonly leases = new Table<Lease, Lease>();
   private readonly tickers = new Map<number, NodeJS.Timeout>();
   private readonly retries = new Set<Lease>();
   private readonly whenEmpty: (() => void)[] = [];
@@ -23,7 +24,7 @@ export class LeaseKeeper<Lease extends Renewable> {
 
   /** Call it again when the lease's duration changes. */
   add(lease: Lease): void {
-    this.leases.add(lease);
+    this.leases.set(lease, lease);
     const { renewed, duration } = lease;
     if (!renewed || this.tickers.has(duration)) return;
     const period = Math.min(duration / 3, MAX_PERIOD);
@@ -31,10 +32,8 @@ export class LeaseKeeper<Lease extends Renewable> {
   }
 
   remove(lease: Lease): void {
-    if (!this.leases.delete(lease) || this.leases.size > 0) return;
-    // A long-lived table keeps what passed through it from being collected young.
-    this.leases = new Set();
-    while (this.whenEmpty.length > 0) this.whenEmpty.pop()!();
+    this.leases.delete(lease);
+    while (this.leases.size === 0 && this.whenEmpty.length > 0) this.whenEmpty.pop()!();
   }
 
   /** Renews ahead of the next round. Without this, two failures in a row would lose the lease. */

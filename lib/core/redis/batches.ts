@@ -1,3 +1,4 @@
+import { Table } from '../table.js';
 import type { Setback } from './failures.js';
 import type { Link } from './link.js';
 import type { Operation } from './operation.js';
@@ -52,10 +53,10 @@ export class Batch {
  * key) in order. A renewal waits for nothing, as its lease may not outlast the wait.
  */
 export class Batcher {
-  private readonly filling = new Map<Operation<unknown>, Map<number, Batch[]>>();
-  private readonly unsent = new Set<Batch>();
-  private readonly lastCalls = new Map<string | undefined, Batch>();
-  private readonly lastRenewals = new Map<string | undefined, Batch>();
+  private filling = new Map<Operation<unknown>, Map<number, Batch[]>>();
+  private begun: Batch[] = [];
+  private readonly lastCalls = new Table<string | undefined, Batch>();
+  private readonly lastRenewals = new Table<string | undefined, Batch>();
   private count = 0;
 
   constructor(private readonly send: (batch: Batch) => void) {}
@@ -76,14 +77,13 @@ export class Batcher {
     if (name !== undefined) this.lastOf(operation).set(name, batch);
     if (batch.requests.length < operation.batchSize) return;
     open.splice(index, 1);
-    this.unsent.delete(batch);
     this.send(batch);
   }
 
   flush(): void {
-    const batches = [...this.unsent];
-    this.unsent.clear();
-    this.filling.clear();
+    const batches = this.begun.filter(({ requests, operation }) => requests.length < operation.batchSize);
+    this.begun = [];
+    this.filling = new Map();
     for (const batch of batches) this.send(batch);
   }
 
@@ -93,7 +93,7 @@ export class Batcher {
     batch.moveTo('past');
   }
 
-  private lastOf(operation: Operation<unknown>): Map<string | undefined, Batch> {
+  private lastOf(operation: Operation<unknown>): Table<string | undefined, Batch> {
     return operation.renews ? this.lastRenewals : this.lastCalls;
   }
 
@@ -108,7 +108,7 @@ export class Batcher {
 
   private begin(operation: Operation<unknown>, slot: number): Batch {
     const batch = new Batch(operation, slot, ++this.count);
-    this.unsent.add(batch);
+    this.begun.push(batch);
     return batch;
   }
 }

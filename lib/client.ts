@@ -2,8 +2,10 @@ import type { Cluster, Redis } from 'ioredis';
 import { type Cache, ConsistentCache } from './cache/cache.js';
 import type { CacheOptions } from './cache/settings.js';
 import { checkName, checkOptions, toFlag } from './core/arguments.js';
+import type { Resource } from './core/holds/resource.js';
 import type { Log } from './core/log.js';
 import type { WaitOptions } from './core/waiting/call.js';
+import { type OnceOptions, type OnceRunner, OnceSettings, RecordedOnce } from './once/once.js';
 import type { RedissonOptions } from './options.js';
 import { inspectLock, listLocks, type LockInfo } from './primitives/inspection/inspection.js';
 import { type CountDownLatch, Latch } from './primitives/latch/latch.js';
@@ -33,6 +35,7 @@ import {
 } from './primitives/rate-limiter/rate-limiter.js';
 import { CountingSemaphore, type Semaphore } from './primitives/semaphore/semaphore.js';
 import type { HitReply, ThrottleRule } from './primitives/throttle/store.js';
+import { Ticks, type TickSettings } from './primitives/ticks/ticks.js';
 import { Runtime } from './runtime.js';
 import { redisStore, type Store } from './store.js';
 
@@ -173,6 +176,30 @@ export class RedissonClient {
   getCache<T = unknown>(name: string, options: CacheOptions<T>): Cache<T> {
     const store = this.#store.cache(checkName(name, 'The cache name'));
     return new ConsistentCache(name, options, this.#runtime.holds, store);
+  }
+
+  /** Runs work once for each key. */
+  getOnce<T = unknown>(name: string, options: OnceOptions<T>): OnceRunner<T> {
+    return this.openOnce(checkName(name, 'The name'), new OnceSettings(options));
+  }
+
+  /** @internal With settings that are already checked. */
+  openOnce<T>(name: string, settings: OnceSettings<T>): OnceRunner<T> {
+    return new RecordedOnce(name, settings, this.#runtime.holds, (entry) => [
+      this.#ownLock(`once:${entry}`),
+      this.#store.record(entry),
+    ]);
+  }
+
+  /** @internal The ticks of a scheduled job. */
+  getTicks(name: string, settings: TickSettings): Ticks {
+    return new Ticks(name, settings, this.#runtime.holds, this.#store.ticks(name), (lock) =>
+      this.#ownLock(lock),
+    );
+  }
+
+  #ownLock(name: string): Resource {
+    return this.#store.lock(`nestjs-redisson:lock:${name}`, 'write', false);
   }
 
   /** A new candidate. The leader holds the lock `name`. */

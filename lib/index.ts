@@ -40,6 +40,7 @@ export type { Semaphore } from './primitives/semaphore/semaphore.js';
 export type { Cache } from './cache/cache.js';
 export type { CacheOptions } from './cache/settings.js';
 export type { CacheKey, EntryOptions } from './cache/tags.js';
+export type { OnceOptions, OnceRunner } from './once/once.js';
 export type { Codec } from './cache/values/format.js';
 export { richCodec } from './cache/values/rich.js';
 
@@ -60,6 +61,8 @@ export {
   type ReadLockedOptions,
   WriteLocked,
 } from './nest/decorators/locked.decorator.js';
+export { Once, type OnceMethodOptions } from './nest/decorators/once.decorator.js';
+export { OncePerTick, type OncePerTickOptions } from './nest/decorators/once-per-tick.decorator.js';
 export { OnOneInstance } from './nest/decorators/on-one-instance.decorator.js';
 export { RateLimited, type RateLimitedOptions } from './nest/decorators/rate-limited.decorator.js';
 export { UnitOfWork } from './nest/decorators/unit-of-work.decorator.js';

@@ -13,6 +13,7 @@ const LAYERS = [
   ['diagnosis', 'transactions'],
   ['primitives'],
   ['cache', 'crashes'],
+  ['once'],
   ['store', 'runtime'],
   ['client'],
   ['nest'],

@@ -19,6 +19,7 @@ import { answerInGraphQL } from './errors/graphql.js';
 import { HttpErrors } from './errors/http-errors.js';
 import { answerInMessages } from './errors/messages.js';
 import { RedissonHealthIndicator } from './redisson.health.js';
+import { startJobs } from './schedule/start-jobs.js';
 import { checkDerivedNames, checkSameServer } from './start-up-checks.js';
 import { HEALTH_INDICATOR } from './tokens.js';
 
@@ -62,7 +63,8 @@ export class RedissonCoreModule implements NestModule, OnModuleInit, OnApplicati
     if (this.clients.mapsErrors) await answerInMessages();
   }
 
-  onApplicationBootstrap(): void {
+  async onApplicationBootstrap(): Promise<void> {
+    await startJobs(this.discovery, this.clients.all[0]!.runtime);
     if (this.clients.mapsErrors) answerInGraphQL(this.discovery);
   }
 }

@@ -1,16 +1,20 @@
 import type { CacheStore } from '../cache/store.js';
+import type { RecordStore } from '../once/store.js';
 import type { LatchStore } from '../primitives/latch/store.js';
 import type { LockStyle } from '../primitives/lock/resource.js';
 import type { Counter, Rate } from '../primitives/rate-limiter/store.js';
 import type { SemaphoreStore } from '../primitives/semaphore/semaphore.js';
 import type { ThrottleStore } from '../primitives/throttle/store.js';
+import type { TickStore } from '../primitives/ticks/store.js';
 import type { Store } from '../store.js';
 import { Memory } from './memory.js';
 import { memoryCache } from './memory-cache.js';
 import { memoryLatch, memorySemaphore } from './memory-counters.js';
 import { MemoryLimiter } from './memory-limiter.js';
+import { memoryRecord, type Records } from './memory-record.js';
 import { type Holding, type Holdings, MemoryResource } from './memory-resource.js';
 import { memoryThrottle } from './memory-throttle.js';
+import { memoryTicks, type TickState } from './memory-ticks.js';
 
 function obtain<T>(map: Map<string, T>, key: string, make: () => T): T {
   if (!map.has(key)) map.set(key, make());
@@ -24,6 +28,8 @@ export class MemoryStore implements Store {
   private readonly semaphores = new Map<string, SemaphoreStore>();
   private readonly latches = new Map<string, LatchStore>();
   private readonly charges = new Map<string, number[]>();
+  private readonly jobs = new Map<string, TickState>();
+  private readonly records: Records = new Map();
   private readonly throttles = new Map<string, ThrottleStore>();
   private readonly caches = new Map<string, Map<string, string>>();
 
@@ -44,7 +50,7 @@ export class MemoryStore implements Store {
 
   reset(): void {
     this.messages.faults.clear();
-    this.throttles.clear();
+    for (const map of [this.throttles, this.jobs, this.records]) map.clear();
     for (const list of [this.messages.taken, ...this.charges.values()]) list.length = 0;
     for (const name of this.caches.keys()) void this.cache(name).clear();
     for (const counter of [...this.semaphores.values(), ...this.latches.values()]) void counter.delete();
@@ -72,6 +78,14 @@ export class MemoryStore implements Store {
     const key = `${rate.per} ${rate.burst === undefined} ${name}`;
     const charges = this.countsRates ? obtain(this.charges, key, () => []) : undefined;
     return new MemoryLimiter(this.messages, name, key, rate, charges);
+  }
+
+  ticks(name: string): TickStore {
+    return memoryTicks(() => obtain(this.jobs, name, () => ({ seen: new Set(), due: new Map() })));
+  }
+
+  record(entry: string): RecordStore {
+    return memoryRecord(this.records, entry);
   }
 
   throttle(name: string): ThrottleStore {

@@ -1,0 +1,33 @@
+import { checkName } from '../../core/arguments.js';
+import { InvalidArgumentError } from '../../core/errors.js';
+import { ONCE_OPTIONS, type OnceOptions, OnceSettings } from '../../once/once.js';
+import { type ClientOptions, type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
+import { compileOneKey, type Key, onlyName } from '../method-key.js';
+
+export interface OnceMethodOptions extends OnceOptions, ClientOptions {
+  /** Shares its records with `getOnce(name)`. Default: `'default'`. */
+  name?: string;
+}
+
+/** Runs the method once for each key. Duplicates wait for that run, and get its result until `ttl` ends. */
+export function Once<Args extends unknown[] = []>(
+  key: Key<Args>,
+  options: OnceMethodOptions,
+): GuardDecorator<Args, PromiseLike<unknown>> {
+  requireParentheses('Once', arguments);
+  return guardMethod('Once', options, [...ONCE_OPTIONS, 'name'], (site) => {
+    if (site.declaresObservable)
+      throw new InvalidArgumentError(
+        'An Observable cannot be stored. Return a promise, as lastValueFrom() does.',
+      );
+    const { name = 'default', client: _, ...rest } = options;
+    checkName(name, 'name');
+    const settings = new OnceSettings(rest);
+    const methodKey = compileOneKey(key, site);
+    return (invocation, proceed) => {
+      const { binding, signal } = invocation;
+      const wait = { waitTime: settings.waitTime ?? binding.waitTime, signal, label: methodKey.label };
+      return binding.client.openOnce(name, settings).run(onlyName(methodKey, invocation), proceed, wait);
+    };
+  });
+}

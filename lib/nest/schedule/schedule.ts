@@ -1,0 +1,54 @@
+import type { DiscoveryService } from '@nestjs/core';
+import { toLifetime } from '../../core/arguments.js';
+import { InvalidArgumentError } from '../../core/errors.js';
+import { cronTimetable } from './cron-timetable.js';
+import { every, onlyAt, type Timetable } from './timetable.js';
+
+// What @nestjs/schedule keeps on a method and in its registry. It is not imported, as most apps lack it.
+
+interface CronOptions {
+  cronTime: string | { valueOf(): number };
+  timeZone?: string | null;
+  utcOffset?: number | null;
+  initialDelay?: number;
+}
+
+interface Registry {
+  getIntervals(): string[];
+  getCronJobs(): Map<
+    string,
+    { isActive?: boolean; running?: boolean; cronTime: { source: { valueOf(): unknown } } }
+  >;
+}
+
+const cronOf = (method: object): CronOptions | undefined =>
+  Reflect.getMetadata('SCHEDULE_CRON_OPTIONS', method) as CronOptions | undefined;
+
+export async function timetableOf(method: object, title: string): Promise<Timetable> {
+  const cron = cronOf(method);
+  if (typeof cron?.cronTime === 'string')
+    return cronTimetable(cron.cronTime, cron.timeZone ?? undefined, cron.utcOffset ?? undefined);
+  if (cron !== undefined) return onlyAt(cron.cronTime.valueOf());
+  const interval = Reflect.getMetadata('SCHEDULE_INTERVAL_OPTIONS', method) as
+    { timeout: unknown } | undefined;
+  if (interval !== undefined) return every(toLifetime(interval.timeout, `The interval of ${title}`));
+  throw new InvalidArgumentError(
+    `@OncePerTick on ${title} finds no schedule. Put @Cron or @Interval from @nestjs/schedule on the same method.`,
+  );
+}
+
+/** Whether this app's scheduler runs the method from the start. Jobs without a name are told apart only by their schedules. */
+export function isScheduled(method: object, discovery: DiscoveryService): boolean {
+  const name = Reflect.getMetadata('SCHEDULER_NAME', method) as string | undefined;
+  const cron = cronOf(method);
+  if (cron?.initialDelay) return false;
+  const registries = discovery.getProviders().filter((provider) => provider.name === 'SchedulerRegistry');
+  return registries.some(({ instance }) => {
+    const registry = instance as Registry;
+    if (cron === undefined) return registry.getIntervals().some((each) => each === (name ?? each));
+    const jobs = [...registry.getCronJobs()].filter(([each, job]) =>
+      name ? each === name : job.cronTime.source.valueOf() === cron.cronTime.valueOf(),
+    );
+    return jobs.length > 0 && jobs.every(([, job]) => job.isActive ?? job.running);
+  });
+}

@@ -1,0 +1,165 @@
+import { MARKER, MISS, VALUE_OPTIONS, type ValueOptions, Values } from '../cache/codec.js';
+import {
+  checkFunction,
+  checkName,
+  checkOptions,
+  type Duration,
+  toLifetime,
+  toTimeLimit,
+} from '../core/arguments.js';
+import { InvalidArgumentError, LockNotAcquiredError, messageOf, quote } from '../core/errors.js';
+import { Acquisition } from '../core/holds/acquisition.js';
+import type { ActiveHold, Hold } from '../core/holds/hold.js';
+import type { Holds } from '../core/holds/holds.js';
+import type { Resource } from '../core/holds/resource.js';
+import { currentScope, findClaim, startCall } from '../core/holds/scope.js';
+import { DEFAULT_REQUEST_WAIT } from '../options.js';
+import { WAIT_OPTIONS, type WaitOptions } from '../core/waiting/call.js';
+import { RecordingLock } from './recording-lock.js';
+import type { RecordStore } from './store.js';
+
+export interface OnceOptions<T = unknown> extends ValueOptions<T> {
+  /** How long a run is remembered. */
+  ttl: Duration;
+  /** How long a duplicate waits for a run that is under way. Default: the client's, else 60 s. */
+  waitTime?: Duration;
+}
+
+/** Runs work once for each key, over all processes. */
+export interface OnceRunner<T = unknown> {
+  readonly name: string;
+  /** Runs `fn`, unless it has already succeeded for this key. Every caller gets its result, as it was stored. */
+  run<V extends T>(
+    key: string | number,
+    fn: (hold: Hold) => V | PromiseLike<V>,
+    options?: WaitOptions,
+  ): Promise<V>;
+  /** Lets the work for this key run again. Resolves to whether it had run. */
+  forget(key: string | number): Promise<boolean>;
+}
+
+export const ONCE_OPTIONS = ['ttl', 'waitTime', ...VALUE_OPTIONS] as const;
+
+/** Records work whose result could not be stored. */
+const NO_RESULT = `${MARKER}ran`;
+
+export class OnceSettings<T> {
+  readonly ttl: number;
+  readonly waitTime: number | undefined;
+  readonly values: Values<T>;
+
+  constructor(options: OnceOptions<T>) {
+    checkOptions(options, ONCE_OPTIONS, 'The configuration of getOnce()');
+    this.ttl = toLifetime(options.ttl, 'ttl');
+    this.waitTime = options.waitTime === undefined ? undefined : toTimeLimit(options.waitTime, 'waitTime');
+    this.values = new Values(options);
+  }
+}
+
+export class RecordedOnce<T> implements OnceRunner<T> {
+  readonly #settings: OnceSettings<T>;
+  readonly #holds: Holds;
+  readonly #open: (entry: string) => [Resource, RecordStore];
+
+  constructor(
+    readonly name: string,
+    settings: OnceSettings<T>,
+    holds: Holds,
+    open: (entry: string) => [lock: Resource, record: RecordStore],
+  ) {
+    this.#settings = settings;
+    this.#holds = holds;
+    this.#open = open;
+  }
+
+  async run<V extends T>(
+    key: string | number,
+    fn: (hold: Hold) => V | PromiseLike<V>,
+    options: WaitOptions = {},
+  ): Promise<V> {
+    checkFunction(fn, 'The second argument of run()');
+    checkOptions(options, WAIT_OPTIONS, 'The options of run()');
+    const holds = this.#holds;
+    const [plainLock, record] = this.#find(key);
+    const waitTime = this.#settings.waitTime ?? holds.lines.waitTime ?? DEFAULT_REQUEST_WAIT;
+    const call = startCall(holds.lines, 'lock', plainLock.name, options, waitTime);
+
+    const [earlier] = await record.read();
+    if (earlier !== null) return this.#decode(earlier) as V;
+
+    const guarded = async (hold: ActiveHold): Promise<V> => {
+      const lock = hold.claims[0]!.lease.resource as RecordingLock;
+      if (lock.isRunning) {
+        throw new InvalidArgumentError(
+          `The work for the key ${quote(String(key))} has called for that same key, and would wait for itself. Give the inner call another key.`,
+        );
+      }
+      const text = lock.result?.text ?? (await record.readUnderLock())[0];
+      if (text !== null) return this.#decode(text) as V;
+      // Unlike a lock's own body, this one starts a round trip after the grant.
+      if (hold.loss) throw hold.loss;
+      const { value } = await lock.run(this.#settings.ttl, async () => this.#encode(await fn(hold)));
+      return value as V;
+    };
+
+    const acquisition = new Acquisition(
+      holds,
+      call,
+      [new RecordingLock(holds, plainLock, record)],
+      undefined,
+    );
+    let refusal: Error | undefined;
+    const refuse = (): Error =>
+      (refusal = new LockNotAcquiredError(
+        `The work for the key ${quote(String(key))} of ${quote(this.name)} was still running after ${call.waitTime} ms. Retry later, or raise waitTime.`,
+      ));
+    try {
+      return await acquisition.around((hold) => guarded(hold as ActiveHold), refuse);
+    } catch (error) {
+      // Those in the way may have been other duplicates, who were only reading the result.
+      const [text] = refusal !== undefined ? await record.read() : [null];
+      if (text === null) throw error;
+      return this.#decode(text) as V;
+    }
+  }
+
+  async forget(key: string | number): Promise<boolean> {
+    const [plainLock, record] = this.#find(key);
+    const lock = findClaim(currentScope(), this.#holds, plainLock.key)?.lease.resource as
+      RecordingLock | undefined;
+    const hasRunInUnit = lock?.result !== undefined;
+    if (lock !== undefined) lock.result = undefined;
+    return (await record.delete()) || hasRunInUnit;
+  }
+
+  #find(key: string | number): [Resource, RecordStore] {
+    const text = checkName(Number.isFinite(key) ? String(key) : key, 'The key');
+    return this.#open(`${encodeURIComponent(this.name)}:${text}`);
+  }
+
+  #encode(value: T): { text: string; value: T } {
+    const subject = `A result of ${quote(this.name)}`;
+    const warn = (message: string): void => this.#holds.log.warn(`once ${message}`, message, 60_000);
+    const outcome = ' The work counts as done, and its duplicates get undefined.';
+    try {
+      const encoded = this.#settings.values.encode(value, subject);
+      if (encoded.warning) warn(`${subject} ${encoded.warning}${encoded.text === undefined ? outcome : ''}`);
+      return { text: encoded.text ?? NO_RESULT, value: encoded.value };
+    } catch (error) {
+      warn(messageOf(error) + outcome);
+      return { text: NO_RESULT, value };
+    }
+  }
+
+  #decode(text: string): T | undefined {
+    const value = this.#settings.values.decode(text);
+    if (value !== MISS) return value;
+    if (text !== NO_RESULT)
+      this.#holds.log.warn(
+        `once ${this.name}`,
+        `A stored result of ${quote(this.name)} cannot be read, so its duplicates get undefined.`,
+        60_000,
+      );
+    return undefined;
+  }
+}

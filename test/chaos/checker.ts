@@ -4,6 +4,7 @@ import { freshReads } from './rules/cache.js';
 import { leaks, progress, surprises } from './rules/ending.js';
 import { capacity, fencedWrites, tokens } from './rules/holds.js';
 import { latch } from './rules/latch.js';
+import { once, ticks } from './rules/once.js';
 import { rate } from './rules/rate.js';
 import type { Finding, Rule } from './rules/rule.js';
 
@@ -16,6 +17,8 @@ export function check(history: History, workloads: string[]): Verdict {
     fencedWrites,
     rate,
     latch,
+    once,
+    ticks,
     freshReads,
     availability,
     leaks,

@@ -44,6 +44,11 @@ interface Entries {
   /** The call that wrote this version of the row returned at `at`. */
   cacheWrite: { key: string; version: number; at: number };
   cacheRead: Span & { key: string; version: number };
+  /** Work that should run once has begun, or a caller got its result without running it. */
+  run: { name: string; at: number };
+  duplicate: Span & { name: string };
+  announced: { tick: number };
+  tickRun: { at: number };
   kill: { victim: string; at: number };
   /** The old master may have acknowledged what its successor never got. In a `split`, both were serving. */
   failover: Span & { split: boolean };

@@ -1,5 +1,6 @@
 import { cacheRead, cacheWrite, evictingRead, evictingWrite } from './cache.js';
 import * as locks from './locks.js';
+import { multiLimiter, once, throttler, tick } from './once.js';
 import {
   burstLimiter,
   counterSemaphore,
@@ -24,6 +25,10 @@ export const workloads: Record<string, { step: Step; loops: number; rest: number
   'counter semaphore': { step: counterSemaphore, loops: 2, rest: 150 },
   'window limiter': { step: windowLimiter, loops: 1, rest: 120 },
   'burst limiter': { step: burstLimiter, loops: 1, rest: 120 },
+  'multi-limiter': { step: multiLimiter, loops: 1, rest: 200 },
+  throttler: { step: throttler, loops: 1, rest: 200 },
+  once: { step: once, loops: 1, rest: 400 },
+  tick: { step: tick, loops: 1, rest: 400 },
   'latch await': { step: latchAwait, loops: 1, rest: 800 },
   'latch countDown': { step: latchCountDown, loops: 1, rest: 80 },
   'cache read': { step: cacheRead, loops: 2, rest: 80 },

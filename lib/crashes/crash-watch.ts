@@ -14,7 +14,8 @@ import { Presence } from './presence.js';
 export class CrashWatch {
   private readonly presence: Presence;
   private readonly evictor: Evictor;
-  private readonly watched = new WeakSet<Resource>();
+  /** Leases, not resources: a feature may wrap a watched lock in a resource of its own. */
+  private readonly watched = new WeakSet<Lease>();
 
   constructor(
     private readonly transport: Transport,
@@ -26,7 +27,7 @@ export class CrashWatch {
     const presenceOf = (client: string): string => keys.own('presence', keys.main(client));
     this.evictor = new Evictor(transport, presenceOf, identity.client, timeout, log);
     this.presence = new Presence(transport, presenceOf(identity.client), timeout, log, (reason) => {
-      for (const lease of keeper.leases) if (this.watched.has(lease.resource)) lease.lose(reason);
+      for (const lease of keeper.leases) if (this.watched.has(lease)) lease.lose(reason);
     });
   }
 
@@ -45,7 +46,6 @@ export class CrashWatch {
       presence.outlast(duration);
       return renew(lease, duration);
     };
-    this.watched.add(resource);
     return resource;
   }
 
@@ -61,6 +61,7 @@ export class CrashWatch {
   ): Taken {
     const { presence } = this;
     const askedAt = now();
+    this.watched.add(lease);
     let request = take(lease, waiter);
     let resends = 0;
     presence.outlast(lease.duration);

@@ -3,19 +3,27 @@ import { Script } from '../core/redis/script.js';
 import type { Transport } from '../core/redis/transport.js';
 import type { RecordStore } from './store.js';
 
-type ReadScript = Script<[text: string | null], [record: string], []>;
+/** A longer result would hold up the grants behind it, so it is read over a connection for data. */
+const LONGEST_BESIDE_GRANTS = 16_384;
 
-const READ = `
-  return { redis.call('GET', record) }`;
-
-const read: ReadScript = new Script({ name: 'once.read', keys: ['record'], args: [], body: READ });
-
-const readUnderLock: ReadScript = new Script({
-  name: 'once.check',
+const read = new Script<[text: string | null], [record: string], []>({
+  name: 'once.read',
   keys: ['record'],
   args: [],
+  bulky: true,
+  body: `
+  return { redis.call('GET', record) }`,
+});
+
+/** Replies with the length of a text that is too long. `needsReplicas` puts it on the grants' connection. */
+const check = new Script<[text: string | null] | number, [record: string], [longest: number]>({
+  name: 'once.check',
+  keys: ['record'],
+  args: ['longest'],
   needsReplicas: () => false,
-  body: READ,
+  body: `
+  local text = redis.call('GET', record)
+  return text and #text > tonumber(longest) and #text or { text }`,
 });
 
 const write = new Script<number, [record: string], [text: string, ttl: number]>({
@@ -23,6 +31,7 @@ const write = new Script<number, [record: string], [text: string, ttl: number]>(
   keys: ['record'],
   args: ['text', 'ttl'],
   batchSize: 8,
+  bulky: true,
   needsReplicas: () => true,
   body: `
   -- A repeat writes too, so that a WAIT on this connection covers the first run.
@@ -46,7 +55,14 @@ export function redisRecord(transport: Transport, keys: Keys, entry: string): Re
   const key = keys.own('done', keys.main(entry));
   return {
     read: () => transport.run(read, [key], []),
-    readUnderLock: () => transport.run(readUnderLock, [key], []),
+    async readUnderLock() {
+      const reply = await transport.run(check, [key], [LONGEST_BESIDE_GRANTS]);
+      if (typeof reply !== 'number') return reply;
+      const [text] = await transport.run(read, [key], []);
+      // Only the lock's own connection may say that there is no record.
+      if (text !== null) return [text];
+      return (await transport.run(check, [key], [Number.MAX_SAFE_INTEGER])) as [string | null];
+    },
     write: (text, ttl) => transport.run(write, [key], [text, ttl]),
     delete: async () => (await transport.run(forget, [key], [])) === 1,
   };

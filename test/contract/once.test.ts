@@ -54,6 +54,14 @@ describe.each(useBackends(redis))('getOnce() in $backend', (on) => {
     expect([await first.outcome, await duplicate]).toEqual(['failed', 'second']);
   });
 
+  it('gives a long result to the duplicates that waited for it', async () => {
+    const result = 'x'.repeat(100_000);
+    const first = await running();
+    const duplicates = [open(), open()].map((once) => once.run('key', () => 'twice'));
+    first.end.resolve(result);
+    expect(await Promise.all([first.outcome, ...duplicates])).toEqual([result, result, result]);
+  });
+
   it('refuses a duplicate whose waitTime ends during the run', async () => {
     const first = await running();
     await expect(open({ waitTime: 0 }).run('key', () => 'no')).rejects.toBeInstanceOf(LockNotAcquiredError);

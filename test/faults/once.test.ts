@@ -53,6 +53,32 @@ describe('work that runs once', () => {
     expect(await onceOf(other).run('key', () => 'twice')).toBe(1);
   });
 
+  test('with crashTimeout, is told to stop before a duplicate takes over', async () => {
+    const options = { crashTimeout: '2s', lockWatchdogTimeout: '5m' } as const;
+    const entered = deferred<AbortSignal>();
+    void onceOf(env.client({ ...options, url: proxy.url, shutdownTimeout: 0 })).run(
+      'key',
+      ({ signal }) => new Promise(() => entered.resolve(signal)),
+    );
+    const signal = await entered.promise;
+    proxy.refuse();
+    expect(await onceOf(env.client(options)).run('key', () => signal.aborted)).toBe(true);
+  });
+
+  test('keeps its results off the connections that locks use', async () => {
+    const result = 'x'.repeat(100_000);
+    const write = proxy.holdRequests('once.record');
+    const [entered, end] = [deferred(), deferred<string>()];
+    const patient = env.client({ url: proxy.url });
+    const first = onceOf(patient).run('key', () => (entered.resolve(), end.promise));
+    await entered.promise;
+    end.resolve(result);
+    await write.caught;
+    expect(await patient.getLock('other').withLock(() => 'entered')).toBe('entered');
+    await write.deliver();
+    expect([await first, await onceOf(other).run('key', () => 'twice')]).toEqual([result, result]);
+  });
+
   test('stays recorded when an earlier forget() is repeated', async () => {
     await onceOf(other).run('key', () => 'first');
     const patient = env.client({ url: proxy.url });

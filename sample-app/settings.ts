@@ -1,3 +1,5 @@
+import type { RedissonOptions } from 'nestjs-redisson';
+
 export interface Settings {
   /** Of this replica: A or B. */
   name: string;
@@ -10,4 +12,10 @@ export interface Settings {
 export function settings(): Settings {
   if (!process.env.SHOP_SETTINGS) throw new Error('Run the sample with `npm start`.');
   return JSON.parse(process.env.SHOP_SETTINGS) as Settings;
+}
+
+export function clientOptions(): RedissonOptions {
+  const { redisUrl, keyPrefix } = settings();
+  // As an ioredis option, the prefix also covers the app's own commands on @InjectRedis().
+  return { url: redisUrl, redis: { keyPrefix }, shutdownTimeout: '3s' };
 }

@@ -1,27 +1,18 @@
 import { Module } from '@nestjs/common';
-import { ProductCache } from '../patterns/product-cache.js';
-import { ProductRepository } from '../shop/product.repository.js';
 import { ShopModule } from '../shop/shop.module.js';
-import { ActorsController } from './actors.controller.js';
+import { ActorsModule } from './actors/actors.module.js';
 import { DemoController } from './demo.controller.js';
 import { FlashSale } from './flash-sale.service.js';
-import { PATTERNS } from './patterns.js';
-import { LibraryProbe, ProbedProductCache, ProbedProductRepository } from './probes.js';
+import { Jobs } from './jobs.service.js';
 import { Replicas } from './replicas.service.js';
-import { ScenarioRunner } from './scenario-runner.service.js';
+import { ScenarioRunner } from './scenarios/scenario-runner.service.js';
+import { ScenariosController } from './scenarios/scenarios.controller.js';
+import { StateController } from './state.controller.js';
 import { StatusController } from './status.controller.js';
 
 @Module({
-  imports: [ShopModule],
-  controllers: [DemoController, ActorsController, StatusController],
-  providers: [
-    ...Object.values(PATTERNS),
-    { provide: ProductRepository, useClass: ProbedProductRepository },
-    { provide: ProductCache, useClass: ProbedProductCache },
-    LibraryProbe,
-    Replicas,
-    FlashSale,
-    ScenarioRunner,
-  ],
+  imports: [ShopModule, ActorsModule],
+  controllers: [DemoController, ScenariosController, StatusController, StateController],
+  providers: [Replicas, Jobs, FlashSale, ScenarioRunner],
 })
 export class DemoModule {}

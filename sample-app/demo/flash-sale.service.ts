@@ -1,7 +1,8 @@
-import { HttpStatus, Injectable } from '@nestjs/common';
-import { Database } from '../shop/database.js';
+import { HttpException, HttpStatus, Injectable } from '@nestjs/common';
+import { OrderRepository } from '../shop/order.repository.js';
 import { ProductRepository } from '../shop/product.repository.js';
-import { post, PostError } from './post.js';
+import { type Job, type JobName, Jobs } from './jobs.service.js';
+import { post } from './post.js';
 import { Replicas } from './replicas.service.js';
 
 const ITEMS = 50;
@@ -9,17 +10,21 @@ const ORDERS = 200;
 
 export interface FlashSaleResult {
   productId: number;
+  locked: boolean;
   items: number;
   orders: number;
   sold: number;
 }
 
+const jobName = (locked: boolean): JobName => (locked ? 'locked sale' : 'unguarded sale');
+
 @Injectable()
 export class FlashSale {
   constructor(
-    private readonly database: Database,
+    private readonly orders: OrderRepository,
     private readonly products: ProductRepository,
     private readonly replicas: Replicas,
+    private readonly jobs: Jobs,
   ) {}
 
   /** Sends all the orders at once, half to each replica, and counts the rows they leave. */
@@ -27,15 +32,22 @@ export class FlashSale {
     const { id: productId } = await this.products.create({ name: 'Teapot', price: 10, stock: ITEMS });
     const urls = (await this.replicas.both()).map(({ url }) => `${url}/orders${locked ? '' : '/unguarded'}`);
 
-    await Promise.all(
+    await this.jobs.run(jobName(locked), String(productId), () =>
       Array.from({ length: ORDERS }, (_, i) => post(urls[i % 2]!, { productId }).catch(ignoreSoldOut)),
     );
+    return this.count(productId, locked);
+  }
 
-    const sold = await this.database.query('SELECT id FROM orders WHERE product_id = ?', productId);
-    return { productId, items: ITEMS, orders: ORDERS, sold: sold.length };
+  async current(locked: boolean): Promise<(FlashSaleResult & Job) | undefined> {
+    const job = await this.jobs.current(jobName(locked));
+    return job && { ...job, ...(await this.count(Number(job.subject), locked)) };
+  }
+
+  private async count(productId: number, locked: boolean): Promise<FlashSaleResult> {
+    return { productId, locked, items: ITEMS, orders: ORDERS, sold: await this.orders.count(productId) };
   }
 }
 
 function ignoreSoldOut(error: unknown): void {
-  if (!(error instanceof PostError && error.status === HttpStatus.GONE)) throw error;
+  if (!(error instanceof HttpException && error.getStatus() === HttpStatus.GONE)) throw error;
 }

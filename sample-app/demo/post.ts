@@ -1,3 +1,6 @@
+import { HttpException } from '@nestjs/common';
+
+/** A refusal is thrown as the other replica gave it, so that its cause reaches the page. */
 export async function post<Answer>(url: string, body: object = {}, signal?: AbortSignal): Promise<Answer> {
   const response = await fetch(url, {
     method: 'POST',
@@ -5,16 +8,7 @@ export async function post<Answer>(url: string, body: object = {}, signal?: Abor
     body: JSON.stringify(body),
     signal,
   });
-  const answer: unknown = await response.json();
-  if (!response.ok) throw new PostError(url, response.status);
+  const answer = (await response.json()) as object;
+  if (!response.ok) throw new HttpException(answer, response.status);
   return answer as Answer;
-}
-
-export class PostError extends Error {
-  constructor(
-    url: string,
-    readonly status: number,
-  ) {
-    super(`POST ${url} answered ${status}`);
-  }
 }

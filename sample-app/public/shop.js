@@ -1,90 +1,106 @@
-import { $, element, get, post } from './helpers.js';
+import { get, post } from './api.js';
+import { drawCards } from './cards.js';
+import { $, say } from './dom.js';
+import { dismiss, notify, reviewNotices } from './notices.js';
 
 const REFRESH_MS = 500;
 
-function say(section, text, tone = '') {
-  Object.assign($(`${section} output`), { textContent: text, className: tone });
+/**
+ * `job` picks the button's slow work out of the state: it is not started again while it runs.
+ * `conflict` is what a 409 means.
+ */
+const BUTTONS = {
+  '#sale-unguarded': {
+    send: () => post('/demo/flash-sale', { locked: false }),
+    job: ({ sales }) => sales.unguarded,
+  },
+  '#sale-locked': {
+    send: () => post('/demo/flash-sale', { locked: true }),
+    job: ({ sales }) => sales.locked,
+  },
+  '#car-enters': { send: () => post('/car-park/enter'), conflict: 'That car was turned away.' },
+  '#car-leaves': { send: () => post('/car-park/leave'), conflict: 'There was no car to leave.' },
+  '#gate-opens': { send: () => post('/school-gate/open'), conflict: 'It was open already.' },
+  '#class-leaves': { send: () => post('/school-gate/leave') },
+  '#ask-quote': { send: () => get('/shipping-quote') },
+  '#count-shelf': {
+    send: () => post('/demo/stocktake', { shelf: $('#shelf').value }),
+    job: ({ stocktake }) => stocktake,
+  },
+};
+
+/** Undefined while it is unknown. */
+let state;
+let [asked, drawn] = [0, 0];
+const sending = new Set();
+
+function outageOf({ code, status, message }) {
+  if (code === 'REDIS_UNAVAILABLE')
+    return 'Redis does not answer, so the cards are out of date. The page carries on as soon as it is back.';
+  return status
+    ? `The shop cannot tell its state. ${message}.`
+    : 'The shop does not answer. Is “npm start” still running?';
 }
 
-/** Runs `action`, and shows its error, if any, in the section's output. */
-function handler(section, action) {
-  return async (event) => {
-    event.preventDefault();
-    await action().catch((error) => say(section, error.message, 'bad'));
+function wordsFor({ status, code, retryAfter, message }, conflict) {
+  if (status === 409 && !code) return () => conflict;
+  if (status !== 429) return () => `That press failed. ${message}.`;
+  const retryAt = performance.now() + retryAfter * 1000;
+  return () => {
+    const seconds = Math.ceil((retryAt - performance.now()) / 1000);
+    return seconds > 0 ? `Refused with 429. Retry in ${seconds} s.` : '';
   };
 }
 
-async function sell(locked) {
-  say('#flash-sale', 'Selling…');
-  const { sold, items } = await post('/demo/flash-sale', { locked });
-  if (sold > items) say('#flash-sale', `Sold ${sold} of ${items}: oversold by ${sold - items}.`, 'bad');
-  else say('#flash-sale', `Sold ${sold} of ${items}: none oversold.`, 'good');
-}
-
-async function drive(direction) {
-  const { free, spaces } = await post(`/car-park/${direction}`);
-  say('#car-park', `${free} of ${spaces} spaces free.`);
-}
-
-async function openGate() {
-  await post('/school-gate/open');
-  say('#school-gate', 'The caretaker waits for the last class.');
-  let locked = false;
-  while (!locked) ({ locked } = await post('/school-gate/lock'));
-  say('#school-gate', 'Everyone has left. The gate is locked.', 'good');
-}
-
-async function countShelf() {
-  say('#locks', 'Counting…');
-  const [{ shelf }] = await post('/demo/stocktake', { shelf: $('#shelf').value });
-  say('#locks', `Both replicas counted “${shelf}”, one after the other.`, 'good');
-}
-
-$('#sale-unguarded').onclick = handler('#flash-sale', () => sell(false));
-$('#sale-locked').onclick = handler('#flash-sale', () => sell(true));
-$('#car-enters').onclick = handler('#car-park', () => drive('enter'));
-$('#car-leaves').onclick = handler('#car-park', () => drive('leave'));
-$('#gate-opens').onclick = handler('#school-gate', openGate);
-$('#class-leaves').onclick = handler('#school-gate', () => post('/school-gate/leave'));
-$('#locks form').onsubmit = handler('#locks', countShelf);
-
-/** Leaves unchanged content alone, so that a refresh takes away neither focus nor a selection. */
-function show(selector, nodes) {
-  const old = $(selector).children;
-  const same = old.length === nodes.length && nodes.every((node, i) => node.isEqualNode(old[i]));
-  if (!same) $(selector).replaceChildren(...nodes);
-}
-
-function slots(total, taken, takenLabel, emptyLabel) {
-  return Array.from({ length: total }, (_, i) =>
-    element('span', { className: i < taken ? 'taken' : '' }, i < taken ? takenLabel : emptyLabel),
-  );
-}
-
-function replicaLink({ name, url, leads }, servedBy) {
-  const link = element('a', { href: url, ariaCurrent: String(name === servedBy) }, `Replica ${name}`);
-  if (leads) link.append(' ', element('b', {}, 'leader'));
-  return link;
-}
-
-function lockRow({ name, mode, holders, waiters }) {
-  const cells = [name, mode, holders.join(', '), waiters.join(', ')];
-  return element('tr', {}, ...cells.map((text) => element('td', {}, text || '–')));
+/** Unlike `disabled`, this leaves the keyboard focus where it is. */
+function markBusyButtons() {
+  for (const [selector, { job }] of Object.entries(BUTTONS)) {
+    const isBusy = !state || (job && (sending.has(selector) || job(state)?.status === 'running'));
+    $(selector).ariaDisabled = String(Boolean(isBusy));
+  }
 }
 
 async function refresh() {
-  const [status, carPark, school] = await Promise.all(['/demo/status', '/car-park', '/school-gate'].map(get));
-  const links = status.replicas.map((replica) => replicaLink(replica, status.servedBy));
-  show('#replicas', links);
-  show('#locks tbody', status.locks.map(lockRow));
-  show('#car-park .slots', slots(carPark.spaces, carPark.spaces - carPark.free, 'car', 'free'));
-  show('#school-gate .slots', slots(school.classes, school.inside, 'class', 'out'));
+  const turn = ++asked;
+  const [answer, error] = await get('/demo/state').then(
+    (answer) => [answer],
+    (error) => [undefined, error],
+  );
+  // An answer that was overtaken is older than what the page shows.
+  if (turn < drawn) return;
+  [drawn, state] = [turn, answer];
+  say('#offline', error ? outageOf(error) : '', 'bad');
+  $('#offline').hidden = !error;
+  $('aside').classList.toggle('outdated', Boolean(error));
+  if (state) drawCards(state);
+  markBusyButtons();
+  reviewNotices();
 }
 
+async function press(selector) {
+  if ($(selector).ariaDisabled === 'true') return;
+  const { send, conflict } = BUTTONS[selector];
+  const card = `#${$(selector).closest('section').id}`;
+  dismiss(card);
+  sending.add(selector);
+  markBusyButtons();
+  await send().catch((error) => notify(card, wordsFor(error, conflict)));
+  await refresh();
+  sending.delete(selector);
+  markBusyButtons();
+}
+
+for (const selector of Object.keys(BUTTONS)) {
+  const button = $(selector);
+  // A form checks its field first, and is also sent by the Enter key.
+  (button.form ?? button).addEventListener(button.form ? 'submit' : 'click', (event) => {
+    event.preventDefault();
+    void press(selector);
+  });
+}
+
+markBusyButtons();
 for (;;) {
-  $('#offline').hidden = await refresh().then(
-    () => true,
-    () => false,
-  );
+  await refresh();
   await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
 }

@@ -1,6 +1,7 @@
 import { Body, Controller, Post } from '@nestjs/common';
 import { z } from 'zod';
-import { type Order, OrdersService } from './orders.service.js';
+import type { Order } from './order.repository.js';
+import { OrdersService } from './orders.service.js';
 
 const NewOrder = z.strictObject({ productId: z.int().positive() });
 type NewOrder = z.infer<typeof NewOrder>;

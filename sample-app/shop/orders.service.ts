@@ -1,16 +1,12 @@
 import { GoneException, Injectable } from '@nestjs/common';
 import { Locked } from 'nestjs-redisson';
-import { Database } from './database.js';
+import { type Order, OrderRepository } from './order.repository.js';
 import { ProductRepository } from './product.repository.js';
-
-export interface Order {
-  id: number;
-}
 
 @Injectable()
 export class OrdersService {
   constructor(
-    private readonly database: Database,
+    private readonly orders: OrderRepository,
     private readonly products: ProductRepository,
   ) {}
 
@@ -22,13 +18,10 @@ export class OrdersService {
 
   /** Oversells: two calls can both read the same stock before either has written. */
   async placeUnguarded(productId: number): Promise<Order> {
-    const { stock } = await this.products.find(productId);
+    const stock = await this.products.stockOf(productId);
     if (stock === 0) throw new GoneException('Sold out');
-    const [order] = await this.database.query<Order>(
-      'INSERT INTO orders (product_id) VALUES (?) RETURNING id',
-      productId,
-    );
+    const order = await this.orders.add(productId);
     await this.products.setStock(productId, stock - 1);
-    return order!;
+    return order;
   }
 }

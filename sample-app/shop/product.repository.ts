@@ -1,4 +1,4 @@
-import { Injectable, NotFoundException } from '@nestjs/common';
+import { ConflictException, Injectable, NotFoundException } from '@nestjs/common';
 import { Database } from './database.js';
 
 export interface Product {
@@ -8,13 +8,15 @@ export interface Product {
   stock: number;
 }
 
+const COLUMNS = 'id, name, price, stock';
+
 @Injectable()
 export class ProductRepository {
   constructor(private readonly database: Database) {}
 
   create({ name, price, stock }: Omit<Product, 'id'>): Promise<Product> {
     return this.one(
-      'INSERT INTO products (name, price, stock) VALUES (?, ?, ?) RETURNING *',
+      `INSERT INTO products (name, price, stock) VALUES (?, ?, ?) RETURNING ${COLUMNS}`,
       name,
       price,
       stock,
@@ -22,15 +24,31 @@ export class ProductRepository {
   }
 
   find(id: number): Promise<Product> {
-    return this.one('SELECT * FROM products WHERE id = ?', id);
+    return this.one(`SELECT ${COLUMNS} FROM products WHERE id = ?`, id);
   }
 
   setPrice(id: number, price: number): Promise<Product> {
-    return this.one('UPDATE products SET price = ? WHERE id = ? RETURNING *', price, id);
+    return this.one(`UPDATE products SET price = ? WHERE id = ? RETURNING ${COLUMNS}`, price, id);
+  }
+
+  /** Refuses a token older than the last one that wrote this row. */
+  async setPriceFenced(id: number, price: number, fencingToken: number): Promise<Product> {
+    const [product] = await this.database.query<Product>(
+      `UPDATE products SET price = ?2, fencing_token = ?3 WHERE id = ?1 AND fencing_token <= ?3 RETURNING ${COLUMNS}`,
+      id,
+      price,
+      fencingToken,
+    );
+    if (!product) throw new ConflictException('A writer with a newer fencing token came first');
+    return product;
+  }
+
+  async stockOf(id: number): Promise<number> {
+    return (await this.one(`SELECT ${COLUMNS} FROM products WHERE id = ?`, id)).stock;
   }
 
   setStock(id: number, stock: number): Promise<Product> {
-    return this.one('UPDATE products SET stock = ? WHERE id = ? RETURNING *', stock, id);
+    return this.one(`UPDATE products SET stock = ? WHERE id = ? RETURNING ${COLUMNS}`, stock, id);
   }
 
   private async one(sql: string, ...parameters: (string | number)[]): Promise<Product> {

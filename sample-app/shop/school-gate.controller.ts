@@ -1,11 +1,19 @@
-import { ConflictException, Controller, Get, Post } from '@nestjs/common';
-import { type CountDownLatch, RedissonClient } from 'nestjs-redisson';
+import { ConflictException, Controller, Get, Logger, Post } from '@nestjs/common';
+import {
+  ClientClosedError,
+  type CountDownLatch,
+  RedissonClient,
+  RedisUnavailableError,
+} from 'nestjs-redisson';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Database } from './database.js';
 
 const CLASSES = 5;
 
 interface School {
   classes: number;
   inside: number;
+  locked: boolean;
 }
 
 /** A count-down latch: the gate is locked once all five classes have left, through either replica. */
@@ -13,18 +21,27 @@ interface School {
 export class SchoolGateController {
   private readonly inside: CountDownLatch;
 
-  constructor(redisson: RedissonClient) {
+  constructor(
+    redisson: RedissonClient,
+    private readonly database: Database,
+  ) {
     this.inside = redisson.getCountDownLatch('school-gate');
   }
 
   @Get()
   async state(): Promise<School> {
-    return { classes: CLASSES, inside: await this.inside.getCount() };
+    const inside = await this.inside.getCount();
+    const [gate] = await this.database.query<{ locked: number }>('SELECT locked FROM gate');
+    return { classes: CLASSES, inside, locked: inside === 0 && gate!.locked === 1 };
   }
 
   @Post('open')
   async open(): Promise<School> {
     if (!(await this.inside.trySetCount(CLASSES))) throw new ConflictException('The gate is already open');
+    await this.database.query('UPDATE gate SET locked = 0 RETURNING 1');
+    this.lockWhenEmpty().catch((error: unknown) => {
+      if (!(error instanceof ClientClosedError)) Logger.error(error);
+    });
     return this.state();
   }
 
@@ -38,5 +55,19 @@ export class SchoolGateController {
   @Post('lock')
   async lock(): Promise<{ locked: boolean }> {
     return { locked: await this.inside.await({ waitTime: '30s' }) };
+  }
+
+  /** The caretaker. An outage of Redis ends a wait, so it waits again. */
+  private async lockWhenEmpty(): Promise<void> {
+    for (;;) {
+      try {
+        await this.inside.await();
+        break;
+      } catch (error) {
+        if (!(error instanceof RedisUnavailableError)) throw error;
+        await sleep(500);
+      }
+    }
+    await this.database.query('UPDATE gate SET locked = 1 RETURNING 1');
   }
 }

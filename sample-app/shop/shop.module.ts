@@ -4,6 +4,7 @@ import { BannerController } from './banner.controller.js';
 import { CarParkController } from './car-park.controller.js';
 import { Database } from './database.js';
 import { LeaderService } from './leader.service.js';
+import { OrderRepository } from './order.repository.js';
 import { OrdersController } from './orders.controller.js';
 import { OrdersService } from './orders.service.js';
 import { ProductRepository } from './product.repository.js';
@@ -21,7 +22,7 @@ import { StocktakeController } from './stocktake.controller.js';
     ShippingController,
     StocktakeController,
   ],
-  providers: [Database, ProductRepository, OrdersService, LeaderService],
-  exports: [Database],
+  providers: [Database, ProductRepository, OrderRepository, OrdersService, LeaderService],
+  exports: [Database, ProductRepository, OrderRepository],
 })
 export class ShopModule {}

@@ -1,27 +1,18 @@
-import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
-import { type Browser, chromium, type Page } from 'playwright-core';
+import type { Browser, Page } from 'playwright-core';
 import { Shop, START_TIMEOUT } from '../sample/shop.js';
+import { launchChromium, Tab } from './chromium.js';
 
 let shop: Shop;
 let browser: Browser;
 let page: Page;
-let problems: string[];
-
-function findChromium() {
-  if (process.env.CHROMIUM) return process.env.CHROMIUM;
-  const search = 'command -v chromium || command -v chromium-browser || command -v google-chrome || true';
-  const path = execFileSync('sh', ['-c', search], { encoding: 'utf8' }).trim();
-  if (!path) throw new Error('Chromium is not on PATH. Install it, or set CHROMIUM to its path.');
-  return path;
-}
+let tab: Tab;
 
 beforeAll(async () => {
-  const executablePath = findChromium();
+  browser = await launchChromium();
   shop = new Shop();
   await shop.printed();
-  browser = await chromium.launch({ executablePath, args: ['--disable-gpu', '--disable-quic'] });
 }, START_TIMEOUT);
 
 afterAll(async () => {
@@ -29,13 +20,12 @@ afterAll(async () => {
   await shop?.dispose();
 });
 
-const click = (name: string) => page.getByRole('button', { name }).click();
-const shown = (selector: string, hasText: string | RegExp) =>
-  page.locator(selector, { hasText }).first().waitFor();
+const click = (name: string) => tab.click(name);
+const shown = (selector: string, text: string | RegExp) => tab.shows(selector, text);
 const scrollsSideways = () => page.evaluate('document.documentElement.scrollWidth > innerWidth');
 
 async function pick(group: string, name: string) {
-  await page.getByRole('group', { name: group }).getByRole('button', { name }).click();
+  await tab.pick(group, name);
   await page.locator('.verdict').waitFor();
   return page.locator('#outcome b').allTextContents();
 }
@@ -51,17 +41,11 @@ describe.each([
   }
 
   beforeEach(async () => {
-    problems = [];
-    page = await browser.newPage({ viewport });
-    page.on('pageerror', (error) => problems.push(error.message));
-    await page.goto(shop.replicas[0]!.url);
-    await page.locator('.verdict').waitFor();
+    tab = await Tab.open(browser, shop.replicas[0]!.url, viewport);
+    page = tab.page;
   });
 
-  afterEach(async () => {
-    await page.close();
-    if (problems.length > 0) throw new Error(`The page threw: ${problems.join('; ')}`);
-  });
+  afterEach(() => tab.close());
 
   test('each pattern shows its timeline, final values and verdict', async () => {
     for (const [group, name, outcome, step] of [
@@ -84,6 +68,26 @@ describe.each([
     await page.locator('summary').click();
     expect(await page.locator('#source').innerText()).toContain('@Cached(');
     expect(await scrollsSideways()).toBe(false);
+  });
+
+  test.each([
+    ['Double write', 'No lock', 'Stale', 'cache set $20'],
+    ['Invalidation', 'Read/write lock', 'Consistent', 'waits for lock'],
+    ['Lock in a transaction', '@Locked alone', 'Oversold', 'releases lock'],
+    ['Lock in a transaction', 'unitOfWork', 'Sold once', 'releases lock'],
+    ['Frozen holder', 'Lease alone', 'Overwritten', 'DB write $20'],
+    ['Frozen holder', 'Fenced lock', 'Fenced off', 'DB refuses $20'],
+  ])('%s, %s: the verdict names the one step that stands out', async (group, name, verdict, step) => {
+    expect((await pick(group, name))[0]).toBe(verdict);
+    expect(await tab.text('.decisive')).toContain(step);
+    expect(await tab.text('.why')).toContain(step);
+    const colours: string[] = await page.evaluate(
+      "[...document.querySelectorAll('.step')].map((step) => getComputedStyle(step).backgroundColor)",
+    );
+    const own = await page.evaluate("getComputedStyle(document.querySelector('.decisive')).backgroundColor");
+    expect(colours.filter((colour) => colour === own)).toHaveLength(1);
+    expect(await scrollsSideways()).toBe(false);
+    await screenshot(`${group} ${name}`.replace('/', '-'));
   });
 
   test('the flash sale, the car park and the school gate run', async () => {
@@ -119,7 +123,7 @@ describe.each([
     await shown('#locks tr', /jars<\/i>write(AB|BA)$/);
     expect(await scrollsSideways()).toBe(false);
     await screenshot('locks');
-    await shown('#locks output', shelf);
+    await shown('#locks output', `counted “${shelf}”`);
     expect(await page.locator('img, i').count()).toBe(0);
 
     const leader = await page

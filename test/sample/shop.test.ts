@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { Redis } from 'ioredis';
 import { RedissonClient } from 'nestjs-redisson';
-import type { ScenarioResult } from '../../sample-app/demo/scenario-runner.service.js';
+import type { ScenarioResult } from '../../sample-app/demo/scenarios/scenario-runner.service.js';
 import { type RedisServer, startRedis } from '../../tools/redis-server.js';
 import { until } from '../support/until.js';
 import { Shop, START_TIMEOUT } from './shop.js';
@@ -114,12 +114,62 @@ describe('cache patterns', () => {
     expect(result.kinds('Reader 2')).toEqual(['miss', 'load', 'return', 'hit', 'return']);
   });
 
+  test('an eviction inside a transaction leaves the old row cached, but not in a unit of work', async () => {
+    expect(await run('evict-in-transaction', { library: true })).toMatchObject({
+      prices: { database: 20, cache: 10 },
+      verdict: 'stale',
+    });
+    expect(await run('evict-in-unit', { library: true })).toMatchObject({
+      prices: { database: 20, cache: 20 },
+      verdict: 'consistent',
+    });
+  });
+
   test('200 cold readers load 200 times unprotected, and once with @Cached', async () => {
     expect((await run('stampede')).databaseLoads).toBe(200);
     const cached = await run('cached-stampede', { library: true });
     expect(cached.databaseLoads).toBe(1);
     for (const { steps } of cached.lanes)
       expect(steps).toContainEqual(expect.objectContaining({ kind: 'return', price: 10, times: 100 }));
+  });
+});
+
+describe('where a lock is not enough', () => {
+  async function run(scenario: string) {
+    const answer = await shop.call(1, 'POST /demo/scenarios', { scenario });
+    expect(answer).toMatchObject({ status: 201 });
+    const result: ScenarioResult = answer.body;
+    const [row] = shop.query<object>(
+      'SELECT price, (SELECT count(*) FROM orders WHERE product_id = p.id) AS orders FROM products p WHERE id = ?',
+      result.productId,
+    );
+    return {
+      ...result,
+      row,
+      kinds: result.lanes.map(({ steps }) => steps.map(({ kind }) => kind).join(' ')),
+    };
+  }
+
+  test('a lock inside a transaction sells the last item twice, and once in a unit of work', async () => {
+    const alone = await run('lock-in-transaction');
+    expect(alone).toMatchObject({ verdict: 'oversold', row: { orders: 2 } });
+    expect(alone.kinds[0]).toContain('release stall commit');
+    const inUnit = await run('lock-in-unit');
+    expect(inUnit).toMatchObject({ verdict: 'consistent', row: { orders: 1 } });
+    expect(inUnit.kinds[0]).toContain('stall commit release');
+    expect(inUnit.kinds[1]).toBe('buy begin wait acquire count release reject');
+  });
+
+  test('a frozen holder overwrites the next one, unless the lock is fenced', async () => {
+    expect(await run('unfenced')).toMatchObject({ verdict: 'overwritten', row: { price: 20 } });
+    const fenced = await run('fenced');
+    expect(fenced).toMatchObject({ verdict: 'consistent', row: { price: 30 } });
+    expect(fenced.kinds[0]).toBe('call acquire stall lost refuse reject');
+  });
+
+  test('transactions of several runs at once wait for each other', async () => {
+    const results = await atOnce(4, () => run('lock-in-unit'));
+    expect(results.map(({ row }) => row)).toEqual(Array(4).fill({ price: 10, orders: 1 }));
   });
 });
 
@@ -208,6 +258,7 @@ describe('routes', () => {
     ['POST /demo/flash-sale', { locked: 'yes' }],
     ['POST /demo/scenarios', { scenario: 'constructor' }],
     ['POST /demo/actors', { pattern: 'expiry', productId: 1, calls: 1e6 }],
+    ['POST /demo/actors', { pattern: 'expiry', productId: 1, method: 'buy' }],
   ])('%s refuses bad body %#', async (route, body) => {
     expect((await shop.call(0, route, body)).status).toBe(400);
   });

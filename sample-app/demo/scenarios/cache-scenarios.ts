@@ -1,20 +1,14 @@
-import type { PatternName } from './patterns.js';
-import { type Schedule, slowReader, slowWriter, stampede, writeThenExpire } from './schedules.js';
+import { judgeFreshness, judgeStampede } from './cache-judges.js';
+import type { Scenario } from './scenario.js';
+import { readBeforeCommit, slowReader, slowWriter, stampede, writeThenExpire } from './schedules.js';
 
-export interface Scenario {
-  group: string;
-  title: string;
-  story: string;
-  pattern: PatternName;
-  schedule: Schedule;
-}
-
-export const SCENARIOS = {
+export const CACHE_SCENARIOS = {
   'double-write': {
     group: 'Double write',
     title: 'No lock',
     story: 'Writer 1 stalls between the database and the cache. Writer 2 sets a newer price meanwhile.',
     pattern: 'double-write',
+    judge: judgeFreshness,
     schedule: slowWriter,
   },
   'locked-double-write': {
@@ -22,6 +16,7 @@ export const SCENARIOS = {
     title: '@Locked',
     story: 'Writer 1 stalls between the database and the cache. Writer 2 has to wait for the lock.',
     pattern: 'locked-double-write',
+    judge: judgeFreshness,
     schedule: slowWriter,
   },
   'cache-put': {
@@ -30,6 +25,8 @@ export const SCENARIOS = {
     story:
       'Writer 1 stalls between the database and the cache. Writer 2 waits its turn, and a hit takes no lock.',
     pattern: 'cache-put',
+    cache: 'products',
+    judge: judgeFreshness,
     // The cache's own lock for writers reports no waits.
     schedule: (stage) => slowWriter(stage, 'call'),
   },
@@ -38,6 +35,7 @@ export const SCENARIOS = {
     title: 'No lock',
     story: 'Reader 1 loads the row and stalls. The writer sets a new price and deletes the entry meanwhile.',
     pattern: 'invalidation',
+    judge: judgeFreshness,
     schedule: slowReader,
   },
   'locked-invalidation': {
@@ -45,6 +43,7 @@ export const SCENARIOS = {
     title: 'Read/write lock',
     story: 'Reader 1 loads the row and stalls. Reader 2 runs alongside it, but the writer has to wait.',
     pattern: 'locked-invalidation',
+    judge: judgeFreshness,
     schedule: (stage) => slowReader(stage, { withCompany: true }),
   },
   'cache-evict': {
@@ -53,6 +52,8 @@ export const SCENARIOS = {
     story:
       'Reader 1 loads the row and stalls. The writer does not wait, and the overtaken load is never stored.',
     pattern: 'cache-evict',
+    cache: 'products',
+    judge: judgeFreshness,
     schedule: async (stage) => {
       await slowReader(stage);
       await stage.play('Reader 2', 'B');
@@ -63,6 +64,7 @@ export const SCENARIOS = {
     title: 'TTL of 2 s',
     story: 'The writer leaves the cache alone. Readers get the old price until the entry expires.',
     pattern: 'expiry',
+    judge: judgeFreshness,
     schedule: writeThenExpire,
   },
   stampede: {
@@ -70,6 +72,7 @@ export const SCENARIOS = {
     title: 'No protection',
     story: '200 readers find the cache cold while the database is slow. Each loads the row for itself.',
     pattern: 'invalidation',
+    judge: judgeStampede,
     schedule: stampede,
   },
   'cached-stampede': {
@@ -77,8 +80,27 @@ export const SCENARIOS = {
     title: '@Cached',
     story: '200 readers find the cache cold while the database is slow. One loads the row for all.',
     pattern: 'cache-evict',
+    cache: 'products',
+    judge: judgeStampede,
     schedule: stampede,
   },
+  'evict-in-transaction': {
+    group: 'Eviction in a transaction',
+    title: '@CacheEvict alone',
+    story:
+      'The writer updates and evicts inside a transaction, and stalls before the commit. Reader 1 comes meanwhile.',
+    pattern: 'evict-in-transaction',
+    cache: 'products',
+    judge: judgeFreshness,
+    schedule: readBeforeCommit,
+  },
+  'evict-in-unit': {
+    group: 'Eviction in a transaction',
+    title: 'unitOfWork',
+    story: 'The writer stalls before the commit. Reader 1 still gets the old row, but may not cache it.',
+    pattern: 'evict-in-unit',
+    cache: 'products',
+    judge: judgeFreshness,
+    schedule: readBeforeCommit,
+  },
 } satisfies Record<string, Scenario>;
-
-export type ScenarioName = keyof typeof SCENARIOS;

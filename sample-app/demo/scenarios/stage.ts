@@ -1,7 +1,8 @@
-import type { Step } from './actor.js';
-import type { Part } from './actors.controller.js';
-import { post } from './post.js';
-import type { Replica } from './replicas.service.js';
+import type { Started } from '../actors/actors.controller.js';
+import type { Part } from '../actors/part.js';
+import type { Step } from '../actors/step.js';
+import { post } from '../post.js';
+import type { Replica } from '../replicas.service.js';
 
 export interface Lane {
   actor: string;
@@ -14,6 +15,9 @@ type Action = Omit<Part, 'pattern' | 'productId'>;
 /** One run of a scenario: starts actors on the replicas, and collects a lane of steps for each. */
 export class Stage {
   readonly lanes: Lane[] = [];
+  /** Steps that no actor takes. */
+  readonly meanwhile: Step[] = [];
+  private readonly unfinished = new Set<() => Promise<void>>();
 
   constructor(
     private readonly replicas: Record<'A' | 'B', Replica>,
@@ -26,15 +30,23 @@ export class Stage {
   async start(actor: string, replica: 'A' | 'B', action: Action): Promise<() => Promise<void>> {
     const lane = this.lane(actor, replica);
     const url = `${this.replicas[replica].url}/demo/actors`;
-    const { id } = await post<{ id: string }>(url, { ...this.subject, ...action });
-    return async () => {
+    const { id } = await post<Started>(url, { ...this.subject, ...action });
+    const finish = async (): Promise<void> => {
+      this.unfinished.delete(finish);
       lane.steps.push(...(await post<Step[]>(`${url}/${id}/finish`)));
     };
+    this.unfinished.add(finish);
+    return finish;
   }
 
   async play(actor: string, replica: 'A' | 'B', action: Action = {}): Promise<void> {
     const finish = await this.start(actor, replica, action);
     await finish();
+  }
+
+  /** After a failure, a stalled actor must not keep its lock or its transaction. */
+  clear(): void {
+    void Promise.allSettled([...this.unfinished].map((finish) => finish()));
   }
 
   private lane(actor: string, replica: string): Lane {

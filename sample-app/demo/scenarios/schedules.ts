@@ -1,5 +1,6 @@
 // Who does what, and in which order. Each move waits for the one before, so no race is left to luck.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { stepNow } from '../actors/step.js';
 import type { Stage } from './stage.js';
 
 /** Makes a stall long enough to see on the timeline. No outcome depends on it. */
@@ -30,6 +31,7 @@ export async function writeThenExpire(stage: Stage): Promise<void> {
   await stage.play('Writer', 'B', { price: 20 });
   await stage.play('Reader 2', 'A');
   while (await stage.isCached()) await sleep(20);
+  stage.meanwhile.push(stepNow('expire'));
   await stage.play('Reader 2', 'A');
 }
 
@@ -41,4 +43,34 @@ export async function stampede(stage: Stage): Promise<void> {
   ]);
   await sleep(STALL_MS);
   await Promise.all(finishes.map((finish) => finish()));
+}
+
+export async function readBeforeCommit(stage: Stage): Promise<void> {
+  const finishWriter = await stage.start('Writer', 'A', {
+    price: 20,
+    stall: 'before-commit',
+    until: 'stall',
+  });
+  await stage.play('Reader 1', 'B');
+  await sleep(STALL_MS);
+  await finishWriter();
+  await stage.play('Reader 2', 'B');
+}
+
+export async function buyBeforeCommit(stage: Stage): Promise<void> {
+  const method = 'buy';
+  const finishFirst = await stage.start('Buyer 1', 'A', { method, stall: 'before-commit', until: 'stall' });
+  const finishSecond = await stage.start('Buyer 2', 'B', { method, until: ['wait', 'count'] });
+  await sleep(STALL_MS);
+  await Promise.all([finishFirst(), finishSecond()]);
+}
+
+export async function frozenWriter(stage: Stage): Promise<void> {
+  const finishFirst = await stage.start('Writer 1', 'A', {
+    price: 20,
+    stall: 'before-write',
+    until: 'stall',
+  });
+  await stage.play('Writer 2', 'B', { price: 30 });
+  await finishFirst();
 }

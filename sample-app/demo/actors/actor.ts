@@ -1,0 +1,54 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { EventEmitter, once } from 'node:events';
+import { type Detail, type Step, type StepKind, stepNow } from './step.js';
+
+export const STALL_POINTS = ['after-answer', 'before-write', 'before-commit'] as const;
+export type StallPoint = (typeof STALL_POINTS)[number];
+
+const current = new AsyncLocalStorage<Actor>();
+
+export const currentActor = (): Actor | undefined => current.getStore();
+
+/** A caller in a scenario. Probes find it through the async context, so patterns know nothing of it. */
+export class Actor {
+  readonly steps: Step[] = [];
+  private readonly events = new EventEmitter().setMaxListeners(0);
+
+  /** @param isCrowd It makes many calls at once, whose equal steps are counted as one. */
+  constructor(
+    private stallPoint: StallPoint | undefined,
+    private readonly isCrowd: boolean,
+  ) {}
+
+  /** The price that it last read from the database or wrote there. */
+  get price(): number | undefined {
+    return this.steps.findLast(({ kind }) => kind === 'load' || kind === 'write')?.price;
+  }
+
+  run<Result>(work: () => Result): Result {
+    return current.run(this, work);
+  }
+
+  record(kind: StepKind, detail: Detail = {}): void {
+    const same = this.isCrowd && this.steps.find((step) => step.kind === kind && step.price === detail.price);
+    if (same) same.times++;
+    else this.steps.push(stepNow(kind, detail));
+    this.events.emit(kind);
+  }
+
+  reaches(kind: StepKind): Promise<unknown> {
+    return once(this.events, kind);
+  }
+
+  /** Stands for a garbage collection, a slow network or a busy machine. */
+  async stallIfAsked(point: StallPoint): Promise<void> {
+    if (point !== this.stallPoint) return;
+    this.record('stall');
+    await once(this.events, 'resume');
+  }
+
+  resume(): void {
+    this.stallPoint = undefined;
+    this.events.emit('resume');
+  }
+}

@@ -1,0 +1,56 @@
+import { Body, Controller, NotFoundException, Param, Post } from '@nestjs/common';
+import { ModuleRef } from '@nestjs/core';
+import { randomUUID } from 'node:crypto';
+import { Actor } from './actor.js';
+import { Part, perform } from './part.js';
+import { type Pattern, PATTERNS } from './patterns.js';
+import type { Step } from './step.js';
+
+const ABANDONED_AFTER = 20_000;
+
+export interface Started {
+  id: string;
+  /** So far. */
+  steps: Step[];
+}
+
+/** Lets a scenario, on either replica, direct the actors of this one. */
+@Controller('demo/actors')
+export class ActorsController {
+  private readonly running = new Map<string, () => Promise<Step[]>>();
+
+  constructor(private readonly modules: ModuleRef) {}
+
+  @Post()
+  async start(@Body({ schema: Part }) part: Part): Promise<Started> {
+    const { calls = 1, stall, until = [] } = part;
+    const pattern = this.modules.get<Pattern>(PATTERNS[part.pattern]);
+    const actor = new Actor(stall === true ? 'after-answer' : stall || undefined, calls > 1);
+
+    const reached = [until].flat().map((kind) => actor.reaches(kind));
+    const done = actor.run(() =>
+      Promise.all(Array.from({ length: calls }, () => perform(part, pattern, actor))),
+    );
+
+    const id = randomUUID();
+    this.running.set(id, async () => {
+      actor.resume();
+      await done;
+      return actor.steps;
+    });
+    setTimeout(() => {
+      actor.resume();
+      void done.catch(() => {}).then(() => this.running.delete(id));
+    }, ABANDONED_AFTER).unref();
+
+    await Promise.race([...reached, done]);
+    return { id, steps: actor.steps };
+  }
+
+  @Post(':id/finish')
+  finish(@Param('id') id: string): Promise<Step[]> {
+    const finish = this.running.get(id);
+    if (!finish) throw new NotFoundException('No such actor');
+    return finish();
+  }
+}

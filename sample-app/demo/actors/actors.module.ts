@@ -1,0 +1,31 @@
+import { Module } from '@nestjs/common';
+import { ProductCache } from '../../patterns/product-cache.js';
+import { Database } from '../../shop/database.js';
+import { OrderRepository } from '../../shop/order.repository.js';
+import { OrdersService } from '../../shop/orders.service.js';
+import { ProductRepository } from '../../shop/product.repository.js';
+import { ActorsController } from './actors.controller.js';
+import { LibraryProbe } from './library-probe.js';
+import { PATTERNS } from './patterns.js';
+import {
+  ProbedDatabase,
+  ProbedOrderRepository,
+  ProbedProductCache,
+  ProbedProductRepository,
+} from './probes.js';
+
+/** The patterns, wired to probes. */
+@Module({
+  controllers: [ActorsController],
+  providers: [
+    ...Object.values(PATTERNS),
+    OrdersService,
+    LibraryProbe,
+    { provide: Database, useClass: ProbedDatabase },
+    { provide: ProductRepository, useClass: ProbedProductRepository },
+    { provide: OrderRepository, useClass: ProbedOrderRepository },
+    { provide: ProductCache, useClass: ProbedProductCache },
+  ],
+  exports: [ProductCache],
+})
+export class ActorsModule {}

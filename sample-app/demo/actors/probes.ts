@@ -1,0 +1,99 @@
+// The patterns get these in place of the plain classes. They record each step, and inject the stalls.
+import { ConflictException, Injectable } from '@nestjs/common';
+import { ProductCache } from '../../patterns/product-cache.js';
+import { Database } from '../../shop/database.js';
+import { type Order, OrderRepository } from '../../shop/order.repository.js';
+import { type Product, ProductRepository } from '../../shop/product.repository.js';
+import { currentActor } from './actor.js';
+import type { Detail, StepKind } from './step.js';
+
+function record(kind: StepKind, detail?: Detail): void {
+  currentActor()?.record(kind, detail);
+}
+
+async function answered(kind: StepKind, detail: Detail): Promise<void> {
+  record(kind, detail);
+  await currentActor()?.stallIfAsked('after-answer');
+}
+
+@Injectable()
+export class ProbedDatabase extends Database {
+  override async transaction<Result>(work: () => Promise<Result>): Promise<Result> {
+    record('begin');
+    const committed = await super.transaction(async () => {
+      const result = await work();
+      await currentActor()?.stallIfAsked('before-commit');
+      return result;
+    });
+    record('commit');
+    return committed;
+  }
+}
+
+@Injectable()
+export class ProbedProductRepository extends ProductRepository {
+  override async find(id: number): Promise<Product> {
+    const product = await super.find(id);
+    await answered('load', { price: product.price });
+    return product;
+  }
+
+  override setPrice(id: number, price: number): Promise<Product> {
+    return this.write(price, () => super.setPrice(id, price));
+  }
+
+  override setPriceFenced(id: number, price: number, fencingToken: number): Promise<Product> {
+    return this.write(price, () => super.setPriceFenced(id, price, fencingToken));
+  }
+
+  override async stockOf(id: number): Promise<number> {
+    const stock = await super.stockOf(id);
+    await answered('count', { note: String(stock) });
+    return stock;
+  }
+
+  override async setStock(id: number, stock: number): Promise<Product> {
+    const product = await super.setStock(id, stock);
+    await answered('take', { note: String(stock) });
+    return product;
+  }
+
+  private async write(price: number, update: () => Promise<Product>): Promise<Product> {
+    await currentActor()?.stallIfAsked('before-write');
+    const product = await update().catch((error: unknown) => {
+      if (error instanceof ConflictException) record('refuse', { price });
+      throw error;
+    });
+    await answered('write', { price });
+    return product;
+  }
+}
+
+@Injectable()
+export class ProbedOrderRepository extends OrderRepository {
+  override async add(productId: number): Promise<Order> {
+    const order = await super.add(productId);
+    await answered('order', { note: String(order.id) });
+    return order;
+  }
+}
+
+@Injectable()
+export class ProbedProductCache extends ProductCache {
+  override async get(id: number): Promise<Product | undefined> {
+    const product = await super.get(id);
+    record(product ? 'hit' : 'miss');
+    return product;
+  }
+
+  override async set(product: Product, ttlMs?: number): Promise<Product> {
+    await super.set(product, ttlMs);
+    record('store', { price: product.price });
+    return product;
+  }
+
+  override async delete(id: number): Promise<void> {
+    await super.delete(id);
+    record('delete');
+  }
+}

@@ -1,0 +1,17 @@
+import type { PatternName } from '../actors/patterns.js';
+import type { Judge } from './judgement.js';
+import type { Schedule } from './schedules.js';
+
+export interface Scenario {
+  /** The problem. Its scenarios stand side by side on the page, the wrong way first. */
+  group: string;
+  title: string;
+  story: string;
+  pattern: PatternName;
+  schedule: Schedule;
+  judge: Judge;
+  /** Default: 50. */
+  stock?: number;
+  /** The name of the library's cache that the pattern fills. Default: it uses the plain `ProductCache`. */
+  cache?: string;
+}

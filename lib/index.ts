@@ -13,7 +13,7 @@ export {
   type RedissonErrorCode,
   RedisUnavailableError,
 } from './core/errors.js';
-export type { CacheEvent, CallEvent, PrimitiveKind, RedissonEvents } from './core/events.js';
+export type { CacheCallEvent, CacheEvent, CallEvent, PrimitiveKind, RedissonEvents } from './core/events.js';
 export type { HoldOptions } from './core/holds/acquisition.js';
 export { currentHold, type Hold } from './core/holds/hold.js';
 export type { Holder } from './diagnosis/holders.js';

@@ -183,7 +183,7 @@ export const beginWrite = new Script<
  * not confirmed, so a new master may have let the lock lapse and a reader store the old row.
  */
 export const endWrite = new Script<
-  number,
+  [stored: number],
   [entry: string, writers: string],
   [holder: string, marker: string, text: string, ttl: number]
 >({
@@ -198,10 +198,10 @@ export const endWrite = new Script<
   local undisturbed = current == marker or current == text
   if ttl ~= '0' and undisturbed and redis.call('HEXISTS', writers, holder .. ':write') == 1 then
     replace(entry, text, ttl)
-  else
-    empty(entry)
+    return { 1 }
   end
-  return 1`,
+  empty(entry)
+  return { 0 }`,
 });
 
 export const evictEntry = new Script<number, [entry: string], [tag: string]>({

@@ -7,6 +7,7 @@ import { ALONE, type CacheParts, type Step } from './fill-waiter.js';
 import { Loads } from './loads.js';
 import { Lookup } from './lookup.js';
 import { turnFor } from './pacing.js';
+import { EntryReport, Report } from './report.js';
 import { type CacheOptions, CacheSettings } from './settings.js';
 import type { CacheStore } from './store.js';
 import { type CacheKey, type EntryOptions, tagsIn, toName, toTags } from './tags.js';
@@ -65,19 +66,20 @@ export class ConsistentCache<T> implements Cache<T> {
     const entry = this.redisKey(key);
     const tags = tagsIn(options);
     let step: Step<T> = ALONE;
+    let report: EntryReport | undefined;
     try {
       const [text, unusable] = await this.#parts.lookup.find(entry, tags);
       const turn = turnFor(text);
       if (turn) await turn;
       const hit = this.#decode(key, text);
       if (hit !== MISS) return hit as V;
-      step = await this.#loads.awaitTurn(entry, tags, text ?? unusable);
+      step = await this.#loads.awaitTurn(entry, tags, text ?? unusable, (report = this.#reportOn(key)));
     } catch (error) {
       this.#tolerateOutage(error);
     }
-    return (
-      'hit' in step ? step.hit : await this.#loads.run(step, load, (value) => this.#encode(key, value))
-    ) as V;
+    if ('hit' in step) return step.hit as V;
+    report ??= this.#reportOn(key);
+    return (await this.#loads.run(step, load, (value) => this.#encode(key, value), report)) as V;
   }
 
   async get(key: CacheKey, options?: EntryOptions): Promise<T | undefined> {
@@ -100,34 +102,43 @@ export class ConsistentCache<T> implements Cache<T> {
   ): Promise<V> {
     checkFunction(write, 'The write');
     const put = { tags: tagsIn(options), encode: (value: V) => this.#encode(key, value) };
-    return this.#writes.writeEntry(this.redisKey(key), write, put);
+    return this.#writes.writeEntry(this.redisKey(key), this.#reportOn(key), write, put);
   }
 
   async evictAfter<R>(key: CacheKey, write: () => R | Promise<R>): Promise<R> {
     checkFunction(write, 'The write');
-    return this.#writes.writeEntry(this.#entryToEvict(key), write);
+    return this.#writes.writeEntry(this.#entryToEvict(key), this.#reportOn(key), write);
   }
 
   async evictTagsAfter<R>(tags: CacheKey | readonly CacheKey[], write: () => R | Promise<R>): Promise<R> {
     checkFunction(write, 'The write');
-    return this.#writes.emptyAround(this.#tagsToEvict(tags), write);
+    return this.#writes.emptyAround(this.#tagsToEvict(tags), this.#reportOnMany(tags), write);
   }
 
   async clearAfter<R>(write: () => R | Promise<R>): Promise<R> {
     checkFunction(write, 'The write');
-    return this.#writes.emptyAround([this.#parts.store.everything], write);
+    return this.#writes.emptyAround([this.#parts.store.everything], this.#reportOnMany(), write);
   }
 
   async evict(key: CacheKey): Promise<void> {
-    await this.#writes.evict([this.#entryToEvict(key)]);
+    await this.#writes.evict([this.#entryToEvict(key)], this.#reportOn(key));
   }
 
   async evictTags(tags: CacheKey | readonly CacheKey[]): Promise<void> {
-    await this.#writes.evict(this.#tagsToEvict(tags));
+    await this.#writes.evict(this.#tagsToEvict(tags), this.#reportOnMany(tags));
   }
 
   clear(): Promise<void> {
-    return this.#writes.evict([this.#parts.store.everything]);
+    return this.#writes.evict([this.#parts.store.everything], this.#reportOnMany());
+  }
+
+  #reportOn(key: CacheKey): EntryReport {
+    return new EntryReport({ cache: this.name, key: String(key), client: this.#parts.holds.lines.client });
+  }
+
+  #reportOnMany(tags?: CacheKey | readonly CacheKey[]): Report {
+    const { client } = this.#parts.holds.lines;
+    return new Report({ cache: this.name, ...(tags !== undefined && { tags: toTags(tags) }), client });
   }
 
   #entryToEvict(key: CacheKey): string {

@@ -16,6 +16,7 @@ import {
   type Step,
 } from './fill-waiter.js';
 import { turnFor } from './pacing.js';
+import type { EntryReport } from './report.js';
 import { isInUnit, isWriting } from './unit-writes.js';
 
 /** The fills that the running call chain is loading for. A loader that reads its own key must not wait for itself. */
@@ -40,24 +41,30 @@ export class Loads<T> {
   constructor(private readonly cache: CacheParts<T>) {}
 
   /** @param unusable What the reader found in the entry's place. */
-  async awaitTurn(entry: string, tags: readonly string[], unusable: string | undefined): Promise<Step<T>> {
+  async awaitTurn(
+    entry: string,
+    tags: readonly string[],
+    unusable: string | undefined,
+    report: EntryReport,
+  ): Promise<Step<T>> {
     const { holds, store, settings } = this.cache;
     // Readers with other tags cannot use each other's entries.
     const line = [entry, ...tags.map((tag) => store.tagKeyOf(tag))].join('');
-    let call = this.startCall(entry);
+    let call = this.startCall(entry, report);
     let takesOver = false;
     while (!this.mustLoadAlone(entry, tags)) {
       const resource = Object.assign(store.fill(entry, line), { unusable, takesOver });
       const step = await holds.lines.wait(line, new FillWaiter(call, this.cache, resource, tags));
       if (!(step instanceof Follow)) return step instanceof Busy ? ALONE : step;
 
+      report.onWait?.();
       const result = await follow(step, call);
       if (typeof result === 'object') {
         await turnFor(result.text);
         const hit = settings.values.decode(result.text);
         if (hit !== MISS) return { hit };
       }
-      if (result === undefined && !takesOver) [call, takesOver] = [this.startCall(entry), true];
+      if (result === undefined && !takesOver) [call, takesOver] = [this.startCall(entry, report), true];
       else if (result === 'alone' || now() >= call.deadline) break;
     }
     return ALONE;
@@ -67,6 +74,7 @@ export class Loads<T> {
     { fill, share }: Lead,
     load: () => V | Promise<V>,
     encode: (value: V) => Encoded<T>,
+    report: EntryReport,
   ): Promise<T> {
     const { holds, settings } = this.cache;
     let encoded: Encoded<T>;
@@ -85,14 +93,18 @@ export class Loads<T> {
       for (const waiter of holds.lines.find(fill.resource.line)?.back() ?? [])
         (waiter as FillWaiter<T>).loadsAlone = true;
     }
-    await fill?.end(text, ttl);
+    const isStored = (await fill?.end(text, ttl)) ?? false;
+    if (ttl > 0) report.offered(isStored, ttl);
     share(text === undefined ? 'alone' : { text });
     return value;
   }
 
-  private startCall(entry: string): Call {
+  private startCall(entry: string, { onWait }: EntryReport): Call {
     const { holds, settings } = this.cache;
-    return Object.assign(startCall(holds.lines, 'lock', entry, {}, settings.waitTime), { silent: true });
+    return Object.assign(startCall(holds.lines, 'lock', entry, {}, settings.waitTime), {
+      silent: true,
+      onWait,
+    });
   }
 
   /**

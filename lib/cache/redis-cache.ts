@@ -124,7 +124,13 @@ export class RedisCache implements CacheStore {
     return this.transport.submit(beginWrite, [entry, this.keys.lockOf(entry).main], [id, marker, MARK_LIFE]);
   }
 
-  endWrite(entry: string, { id }: Lease, marker: string, text: string, ttl: number): Promise<number> {
+  endWrite(
+    entry: string,
+    { id }: Lease,
+    marker: string,
+    text: string,
+    ttl: number,
+  ): Promise<[stored: number]> {
     return this.transport.run(endWrite, [entry, this.keys.lockOf(entry).main], [id, marker, text, ttl]);
   }
 

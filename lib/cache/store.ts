@@ -47,7 +47,13 @@ export interface CacheStore {
   /** Puts the marker in the entry's place. Replies 0 if the writer no longer holds the lock. */
   beginWrite(entry: string, writer: Lease, marker: string): Sent<number>;
   /** Stores the text if nothing has disturbed the write and `ttl` is not 0. Else empties the entry. */
-  endWrite(entry: string, writer: Lease, marker: string, text: string, ttl: number): Promise<unknown>;
+  endWrite(
+    entry: string,
+    writer: Lease,
+    marker: string,
+    text: string,
+    ttl: number,
+  ): Promise<[stored: number]>;
   evict(entry: string): Promise<unknown>;
   /** Markers are entries too, so this finds and voids every fill that began before it. */
   clear(): Promise<void>;

@@ -4,6 +4,7 @@ import type { Holds } from '../core/holds/holds.js';
 import { currentScope, findClaim, type Unit, unitsIn } from '../core/holds/scope.js';
 import { NamedLock } from '../primitives/lock/lock.js';
 import { unitOfWork } from '../transactions/unit-of-work.js';
+import type { Report } from './report.js';
 import { type CacheStore, empty } from './store.js';
 
 /** A writer outside any unit may be waiting for a row that this unit has locked, so the unit waits only so long. */
@@ -27,9 +28,14 @@ export function hasWritten(units: Unit[], holds: Holds, store: CacheStore, key: 
 }
 
 /** A share of each key's writers' lock: it stops fills, and no writer who stores nothing. */
-export function sharedWriters(holds: Holds, store: CacheStore, keys: readonly string[]): NamedLock {
+export function sharedWriters(
+  holds: Holds,
+  store: CacheStore,
+  keys: readonly string[],
+  { onWait }: Report,
+): NamedLock {
   const resources = keys.map((key) => store.writers(key, 'read'));
-  return new NamedLock(holds, resources, { side: 'read', internal: true });
+  return new NamedLock(holds, resources, { side: 'read', internal: true, onWait });
 }
 
 /**
@@ -43,16 +49,22 @@ export class UnitWrites {
   ) {}
 
   /** A unit of its own, so that the keys stay hidden even if the write outlives the caller's unit. */
-  write<R>(keys: readonly string[], waitTime: number, write: () => R | Promise<R>): Promise<R> {
+  write<R>(
+    keys: readonly string[],
+    waitTime: number,
+    write: () => R | Promise<R>,
+    report: Report,
+  ): Promise<R> {
     return unitOfWork(async () => {
-      for (const key of keys) this.emptyAtLastEnd(key);
-      await this.hide(keys, waitTime);
+      for (const key of keys) this.emptyAtLastEnd(key, report);
+      await this.hide(keys, waitTime, report);
+      report.hidden();
       return write();
     });
   }
 
-  private async hide(keys: readonly string[], waitTime: number): Promise<void> {
-    const writers = sharedWriters(this.holds, this.store, keys);
+  private async hide(keys: readonly string[], waitTime: number, report: Report): Promise<void> {
+    const writers = sharedWriters(this.holds, this.store, keys, report);
     const evict = (): Promise<unknown> => empty(this.store, keys);
     try {
       await writers.withLock(evict, { waitTime: Math.min(waitTime, WAIT_FOR_WRITER) });
@@ -70,7 +82,7 @@ export class UnitWrites {
   }
 
   /** Usually the outermost unit ends last, but one that is not awaited may outlive it. */
-  private emptyAtLastEnd(key: string): void {
+  private emptyAtLastEnd(key: string, report: Report): void {
     const units = unitsIn(currentScope());
     const evict = (): Promise<unknown> => empty(this.store, [key]);
     const finish = async (): Promise<void> => {
@@ -79,6 +91,7 @@ export class UnitWrites {
         void this.holds.transport.persist(now() + RETRY_TIME, evict);
         throw error;
       });
+      report.evicted();
     };
     for (const unit of units) unit.atEnd(this.holds, key, finish);
   }

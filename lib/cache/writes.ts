@@ -6,6 +6,7 @@ import { NamedLock } from '../primitives/lock/lock.js';
 import { escapesClearing } from './clearing.js';
 import { type Encoded, MARKER } from './codec.js';
 import type { CacheParts } from './fill-waiter.js';
+import type { EntryReport, Report } from './report.js';
 import { empty } from './store.js';
 import { stamp, withStamps } from './tags.js';
 import { isInUnit, isWriting, sharedWriters, UnitWrites } from './unit-writes.js';
@@ -27,26 +28,33 @@ export class Writes<T> {
   }
 
   /** Empties entries, tags or everything, for a change that is made already. */
-  async evict(keys: readonly string[]): Promise<void> {
-    await (isInUnit() ? this.emptyAround(keys, ignore) : empty(this.cache.store, keys));
+  async evict(keys: readonly string[], report: Report): Promise<void> {
+    if (isInUnit()) return this.emptyAround(keys, report, ignore);
+    await empty(this.cache.store, keys);
+    report.evicted();
   }
 
   /** Runs `write` as the entry's only writer. */
-  writeEntry<R>(entry: string, write: Write<R>, put?: Put<R, T>): Promise<R> {
+  writeEntry<R>(entry: string, report: EntryReport, write: Write<R>, put?: Put<R, T>): Promise<R> {
     const { holds, store, settings } = this.cache;
     const { waitTime } = settings;
-    if (isInUnit()) return this.inUnit.write([entry], waitTime, write);
+    if (isInUnit()) return this.inUnit.write([entry], waitTime, write, report);
     // The write around this one may change the row again and then crash, so nothing is stored yet.
     const stores = put !== undefined && !isWriting(holds, store, [entry]);
 
     const marked = async (hold: ActiveHold): Promise<R> => {
       const { lease } = hold.claims[0]!;
       const marker = `${MARKER}write ${holds.identity.next()}`;
-      const end = (text = '', ttl = 0): Promise<unknown> => store.endWrite(entry, lease, marker, text, ttl);
+      const end = async (text = '', ttl = 0): Promise<void> => {
+        const [stored] = await store.endWrite(entry, lease, marker, text, ttl);
+        if (ttl > 0) report.offered(stored === 1, ttl);
+        if (stored === 0) report.evicted();
+      };
       const [isSoleCopy, stamps] = await Promise.all([
         this.mark(entry, lease, marker),
         stores ? stamp(store, put.tags, settings.longestTtl).catch(ignore) : undefined,
       ]);
+      report.hidden();
       const mayStore = isSoleCopy && stamps && escapesClearing(holds, store);
       return this.run(hold, write, end, async (result) => {
         const { text, value } = put?.encode(result) ?? {};
@@ -54,23 +62,28 @@ export class Writes<T> {
         return () => end(withStamps(stamps, text), settings.ttlOf(value as T));
       });
     };
-    const writers = new NamedLock(holds, [store.writers(entry, 'write')], { internal: true });
+    const writers = new NamedLock(holds, [store.writers(entry, 'write')], {
+      internal: true,
+      onWait: report.onWait,
+    });
     return writers.withLock((hold) => marked(hold as ActiveHold), { waitTime });
   }
 
   /** Runs `write` while tags, or everything, are hidden. Such writers store nothing, so they need no turns. */
-  async emptyAround<R>(keys: readonly string[], write: Write<R>): Promise<R> {
+  async emptyAround<R>(keys: readonly string[], report: Report, write: Write<R>): Promise<R> {
     const { holds, store, settings } = this.cache;
     const { waitTime } = settings;
     if (keys.length === 0) return write();
-    if (isInUnit()) return this.inUnit.write(keys, waitTime, write);
+    if (isInUnit()) return this.inUnit.write(keys, waitTime, write, report);
     const evict = (): Promise<void> => empty(store, keys);
     let done: { result: R } | undefined;
     try {
-      await sharedWriters(holds, store, keys).withLock(
+      await sharedWriters(holds, store, keys, report).withLock(
         async (hold) => {
           await evict();
-          done = { result: await this.run(hold as ActiveHold, write, evict) };
+          report.hidden();
+          const end = (): Promise<void> => evict().then(() => report.evicted());
+          done = { result: await this.run(hold as ActiveHold, write, end) };
         },
         { waitTime },
       );

@@ -16,6 +16,13 @@ export interface CallEvent extends ClientEvent {
   readonly label: string | undefined;
 }
 
+/** With neither `key` nor `tags`, it is about the whole cache. */
+export interface CacheCallEvent extends ClientEvent {
+  readonly cache: string;
+  readonly key?: string;
+  readonly tags?: readonly string[];
+}
+
 export interface CacheEvent extends ClientEvent {
   readonly cache: string;
   readonly key: string;
@@ -35,6 +42,15 @@ export interface RedissonEvents {
   'nestjs-redisson:deadlock': ClientEvent & { readonly cycle: readonly string[]; readonly rejected: boolean };
   'nestjs-redisson:cache-hit': CacheEvent;
   'nestjs-redisson:cache-miss': CacheEvent;
+  /** A reader that has missed, or a writer, waits for another's load or write. */
+  'nestjs-redisson:cache-wait': CacheCallEvent;
+  /** The entry expires after `ttl`. Redis tells nobody when it does. */
+  'nestjs-redisson:cache-store': CacheEvent & { readonly ttl: number };
+  /** A loaded or written value was not stored, because it may be out of date or Redis did not answer. */
+  'nestjs-redisson:cache-discard': CacheEvent;
+  /** A write is about to run, and readers miss until it ends. */
+  'nestjs-redisson:cache-hide': CacheCallEvent;
+  'nestjs-redisson:cache-evict': CacheCallEvent;
 }
 
 interface TypedChannel<Message> {
@@ -56,4 +72,9 @@ export const events = {
   deadlock: open('nestjs-redisson:deadlock'),
   cacheHit: open('nestjs-redisson:cache-hit'),
   cacheMiss: open('nestjs-redisson:cache-miss'),
+  cacheWait: open('nestjs-redisson:cache-wait'),
+  cacheStore: open('nestjs-redisson:cache-store'),
+  cacheDiscard: open('nestjs-redisson:cache-discard'),
+  cacheHide: open('nestjs-redisson:cache-hide'),
+  cacheEvict: open('nestjs-redisson:cache-evict'),
 };

@@ -78,8 +78,10 @@ export function memoryCache(
       entries.set(entry, marker);
       return answered(1);
     },
-    endWrite: async (entry, _writer, marker, text, ttl) =>
-      put(entry, text, entries.get(entry) === marker ? ttl : 0),
+    async endWrite(entry, _writer, marker, text, ttl) {
+      put(entry, text, entries.get(entry) === marker ? ttl : 0);
+      return [Number(entries.has(entry))];
+    },
     evict: async (entry) => put(entry),
     clear: async () => entries.forEach((_text, entry) => put(entry)),
   };

@@ -33,6 +33,8 @@ export class Call<Scope = unknown> {
   patient = false;
   /** The library's own call, which publishes no events. */
   silent = false;
+  /** What a silent call does in place of publishing `wait`. */
+  onWait: (() => void) | undefined;
   private waited = false;
   /** The wait may be noticed during another caller's round, and a tracer needs this one's context. */
   private readonly inCallersContext = events.wait.hasSubscribers ? AsyncLocalStorage.snapshot() : undefined;
@@ -75,9 +77,10 @@ export class Call<Scope = unknown> {
   }
 
   reportWaiting(): void {
-    if (this.waited || this.silent) return;
+    if (this.waited) return;
     this.waited = true;
-    this.inCallersContext?.(() => events.wait.publish(this.subject));
+    if (this.silent) this.onWait?.();
+    else this.inCallersContext?.(() => events.wait.publish(this.subject));
   }
 
   reportOutcome(outcome: unknown): void {

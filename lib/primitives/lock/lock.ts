@@ -59,6 +59,8 @@ export interface LockVariant extends FencedLockOptions {
   fenced?: boolean;
   /** The library's own lock, which publishes no events and which `currentHold()` looks past. */
   internal?: boolean;
+  /** Tells the owner of an internal lock that a call has to wait. */
+  onWait?: () => void;
 }
 
 const MAX_NAMES = 1000;
@@ -90,6 +92,7 @@ export class NamedLock implements Lock {
   readonly #resources: readonly LockResource[];
   readonly #side: LockSide;
   readonly #internal: boolean;
+  readonly #onWait: (() => void) | undefined;
   readonly #fence: ((claims: readonly Claim[]) => Promise<void>) | undefined;
 
   /** @param resources Distinct, and sorted by name. */
@@ -99,6 +102,7 @@ export class NamedLock implements Lock {
     this.#resources = resources;
     this.#side = variant.side ?? 'any';
     this.#internal = variant.internal ?? false;
+    this.#onWait = variant.onWait;
     if (!variant.fenced) return;
     const tokenTtl = toTokenTtl(variant.tokenTtl);
     this.#fence = (claims) => fence(claims, tokenTtl);
@@ -162,6 +166,7 @@ export class NamedLock implements Lock {
       defaultWait,
     );
     call.silent = this.#internal;
+    call.onWait = this.#onWait;
     return new Acquisition(this.#holds, call, this.#resources, options.leaseTime, 1, this.#fence);
   }
 

@@ -3,7 +3,7 @@ import { reasonOf } from '../core/redis/failures.js';
 
 /** Every command that the library sends or its scripts call, by how many arguments it needs after a key. */
 const KEYED_COMMANDS = [
-  'decr exists get hgetall hlen hrandfield mget pttl type zcard',
+  'decr exists get hgetall hlen hrandfield mget pttl type zcard zrandmember',
   'decrby hdel hexists hget incrby lindex pexpire pexpireat publish spublish zrem zscore',
   'hset zadd zcount zincrby zrange zrangebyscore zremrangebyrank zremrangebyscore',
 ];
@@ -24,6 +24,7 @@ function trialsOn(key: string): string[][] {
     ['wait', '0', '1'],
     ['info', 'replication'],
     ['cluster', 'slots'],
+    ['pubsub', 'numsub'],
     ['asking'],
     ['time'],
     ['ping'],
@@ -35,7 +36,7 @@ function trialsOn(key: string): string[][] {
 }
 
 function ruleFor([name, argument]: string[]): string {
-  return name === 'cluster' ? `+cluster|${argument}` : `+${name}`;
+  return name === 'cluster' || name === 'pubsub' ? `+${name}|${argument}` : `+${name}`;
 }
 
 /** The least that an ACL user needs, apart from keys and channels. */

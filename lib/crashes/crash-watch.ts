@@ -91,9 +91,6 @@ export class CrashWatch {
       get sentAt() {
         return presence.covers(Math.min(askedAt, request.sentAt)) ? request.sentAt : -Infinity;
       },
-      get earlier() {
-        return request.earlier;
-      },
     };
   }
 }

@@ -237,7 +237,8 @@ test('the ACL line in the docs, the check command and the scripts agree', () => 
     .flatMap((file) => [...readFileSync(join(ROOT, 'lib', file), 'utf8').matchAll(/redis\.p?call\('(\w+)'/g)])
     .map(([, name]) => `+${name!.toLowerCase()}`);
   // HELLO needs no right, and SENTINEL goes to other servers.
-  expect([...new Set(called)].filter((rule) => !COMMAND_RULES.includes(rule)).sort()).toEqual([
+  const allowed = COMMAND_RULES.map((rule) => rule.split('|')[0]);
+  expect([...new Set(called)].filter((rule) => !allowed.includes(rule)).sort()).toEqual([
     '+hello',
     '+sentinel',
   ]);

@@ -1,29 +1,32 @@
-import { expect, test } from '@jest/globals';
-import type { Hold, RedissonClient } from 'nestjs-redisson';
+import { describe, expect, test } from '@jest/globals';
+import type { Redis } from 'ioredis';
+import { type Hold, type RedissonClient, unitOfWork } from 'nestjs-redisson';
 import { until } from '../support/until.js';
 import { blocked, freezeUntil, range } from './helpers.js';
 import { useRedis } from './use-redis.js';
 
 const redis = useRedis('standalone');
 const OFFERS = 'nestjs-redisson:offers:{a}';
-const listeners = async () => ((await redis.admin.pubsub('NUMSUB', 'redisson_rwlock:{a}')) as number[])[1];
+const listenersOn = async (admin: Redis) =>
+  ((await admin.pubsub('NUMSUB', 'redisson_rwlock:{a}')) as number[])[1];
+const listeners = () => listenersOn(redis.admin);
 const holderIds = async () => (await redis.client().inspect('a')).holders.map(({ id }) => id);
 
 /**
  * Makes the lock hot for `client`, and leaves it waiting behind `theirs` with an offer that does not
  * lapse. A busy machine can make a hold too long to count as hot, so it goes on until the offer is there.
  */
-async function onOffer(client: RedissonClient, options = {}) {
-  const [ours, other] = [client.getLock('a'), redis.client().getLock('a')];
+async function onOffer(client: RedissonClient, options = {}, { env = redis, listening = listeners } = {}) {
+  const [ours, other] = [client.getLock('a'), env.client().getLock('a')];
   let hold = await ours.lock();
   for (;;) {
     const their = await blocked('a', () => other.lock());
     await hold.release();
     const theirs: Hold = await their.result;
     const waiter = await blocked('a', () => ours.lock(options));
-    await until(listeners);
+    await until(listening);
     await ours.isLocked();
-    const [offer] = await redis.admin.hvals(OFFERS);
+    const [offer] = await env.admin.hvals(OFFERS);
     if (offer?.includes(' ')) return { theirs, waiter };
     await theirs.release();
     hold = await waiter.result;
@@ -137,4 +140,91 @@ test('a lease passes among those who waited for it, and then goes back to Redis'
   const section = () => freezeUntil(performance.now() + 15);
   await Promise.all(range(12).map(() => lock.withLock(section)));
   expect(proxy.count('lock.release')).toBeGreaterThanOrEqual(4);
+});
+
+test('a lease does not pass to a caller who must stand aside for a unit of work', async () => {
+  const lock = redis.client().getReadWriteLock('a');
+  for (const _ of range(5)) {
+    const order: string[] = [];
+    const [first, second] = [lock.writeLock().lock(), lock.writeLock().withLock(() => order.push('writer'))];
+    const hold = await first;
+    const unit = await blocked('a', () =>
+      unitOfWork(() => lock.readLock().withLock(() => order.push('unit'))),
+    );
+    await Promise.all([hold.release(), second, unit.result]);
+    expect(order).toEqual(['unit', 'writer']);
+  }
+});
+
+test('a grant to a caller who stands aside for a unit of work is withdrawn', async () => {
+  const client = redis.client();
+  const { theirs, waiter } = await onOffer(client);
+  const unit = await blocked('a', () =>
+    unitOfWork(() => client.getFairLock('a').withLock(() => waiter.settled, { waitTime: 2500 })),
+  );
+  await theirs.release();
+  await expect(unit.result).resolves.toBe(false);
+  await (await waiter.result).release();
+});
+
+test('with crashTimeout, a holder that blocks as it enters a hot lock has its whole lease', async () => {
+  const client = redis.client({ crashTimeout: '10s' });
+  const [ours, other] = [client.getLock('a'), redis.client().getLock('a')];
+  let hold = await ours.lock();
+  for (const isLast of [false, false, false, true]) {
+    const their = await blocked('a', () => other.lock());
+    await hold.release();
+    const theirs = await their.result;
+    const waiter = await blocked('a', () => ours.lock());
+    await until(listeners);
+    await ours.isLocked();
+    const entered = waiter.result.finally(() => isLast && freezeUntil(performance.now() + 3000));
+    [hold] = await Promise.all([entered, theirs.release()]);
+  }
+  expect(hold.held).toBe(true);
+});
+
+describe('a waiter whose subscriptions are on a former master', () => {
+  const env = useRedis('standalone', { replicas: 1 });
+
+  test('hears of no grant that it does not have', async () => {
+    const [replica] = await env.topology.replicasOf(await env.topology.masterOf('a'));
+    const proxy = await env.proxy();
+    const client = env.client({ url: proxy.url });
+    await client.getLock('a').isLocked();
+    // The master counts no listener there, but its messages get there with the rest of its stream.
+    proxy.serverPort = replica!.port;
+    for (const _ of range(3)) {
+      const { theirs, waiter } = await onOffer(
+        client,
+        {},
+        { env, listening: () => listenersOn(replica!.admin) },
+      );
+      await theirs.release();
+      const hold = await waiter.result;
+      expect(await env.client().getLock('a').tryLock()).toBeNull();
+      await hold.release();
+    }
+  });
+});
+
+describe("a user who may not use the grants' channel", () => {
+  const user = {
+    username: 'app',
+    password: 'secret',
+    rules: ['~*', 'resetchannels', '&redisson_*', '+@all'],
+  };
+  const env = useRedis('standalone', { user });
+
+  test('keeps its place in the queue', async () => {
+    const { theirs, waiter } = await onOffer(
+      env.client(),
+      {},
+      { env, listening: () => listenersOn(env.admin) },
+    );
+    const later = await blocked('a', () => env.client().getLock('a').lock());
+    await theirs.release();
+    await Promise.race([waiter.result, later.result]);
+    expect([waiter.settled, later.settled]).toEqual([true, false]);
+  });
 });

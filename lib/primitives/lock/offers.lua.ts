@@ -18,13 +18,15 @@ end
 local function grant_first_offer(lock, queue, offers)
   local ticket = redis.call('ZRANGEBYSCORE', queue, 1, '+inf', 'LIMIT', 0, 1)[1]
   local expiry, id = string.match(ticket and redis.call('HGET', offers, ticket) or '', '^(%d+) (.*)$')
-  if not id or tonumber(expiry) < now_ms() or acquire(lock, queue, id, ${FIRST_LEASE}, ticket) ~= 0 then
+  if not id or tonumber(expiry) < now_ms() then
     return
   end
-  redis.call('HDEL', offers, ticket)
-  local client = string.match(id, '^[^/]*/[^/]*/[^/]*')
-  if announce(prefix .. 'nestjs-redisson:granted:' .. client, id) == 0 then
-    redis.call('DEL', lock)
+  -- Asked first, since a grant cannot be undone once announced: a replica or another shard has
+  -- listeners that this server does not count.
+  local channel = prefix .. 'nestjs-redisson:granted:' .. string.match(id, '^[^/]*/[^/]*/[^/]*')
+  if redis.call('PUBSUB', 'NUMSUB', channel)[2] > 0 and acquire(lock, queue, id, ${FIRST_LEASE}, ticket) == 0 then
+    redis.call('HDEL', offers, ticket)
+    announce(channel, id)
   end
 end
 
@@ -83,7 +85,7 @@ export const passOn = new Script<number, Keys, [id: string, tag: string]>({
   return pass_on(lock, queue, offers, id, tag)`,
 });
 
-/** Takes back the offer of a line that has ended, and passes the lock on if that offer was granted. */
+/** Takes back a line's offer, and passes the lock on if that offer was granted. */
 export const withdraw = new Script<number, Keys, [ticket: string, id: string, tag: string]>({
   name: 'lock.withdraw',
   keys: ['lock', 'queue', 'offers'],

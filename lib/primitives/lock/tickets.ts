@@ -36,6 +36,10 @@ export class Tickets {
       .catch(ignore);
   }
 
+  standAside(waiter: Waiter): void {
+    this.offers?.leave(this.keys, waiter.line, this.of(waiter));
+  }
+
   leave(waiter: Waiter, granted: boolean): Promise<unknown> | undefined {
     const { line, busy, number } = waiter;
     const last = line.isEmpty;

@@ -63,7 +63,10 @@ export class Presence {
 
   /** Keeps the record in Redis for as long as a lease of this duration could be left behind. */
   outlast(duration: number): void {
-    this.longestLease = Math.max(this.longestLease, duration);
+    if (duration <= this.longestLease) return;
+    this.longestLease = duration;
+    // The process may not live to see its next tick.
+    if (this.isKnown) this.beat().catch(ignore);
   }
 
   /** Undefined if Redis knows this client already. The promise may be ignored. */

@@ -131,6 +131,15 @@ describe('crashTimeout', () => {
     expect(requests.length).toBeLessThan(20);
   });
 
+  test('the record of a client outlasts a longer lease at once, not from the next heartbeat', async () => {
+    const client = env.client({ ...ON, crashTimeout: '10m' });
+    await client.getLock(env.name()).lock();
+    const name = env.name();
+    await client.getLock(name).lock({ leaseTime: '5h' });
+    const presence = await presenceOf(env.topology, process.pid);
+    await until(async () => (await env.admin.pttl(presence)) > (await env.admin.pttl(name)));
+  });
+
   test('a closed client leaves nothing behind, and lets its process end', async () => {
     const holder = await env.spawn(JOBS, ON);
     await holder.run('hold', 'lock', env.name());

@@ -4,7 +4,7 @@ import { reasonOf } from '../core/redis/failures.js';
 /** Every command that the library sends or its scripts call, by how many arguments it needs after a key. */
 const KEYED_COMMANDS = [
   'decr exists get hgetall hlen hrandfield mget pttl type zcard zrandmember',
-  'decrby hdel hexists hget incrby lindex pexpire pexpireat publish spublish zrem zscore',
+  'decrby hdel hexists hget hmget incrby lindex pexpire pexpireat publish spublish zrem zscore',
   'hset zadd zcount zincrby zrange zrangebyscore zremrangebyrank zremrangebyscore',
 ];
 

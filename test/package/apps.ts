@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { cp, writeFile } from 'node:fs/promises';
+import { cp, readdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -46,9 +46,29 @@ export function run(
   });
 }
 
-/** Installs the library from `source` into a new app, and compiles that, the library's declarations included. */
-export async function createApp(folder: string, app: (typeof APPS)[number], source: string): Promise<void> {
+/** Resolves to the path of the tarball. */
+export async function pack(folder: string): Promise<string> {
+  await run(CHECKOUT, 'npm', ['pack', '--pack-destination', folder]);
+  return join(
+    folder,
+    (await readdir(folder)).find((file) => file.endsWith('.tgz'))!,
+  );
+}
+
+type App = (typeof APPS)[number];
+
+export async function createApp(folder: string, app: App, source: string): Promise<void> {
   await cp(join(CHECKOUT, 'test/package/app'), folder, { recursive: true });
+  await installAndCompile(folder, app, source);
+}
+
+/** Installs the library from `source`. Without neighbours, whose types are not ours, it checks its declarations too. */
+export async function installAndCompile(
+  folder: string,
+  app: App,
+  source: string,
+  neighbours: Record<string, string> = {},
+): Promise<void> {
   const write = (file: string, content: object) => writeFile(join(folder, file), JSON.stringify(content));
   await write('package.json', {
     private: true,
@@ -63,6 +83,7 @@ export async function createApp(folder: string, app: (typeof APPS)[number], sour
       'reflect-metadata': '0.2',
       rxjs: '7',
       typescript: app.typescript,
+      ...neighbours,
     },
   });
   // As in a new Nest project there is no `lib`, and so no `esnext.disposable`.
@@ -76,7 +97,7 @@ export async function createApp(folder: string, app: (typeof APPS)[number], sour
       declaration: true,
       experimentalDecorators: true,
       emitDecoratorMetadata: true,
-      skipLibCheck: false,
+      skipLibCheck: Object.keys(neighbours).length > 0,
       rootDir: '.',
       outDir: 'dist',
     },

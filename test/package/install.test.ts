@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
-import { mkdtemp, readdir, rm, stat } from 'node:fs/promises';
+import { mkdtemp, rm, stat } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { useRedis } from '../support/use-redis.js';
-import { APPS, CHECKOUT, createApp, INSTALL_TIMEOUT, run } from './apps.js';
+import { APPS, CHECKOUT, createApp, INSTALL_TIMEOUT, pack, run } from './apps.js';
 
 const redis = useRedis('standalone');
 let scratch: string;
@@ -27,20 +27,17 @@ describe('the packed tarball', () => {
 
   beforeAll(async () => {
     builtBeforePacking = await builtAt();
-    await run(CHECKOUT, 'npm', ['pack', '--pack-destination', scratch]);
-    tarball = join(
-      scratch,
-      (await readdir(scratch)).find((file) => file.endsWith('.tgz'))!,
-    );
+    tarball = await pack(scratch);
   }, INSTALL_TIMEOUT);
 
   it('is made without touching the build that other suites run', async () => {
     expect(await builtAt()).toBe(builtBeforePacking);
   });
 
-  it('holds the builds and the docs, and nothing else', async () => {
+  it('holds the builds, the docs and what they link to, and nothing else', async () => {
     const files = (await run(scratch, 'tar', ['-tzf', tarball])).split('\n');
-    const published = /^package\/(dist\/(esm|cjs)\/|docs\/[^/]+\.md$|(package\.json|README\.md|LICENSE)$)/;
+    const published =
+      /^package\/(dist\/(esm|cjs)\/|docs\/[^/]+$|sample-app\/(patterns|shop)\/|(package\.json|\w+\.md|LICENSE)$)/;
     expect(files).toContain('package/LICENSE');
     expect(files.filter((file) => !published.test(file))).toEqual([]);
   });

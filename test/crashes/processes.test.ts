@@ -56,7 +56,7 @@ describe('crashTimeout', () => {
 
     const rival = env.client({ ...ON, crashTimeout: '20s' });
     const early = await rival.getLock(`${name}:lock`).tryLock();
-    if ((await redisTime()) < due) expect(early).toBeNull();
+    expect(early === null || (await redisTime()) >= due).toBe(true);
     await early?.release();
     await until(async () => (await redisTime()) > due);
     expect(entered(await contest(env.client({ ...ON, crashTimeout: '20s' }), name, 0))).toEqual(all(true));
@@ -137,7 +137,9 @@ describe('crashTimeout', () => {
     const name = env.name();
     await client.getLock(name).lock({ leaseTime: '5h' });
     const presence = await presenceOf(env.topology, process.pid);
-    await until(async () => (await env.admin.pttl(presence)) > (await env.admin.pttl(name)));
+    // Behind the heartbeat on its connection.
+    await client.getLock(name).isLocked();
+    expect(await env.admin.pttl(presence)).toBeGreaterThan(await env.admin.pttl(name));
   });
 
   test('a closed client leaves nothing behind, and lets its process end', async () => {

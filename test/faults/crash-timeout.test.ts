@@ -143,6 +143,7 @@ describe('a holder that is cut off', () => {
           .catch(() => {});
         return (await env.admin.exists(name)) === 0;
       });
+      expect(await live.run('states')).toEqual(['held']);
     } finally {
       await env.admin.config('SET', 'maxmemory', '0');
     }
@@ -187,7 +188,7 @@ describe('a new server takes nobody for dead', () => {
     expect(await holder.run('states')).toEqual(all('held'));
     await holder.kill();
     expect(entered(await contest(rival, name, 30_000))).toEqual(all(true));
-    await expect(running.release()).resolves.toBeUndefined();
+    return running.release();
   }
 
   describe('standalone', () => {
@@ -195,20 +196,25 @@ describe('a new server takes nobody for dead', () => {
     const env = useRedis('standalone', { args: ['--dir', folder] });
     afterAll(() => rmSync(folder, { recursive: true, force: true }));
     test('after a restart that kept the data', () =>
-      outlive(env, async () => {
-        await env.admin.save();
-        await env.topology.restart();
-      }));
+      expect(
+        outlive(env, async () => {
+          await env.admin.save();
+          await env.topology.restart();
+        }),
+      ).resolves.toBeUndefined());
   });
 
   describe('Sentinel', () => {
     const env = useRedis('sentinel');
-    test('after a failover', () => outlive(env, () => env.topology.failOver()));
+    test('after a failover', () =>
+      expect(outlive(env, () => env.topology.failOver())).resolves.toBeUndefined());
   });
 
   describe('Cluster', () => {
     const env = useRedis('cluster');
-    test('after a failover', () => outlive(env, (presence) => env.topology.failOver(presence)));
-    test('after a slot has moved', () => outlive(env, (presence) => env.topology.moveSlot(presence)));
+    test('after a failover', () =>
+      expect(outlive(env, (presence) => env.topology.failOver(presence))).resolves.toBeUndefined());
+    test('after a slot has moved', () =>
+      expect(outlive(env, (presence) => env.topology.moveSlot(presence))).resolves.toBeUndefined());
   });
 });

@@ -1,6 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import type { Redis } from 'ioredis';
 import { type Hold, type RedissonClient, unitOfWork } from 'nestjs-redisson';
+import { Offers } from '../../lib/primitives/lock/offers.js';
 import { until } from '../support/until.js';
 import { blocked, freezeUntil, range } from './helpers.js';
 import { useRedis } from './use-redis.js';
@@ -123,9 +124,9 @@ test('clients that pass a hot lock around, with aborts and lost replies, never o
     const lock = redis.client({ url: proxy.url }).getLock('a');
     for (const round of range(100)) {
       const signal = (round + index) % 7 === 0 ? AbortSignal.timeout(round % 3) : undefined;
-      await lock
-        .withLock(section, { signal })
-        .catch((error: Error) => expect(error.name).toBe('TimeoutError'));
+      await lock.withLock(section, { signal }).catch((error: Error) => {
+        if (error.name !== 'TimeoutError') throw error;
+      });
     }
   };
   await Promise.all(range(4).map(loop));
@@ -182,6 +183,18 @@ test('with crashTimeout, a holder that blocks as it enters a hot lock has its wh
     [hold] = await Promise.all([entered, theirs.release()]);
   }
   expect(hold.held).toBe(true);
+});
+
+test('names that were hot are forgotten, even if every lock has a leaseTime', async () => {
+  const offers = new Offers({ submit: () => {} } as never, undefined as never, '');
+  let names = 0;
+  await until(() => {
+    const [keys, lease] = [{ main: `${++names}` }, { renewed: false }] as never[];
+    offers.take(keys!, lease!, { busy: {} } as never, 'ticket');
+    offers.release(keys!, lease!);
+    return !offers['hotUntil'].has('1') && names > 1;
+  });
+  expect(offers['hotUntil'].size).toBeLessThan(names);
 });
 
 describe('a waiter whose subscriptions are on a former master', () => {

@@ -1,7 +1,7 @@
 import type { RedissonOptions } from 'nestjs-redisson';
 
 export interface Settings {
-  /** Of this replica: A or B. */
+  /** Of this replica: A or B, or C for one that a scenario kills. */
   name: string;
   redisUrl: string;
   keyPrefix: string;

@@ -39,7 +39,8 @@ async function run(): Promise<void> {
   }
 
   const settings = { redisUrl, keyPrefix, databaseFile };
-  const replicas = ['A', 'B'].map((name) => new ReplicaProcess({ ...settings, name }, fail));
+  const program = new URL('main.js', import.meta.url);
+  const replicas = ['A', 'B'].map((name) => new ReplicaProcess(program, { ...settings, name }, fail));
   cleanups.push(() => Promise.all(replicas.map((replica) => replica.stop())));
 
   Promise.all(replicas.map((replica) => replica.listening))

@@ -7,12 +7,13 @@ import { Jobs } from './jobs.service.js';
 import { Replicas } from './replicas.service.js';
 import { ScenarioRunner } from './scenarios/scenario-runner.service.js';
 import { ScenariosController } from './scenarios/scenarios.controller.js';
+import { Spares } from './spare/spares.service.js';
 import { StateController } from './state.controller.js';
 import { StatusController } from './status.controller.js';
 
 @Module({
   imports: [ShopModule, ActorsModule],
   controllers: [DemoController, ScenariosController, StatusController, StateController],
-  providers: [Replicas, Jobs, FlashSale, ScenarioRunner],
+  providers: [Replicas, Spares, Jobs, FlashSale, ScenarioRunner],
 })
 export class DemoModule {}

@@ -8,7 +8,7 @@ export interface Replica {
   pid: number;
 }
 
-/** How the two replicas find each other. */
+/** How the replicas find each other. */
 @Injectable()
 export class Replicas {
   constructor(private readonly database: Database) {}
@@ -19,8 +19,13 @@ export class Replicas {
     return { name, url, pid: process.pid };
   }
 
+  /** A and B, and then every C that has run. */
+  all(): Promise<Replica[]> {
+    return this.database.query('SELECT * FROM replicas ORDER BY name');
+  }
+
   async both(): Promise<[Replica, Replica]> {
-    const [a, b] = await this.database.query<Replica>('SELECT * FROM replicas ORDER BY name');
+    const [a, b] = await this.all();
     if (!a || !b) throw new ServiceUnavailableException('The other replica is still starting');
     return [a, b];
   }

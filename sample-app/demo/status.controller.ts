@@ -20,9 +20,13 @@ export class StatusController {
 
   @Get()
   async status(): Promise<Status> {
-    const [replicas, locks] = await Promise.all([this.replicas.both(), this.redisson.listLocks()]);
+    const [replicas, all, locks] = await Promise.all([
+      this.replicas.both(),
+      this.replicas.all(),
+      this.redisson.listLocks(),
+    ]);
     const who = ({ pid }: { pid: number | null }): string =>
-      replicas.find((one) => one.pid === pid)?.name ?? 'other';
+      all.find((one) => one.pid === pid)?.name ?? 'other';
     const leader = locks.find(({ name }) => name === LEADER)?.holders[0];
     return {
       servedBy: settings().name,

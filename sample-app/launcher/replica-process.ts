@@ -9,8 +9,8 @@ export class ReplicaProcess {
   private readonly child: ChildProcess;
   private readonly exited: Promise<void>;
 
-  constructor(settings: Settings, onFailure: (error: Error) => void) {
-    this.child = fork(new URL('../main.js', import.meta.url), {
+  constructor(program: URL, settings: Settings, onFailure: (error: Error) => void) {
+    this.child = fork(program, {
       env: { ...process.env, SHOP_SETTINGS: JSON.stringify(settings) },
       // Ctrl-C reaches the launcher alone, which then stops things in order.
       detached: true,
@@ -19,10 +19,15 @@ export class ReplicaProcess {
     this.listening = new Promise((resolve) => this.child.once('message', resolve));
     this.exited = new Promise((resolve) =>
       this.child.once('exit', (code, signal) => {
-        onFailure(new Error(`Replica ${settings.name} ended (${signal ?? `exit code ${code}`}). Stopping.`));
+        onFailure(new Error(`Replica ${settings.name} ended (${signal ?? `exit code ${code}`}).`));
         resolve();
       }),
     );
+  }
+
+  kill(): Promise<void> {
+    this.child.kill('SIGKILL');
+    return this.exited;
   }
 
   async stop(): Promise<void> {

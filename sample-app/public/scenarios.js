@@ -3,6 +3,8 @@ import { $, element } from './dom.js';
 import { wordsOf } from './steps.js';
 import { drawTimeline } from './timeline.js';
 
+const scenarios = Object.entries(await get('/demo/scenarios'));
+
 /** The run that the page is waiting for. Picking another abandons it. */
 let pending;
 
@@ -37,14 +39,21 @@ function showResult(result) {
   drawTimeline($('#timeline'), result);
 }
 
+function markPicked(name, group) {
+  // Buttons of the same group stay, since one of them may have the focus.
+  if (!$(`#alternatives [value='${name}']`))
+    $('#alternatives').replaceChildren(...scenarios.filter(([, one]) => one.group === group).map(buttonFor));
+  for (const button of document.querySelectorAll('button[value]'))
+    button.ariaPressed = String(button.value === name);
+}
+
 async function run(name, { group, title, story, pattern }) {
   if (pending?.name === name) return;
   pending?.controller.abort();
   pending = { name, controller: new AbortController() };
   const { signal } = pending.controller;
 
-  for (const button of document.querySelectorAll('#picker button'))
-    button.ariaPressed = String(button.value === name);
+  markPicked(name, group);
   $('#scenario h2').replaceChildren(`${group} `, element('span', {}, title));
   $('#story').textContent = story;
   showOutcome('', 'Running…');
@@ -68,10 +77,14 @@ function buttonFor([name, scenario]) {
     history.replaceState(null, '', `#${name}`);
     void run(name, scenario);
     // On a phone, the run is below the list.
-    $('#story').scrollIntoView({ block: 'nearest' });
-    $('#outcome').scrollIntoView({ block: 'nearest' });
+    const { top } = $('#scenario').getBoundingClientRect();
+    if (top < 0 || top > innerHeight / 2) $('#scenario').scrollIntoView();
   };
-  return element('button', { value: name, onclick }, scenario.title);
+  return element(
+    'button',
+    { value: name, className: scenario.wrong ? 'wrong' : '', onclick },
+    scenario.title,
+  );
 }
 
 function split(entries, field) {
@@ -79,7 +92,6 @@ function split(entries, field) {
   return [...values].map((value) => [value, entries.filter(([, scenario]) => scenario[field] === value)]);
 }
 
-const scenarios = Object.entries(await get('/demo/scenarios'));
 for (const [topic, ofTopic] of split(scenarios, 'topic')) {
   const groups = split(ofTopic, 'group').map(([group, ofGroup]) =>
     element('div', { role: 'group', ariaLabel: group }, element('h3', {}, group), ...ofGroup.map(buttonFor)),

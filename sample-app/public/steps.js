@@ -3,11 +3,11 @@ const STEPS = {
   call: ['request', ({ price }) => `asks to set $${price}`],
   buy: ['request', () => 'asks to buy'],
   deliver: ['request', () => 'gets the webhook'],
-  return: ['request', ({ price, note }) => `returns ${price ? `$${price}` : (note ?? '')}`.trim()],
+  return: ['request', ({ price, note }) => `returns ${price ? `$${price}` : (note ?? '')}`],
   reject: ['request', ({ note }) => `throws “${note}”`],
 
   begin: ['database', () => 'DB begin'],
-  load: ['database', ({ price }) => `DB read $${price}`],
+  load: ['database', ({ price, note }) => (note ? `DB read: list with $${price}` : `DB read $${price}`)],
   write: ['database', ({ price }) => `DB write $${price}`],
   refuse: ['database', ({ price }) => `DB refuses $${price}: old token`],
   count: ['database', ({ note }) => `DB read: ${note} in stock`],
@@ -15,13 +15,17 @@ const STEPS = {
   order: ['database', ({ note }) => `DB write: order ${note}`],
   commit: ['database', () => 'DB commit'],
 
-  hit: ['cache', ({ note }) => (note === 'near' ? 'hit in memory' : 'cache hit')],
-  miss: ['cache', () => 'cache miss'],
-  store: ['cache', ({ price }) => `cache set $${price}`],
+  hit: ['cache', ({ note = '' }) => `cache hit ${note}`],
+  miss: ['cache', ({ note = '' }) => `cache miss ${note}`],
+  store: ['cache', ({ price, note = '' }) => `cache set $${price} ${note}`],
   discard: ['cache', ({ price }) => `cache refuses $${price}`],
+  hide: ['cache', ({ note }) => `cache hides ${note}`],
   delete: ['cache', ({ note }) => (note ? `cache evicts ${note}` : 'cache delete')],
   expire: ['cache', () => 'the entry expires in Redis'],
-  'cache-wait': ['cache pause', ({ note }) => `waits for the ${note}`],
+  'cache-wait': [
+    'cache pause',
+    ({ note }) => (note === 'writer' ? 'waits for its turn to write' : 'waits for the entry'),
+  ],
 
   wait: ['lock pause', () => 'waits for lock'],
   acquire: ['lock', ({ note }) => (note === 'read-lock' ? 'shares read lock' : 'takes exclusive lock')],
@@ -34,6 +38,7 @@ const STEPS = {
 
 export const classesOf = (step) => STEPS[step.kind][0];
 
-export const isPause = (step) => classesOf(step).includes('pause');
+/** The calls of a crowd pause at different times, so theirs has no one end. */
+export const isPause = (step) => classesOf(step).includes('pause') && step.times === 1;
 
-export const wordsOf = (step) => STEPS[step.kind][1](step) + (step.times > 1 ? ` ×${step.times}` : '');
+export const wordsOf = (step) => STEPS[step.kind][1](step).trim() + (step.times > 1 ? ` ×${step.times}` : '');

@@ -27,6 +27,13 @@ export class ProductRepository {
     return this.one(`SELECT ${COLUMNS} FROM products WHERE id = ?`, id);
   }
 
+  findMany(ids: number[]): Promise<Product[]> {
+    return this.database.query(
+      `SELECT ${COLUMNS} FROM products WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id DESC`,
+      JSON.stringify(ids),
+    );
+  }
+
   setPrice(id: number, price: number): Promise<Product> {
     return this.one(`UPDATE products SET price = ? WHERE id = ? RETURNING ${COLUMNS}`, price, id);
   }

@@ -4,6 +4,31 @@ import type { Browser, Page } from 'playwright-core';
 import { Shop, START_TIMEOUT } from '../sample/shop.js';
 import { launchChromium, Tab } from './chromium.js';
 
+/** Group, button, verdict and decisive step. */
+const RUNS = [
+  ['Double write', 'No lock', 'Stale', 'cache set $20'],
+  ['Double write', '@Locked', 'Consistent', 'waits for lock'],
+  ['Double write', '@CachePut', 'Consistent', 'waits for its turn to write'],
+  ['Invalidation', 'No lock', 'Stale', 'cache set $10'],
+  ['Invalidation', 'Read/write lock', 'Consistent', 'waits for lock'],
+  ['Invalidation', '@CacheEvict', 'Consistent', 'cache refuses $10'],
+  ['Expiry only', 'TTL', 'Healed', 'cache hit'],
+  ['Stampede', 'No protection', 'Stampede', 'DB read $10 ×100'],
+  ['Stampede', '@Cached', 'One load', 'DB read $10'],
+  ['Eviction in a transaction', '@CacheEvict alone', 'Stale', 'cache set $10'],
+  ['Eviction in a transaction', 'unitOfWork', 'Consistent', 'cache refuses $10'],
+  ['Cached list', 'Evict by key', 'Stale', 'cache evicts the product'],
+  ['Cached list', 'Evict by tag', 'Consistent', 'cache evicts all with its tag'],
+  ['Lock in a transaction', '@Locked alone', 'Oversold', 'releases lock'],
+  ['Lock in a transaction', 'unitOfWork', 'Sold once', 'releases lock'],
+  ['Frozen holder', 'Lease alone', 'Overwritten', 'DB write $20'],
+  ['Frozen holder', 'Fenced lock', 'Fenced off', 'DB refuses $20'],
+  ['Killed holder', 'Lease alone', 'Stuck', 'is killed'],
+  ['Killed holder', 'crashTimeout', 'Recovered', 'takes exclusive lock'],
+  ['Webhook sent twice', 'No guard', 'Shipped twice', 'DB write: order'],
+  ['Webhook sent twice', '@Once', 'Shipped once', 'returns order'],
+] as const;
+
 let shop: Shop;
 let browser: Browser;
 let page: Page;
@@ -47,48 +72,35 @@ describe.each([
 
   afterEach(() => tab.close());
 
-  test('each pattern shows its timeline, final values and verdict', async () => {
-    for (const [group, name, outcome, step] of [
-      ['Double write', 'No lock', ['Stale', '$30', '$20'], 'cache set $20'],
-      ['Double write', '@Locked', ['Consistent', '$30', '$30'], 'waits for lock'],
-      ['Double write', '@CachePut', ['Consistent', '$30', '$30'], 'cache hit'],
-      ['Invalidation', 'No lock', ['Stale', '$20', '$10'], 'cache delete'],
-      ['Invalidation', 'Read/write lock', ['Consistent', '$20', '$20'], 'waits for lock'],
-      ['Invalidation', '@CacheEvict', ['Consistent', '$20', '$20'], 'stalls'],
-      ['Expiry only', 'TTL', ['Healed', '$20', '$20'], 'DB write $20'],
-      ['Stampede', 'No protection', ['Stampede', '$10', '$10'], 'DB read $10 ×100'],
-      ['Stampede', '@Cached', ['One load', '$10', '$10'], 'returns $10 ×100'],
-    ] as const) {
-      expect([group, name, await pick(group, name)]).toEqual([group, name, outcome]);
-      await shown('.step', step);
-      expect(await page.locator('.lane').count()).toBe(group === 'Stampede' ? 2 : 3);
-      expect(await scrollsSideways()).toBe(false);
-      await screenshot(`${group} ${name}`.replace('/', '-'));
-    }
+  test('the wrong way and the right one are a press apart, each with its figures and its code', async () => {
+    expect(await pick('Double write', 'No lock')).toEqual(['Stale', '$30', '$20']);
+    await page.getByRole('button', { name: '@CachePut' }).last().click();
+    await shown('.verdict', 'Consistent');
+    expect(await page.locator('#outcome b').allTextContents()).toEqual(['Consistent', '$30', '$30']);
+    expect(await page.locator('.lane').count()).toBe(3);
+    expect((await page.locator('#outcome').boundingBox())!.y).toBeLessThan(viewport.height / 2);
     await page.locator('summary').click();
-    expect(await page.locator('#source').innerText()).toContain('@Cached(');
+    expect(await tab.text('#source')).toContain('@CachePut(');
     expect(await scrollsSideways()).toBe(false);
   });
 
-  test.each([
-    ['Double write', 'No lock', 'Stale', 'cache set $20'],
-    ['Invalidation', 'Read/write lock', 'Consistent', 'waits for lock'],
-    ['Lock in a transaction', '@Locked alone', 'Oversold', 'releases lock'],
-    ['Lock in a transaction', 'unitOfWork', 'Sold once', 'releases lock'],
-    ['Frozen holder', 'Lease alone', 'Overwritten', 'DB write $20'],
-    ['Frozen holder', 'Fenced lock', 'Fenced off', 'DB refuses $20'],
-  ])('%s, %s: the verdict names the one step that stands out', async (group, name, verdict, step) => {
-    expect((await pick(group, name))[0]).toBe(verdict);
-    expect(await tab.text('.decisive')).toContain(step);
-    expect(await tab.text('.why')).toContain(step);
-    const colours: string[] = await page.evaluate(
-      "[...document.querySelectorAll('.step')].map((step) => getComputedStyle(step).backgroundColor)",
-    );
-    const own = await page.evaluate("getComputedStyle(document.querySelector('.decisive')).backgroundColor");
-    expect(colours.filter((colour) => colour === own)).toHaveLength(1);
-    expect(await scrollsSideways()).toBe(false);
-    await screenshot(`${group} ${name}`.replace('/', '-'));
-  });
+  test('each verdict names the one step that stands out', async () => {
+    expect(await page.locator('#picker button').count()).toBe(RUNS.length);
+    for (const [group, name, verdict, step] of RUNS) {
+      expect([group, name, (await pick(group, name))[0]]).toEqual([group, name, verdict]);
+      expect(await tab.text('.decisive')).toContain(step);
+      expect(await tab.text('.why')).toContain(step);
+      const colours: string[] = await page.evaluate(
+        "[...document.querySelectorAll('.step')].map((step) => getComputedStyle(step).backgroundColor)",
+      );
+      const own = await page.evaluate(
+        "getComputedStyle(document.querySelector('.decisive')).backgroundColor",
+      );
+      expect(colours.filter((colour) => colour === own)).toHaveLength(1);
+      expect(await scrollsSideways()).toBe(false);
+      await screenshot(`${group} ${name}`.replace('/', '-'));
+    }
+  }, 180_000);
 
   test('the flash sale, the car park and the school gate run', async () => {
     await click('Sell with no lock');

@@ -51,6 +51,7 @@ test('a reload keeps the scenario, and the gate is still locked when the last cl
   await tab.shows('#school-gate output', 'waits for 5 classes');
   await tab.shows('.verdict', 'One load');
   await letAllClassesLeave(tab);
+  expect(await tab.page.locator('#school-gate .taken').count()).toBe(0);
 });
 
 test('two tabs on two replicas say the same of the gate and the car park', async () => {
@@ -147,4 +148,5 @@ test('with Redis paused the page names the cause, and afterwards it carries on',
 test('once the shop has stopped, the page asks whether it is running', async () => {
   await shop.dispose();
   await tab.shows('#offline', 'npm start');
+  expect(await tab.text('#offline')).not.toContain('Redis');
 });

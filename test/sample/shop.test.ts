@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { Redis } from 'ioredis';
 import { RedissonClient } from 'nestjs-redisson';
+import { movesOf } from '../../sample-app/demo/scenarios/judgement.js';
 import type { ScenarioResult } from '../../sample-app/demo/scenarios/scenario-runner.service.js';
 import { type RedisServer, startRedis } from '../../tools/redis-server.js';
 import { until } from '../support/until.js';
@@ -96,6 +97,9 @@ describe('cache patterns', () => {
     expect(at('Writer 2', 'call')).toBeGreaterThan(at('Writer 1', 'stall'));
     // Writer 1 stalls for 200 ms more after that call, however busy the machine is.
     expect(at('Writer 2', 'write') - at('Writer 2', 'call')).toBeGreaterThan(190);
+    expect(result.kinds('Writer 2').join(' ')).toContain(
+      library ? 'cache-wait hide write store' : 'wait acquire write store',
+    );
     expect(result.kinds('Reader')).toEqual(['hit', 'return']);
   });
 
@@ -111,7 +115,9 @@ describe('cache patterns', () => {
     const result = await run('cache-evict', { library: true });
     expect(result).toMatchObject({ prices: { database: 20, cache: 20 }, verdict: 'consistent' });
     expect(result.steps('Reader 1')).toContainEqual(expect.objectContaining({ kind: 'load', price: 10 }));
-    expect(result.kinds('Reader 2')).toEqual(['miss', 'load', 'return', 'hit', 'return']);
+    expect(result.kinds('Reader 1')).toEqual(['miss', 'load', 'stall', 'discard', 'return']);
+    expect(result.kinds('Writer')).toEqual(['call', 'hide', 'write', 'delete', 'return']);
+    expect(result.kinds('Reader 2')).toEqual(['miss', 'load', 'store', 'return', 'hit', 'return']);
   });
 
   test('an eviction inside a transaction leaves the old row cached, but not in a unit of work', async () => {
@@ -125,10 +131,21 @@ describe('cache patterns', () => {
     });
   });
 
+  test.each([
+    ['untagged-list', 'stale', 10],
+    ['tagged-list', 'consistent', 20],
+  ])('%s is %s: after the write of $20, a reader gets %d', async (scenario, verdict, price) => {
+    const { body } = await shop.call(0, 'POST /demo/scenarios', { scenario });
+    expect(body).toMatchObject({ verdict, databasePrice: 20 });
+    expect(movesOf(body.lanes, 'return').at(-1)).toMatchObject({ actor: 'Reader 2', price });
+  });
+
   test('200 cold readers load 200 times unprotected, and once with @Cached', async () => {
     expect((await run('stampede')).databaseLoads).toBe(200);
     const cached = await run('cached-stampede', { library: true });
     expect(cached.databaseLoads).toBe(1);
+    expect(movesOf(cached.lanes, 'store')).toHaveLength(1);
+    expect(movesOf(cached.lanes, 'cache-wait').reduce((sum, { times }) => sum + times, 0)).toBeGreaterThan(0);
     for (const { steps } of cached.lanes)
       expect(steps).toContainEqual(expect.objectContaining({ kind: 'return', price: 10, times: 100 }));
   });
@@ -165,6 +182,29 @@ describe('where a lock is not enough', () => {
     const fenced = await run('fenced');
     expect(fenced).toMatchObject({ verdict: 'consistent', row: { price: 30 } });
     expect(fenced.kinds[0]).toBe('call acquire stall lost refuse reject');
+  });
+
+  test('a killed replica keeps its lock for the lease, unless there is a crashTimeout', async () => {
+    const stuck = await run('whole-lease');
+    expect(stuck).toMatchObject({ verdict: 'stuck', row: { price: 10 } });
+    expect(stuck.kinds).toEqual(['call acquire stall killed', 'call wait reject']);
+    const { pid } = shop.query<{ pid: number }>("SELECT pid FROM replicas WHERE name = 'C'")[0]!;
+    expect(() => process.kill(pid, 0)).toThrow('ESRCH');
+    expect((await shop.call(0, 'GET /demo/status')).body.locks).toContainEqual(
+      expect.objectContaining({ name: `product:${stuck.productId}`, holders: ['C'] }),
+    );
+
+    const freed = await run('crash-timeout');
+    expect(freed).toMatchObject({ verdict: 'consistent', row: { price: 30 } });
+    expect(freed.kinds).toEqual(['call acquire stall killed', 'call wait acquire write release return']);
+  });
+
+  test('a webhook that is delivered twice makes two orders, and one with @Once', async () => {
+    expect(await run('webhook')).toMatchObject({ verdict: 'duplicated', row: { orders: 2 } });
+    const once = await run('webhook-once');
+    expect(once).toMatchObject({ verdict: 'consistent', row: { orders: 1 } });
+    const [first, second] = movesOf(once.lanes, 'return');
+    expect([first!.note, second!.note]).toEqual([expect.stringMatching(/^order \d+$/), first!.note]);
   });
 
   test('transactions of several runs at once wait for each other', async () => {

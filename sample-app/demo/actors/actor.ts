@@ -9,6 +9,11 @@ const current = new AsyncLocalStorage<Actor>();
 
 export const currentActor = (): Actor | undefined => current.getStore();
 
+/** Does nothing outside a scenario. */
+export function record(kind: StepKind, detail?: Detail): void {
+  currentActor()?.record(kind, detail);
+}
+
 /** A caller in a scenario. Probes find it through the async context, so patterns know nothing of it. */
 export class Actor {
   readonly steps: Step[] = [];
@@ -23,6 +28,10 @@ export class Actor {
   /** The price that it last read from the database or wrote there. */
   get price(): number | undefined {
     return this.steps.findLast(({ kind }) => kind === 'load' || kind === 'write')?.price;
+  }
+
+  get isWriter(): boolean {
+    return this.steps.some(({ kind }) => kind === 'call');
   }
 
   run<Result>(work: () => Result): Result {

@@ -1,5 +1,8 @@
 import { Module } from '@nestjs/common';
+import { RedissonModule } from 'nestjs-redisson';
+import { CRASH_AWARE } from '../../patterns/crash-timeout.service.js';
 import { ProductCache } from '../../patterns/product-cache.js';
+import { clientOptions } from '../../settings.js';
 import { Database } from '../../shop/database.js';
 import { OrderRepository } from '../../shop/order.repository.js';
 import { OrdersService } from '../../shop/orders.service.js';
@@ -16,6 +19,7 @@ import {
 
 /** The patterns, wired to probes. */
 @Module({
+  imports: [RedissonModule.forRoot({ ...clientOptions(), ...CRASH_AWARE })],
   controllers: [ActorsController],
   providers: [
     ...Object.values(PATTERNS),

@@ -1,9 +1,11 @@
 import { Injectable, type OnModuleDestroy, type OnModuleInit } from '@nestjs/common';
-import type { RedissonEvents } from 'nestjs-redisson';
+import type { CacheCallEvent, RedissonEvents } from 'nestjs-redisson';
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
-import { type Actor, currentActor } from './actor.js';
+import { type Actor, currentActor, record } from './actor.js';
 
 type Listeners = { [Name in keyof RedissonEvents]?: (event: RedissonEvents[Name]) => void };
+
+const nameEntries = ({ tags }: CacheCallEvent): string => (tags ? 'all with its tag' : 'the product');
 
 /** The library reports its own steps on diagnostics channels, in the async context of the caller. */
 @Injectable()
@@ -12,7 +14,7 @@ export class LibraryProbe implements OnModuleInit, OnModuleDestroy {
   private readonly holders = new Map<number, Actor>();
 
   private readonly listeners: Listeners = {
-    'nestjs-redisson:wait': () => currentActor()?.record('wait'),
+    'nestjs-redisson:wait': () => record('wait'),
     'nestjs-redisson:acquired': ({ id, kind }) => {
       const actor = currentActor();
       actor?.record('acquire', { note: kind });
@@ -20,8 +22,14 @@ export class LibraryProbe implements OnModuleInit, OnModuleDestroy {
     },
     'nestjs-redisson:released': ({ id }) => this.endHold(id, 'release'),
     'nestjs-redisson:lost': ({ id }) => this.endHold(id, 'lost'),
-    'nestjs-redisson:cache-hit': () => currentActor()?.record('hit'),
-    'nestjs-redisson:cache-miss': () => currentActor()?.record('miss'),
+    'nestjs-redisson:cache-hit': () => record('hit'),
+    'nestjs-redisson:cache-miss': () => record('miss'),
+    'nestjs-redisson:cache-wait': () =>
+      record('cache-wait', { note: currentActor()?.isWriter ? 'writer' : 'reader' }),
+    'nestjs-redisson:cache-store': () => record('store', { price: currentActor()?.price }),
+    'nestjs-redisson:cache-discard': () => record('discard', { price: currentActor()?.price }),
+    'nestjs-redisson:cache-hide': (event) => record('hide', { note: nameEntries(event) }),
+    'nestjs-redisson:cache-evict': (event) => record('delete', { note: nameEntries(event) }),
   };
 
   onModuleInit(): void {

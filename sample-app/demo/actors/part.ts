@@ -1,9 +1,12 @@
 import { HttpException } from '@nestjs/common';
-import { LockLostError } from 'nestjs-redisson';
+import { LockLostError, LockNotAcquiredError } from 'nestjs-redisson';
 import { z } from 'zod';
 import { type Actor, STALL_POINTS } from './actor.js';
 import { type Pattern, type PatternName, PATTERNS } from './patterns.js';
 import { type Detail, STEP_KINDS } from './step.js';
+
+/** The other product in a list. */
+const CUP = 2;
 
 const Kind = z.enum(STEP_KINDS);
 
@@ -15,7 +18,7 @@ export const Part = z
     /** Given for a writer. */
     price: z.int().positive().optional(),
     /** Given for an actor that neither reads nor sets a price. */
-    method: z.enum(['buy']).optional(),
+    method: z.enum(['list', 'buy', 'onPaid']).optional(),
     /** How many calls to make at once. */
     calls: z.int().min(1).max(100).optional(),
     /** Where to stall until told to finish. `true` is once the database has answered. */
@@ -34,7 +37,8 @@ export async function perform(part: Part, pattern: Pattern, actor: Actor): Promi
   try {
     actor.record('return', await call(part, pattern, actor));
   } catch (error) {
-    if (error instanceof LockLostError) actor.record('reject', { note: error.name });
+    if (error instanceof LockLostError || error instanceof LockNotAcquiredError)
+      actor.record('reject', { note: error.name });
     else if (error instanceof HttpException && error.getStatus() !== 404)
       actor.record('reject', { note: error.message });
     else throw error;
@@ -46,6 +50,11 @@ async function call({ productId, price, method }: Part, pattern: Pattern, actor:
     actor.record('buy');
     return { note: `order ${(await pattern.buy(productId)).id}` };
   }
+  if (method === 'onPaid') {
+    actor.record('deliver');
+    return { note: `order ${(await pattern.onPaid({ id: `paid-${productId}`, productId })).id}` };
+  }
+  if (method === 'list') return { price: (await pattern.list([productId, CUP]))[0]!.price };
   if (price === undefined) return { price: (await pattern.read(productId)).price };
   actor.record('call', { price });
   await pattern.setPrice(productId, price);

@@ -1,5 +1,6 @@
 import { CacheEvictService } from '../../patterns/cache-evict.service.js';
 import { CachePutService } from '../../patterns/cache-put.service.js';
+import { CrashTimeoutService } from '../../patterns/crash-timeout.service.js';
 import { DoubleWriteService } from '../../patterns/double-write.service.js';
 import { EvictInTransactionService } from '../../patterns/evict-in-transaction.service.js';
 import { EvictInUnitService } from '../../patterns/evict-in-unit.service.js';
@@ -10,7 +11,13 @@ import { LockInTransactionService } from '../../patterns/lock-in-transaction.ser
 import { LockInUnitService } from '../../patterns/lock-in-unit.service.js';
 import { LockedDoubleWriteService } from '../../patterns/locked-double-write.service.js';
 import { LockedInvalidationService } from '../../patterns/locked-invalidation.service.js';
+import type { Payment } from '../../patterns/payment.js';
+import { TaggedListService } from '../../patterns/tagged-list.service.js';
 import { UnfencedService } from '../../patterns/unfenced.service.js';
+import { UntaggedListService } from '../../patterns/untagged-list.service.js';
+import { WebhookOnceService } from '../../patterns/webhook-once.service.js';
+import { WebhookService } from '../../patterns/webhook.service.js';
+import { WholeLeaseService } from '../../patterns/whole-lease.service.js';
 import type { Order } from '../../shop/order.repository.js';
 import type { Product } from '../../shop/product.repository.js';
 
@@ -18,7 +25,9 @@ import type { Product } from '../../shop/product.repository.js';
 export interface Pattern {
   read(id: number): Promise<Product>;
   setPrice(id: number, price: number): Promise<Product>;
+  list(ids: number[]): Promise<Product[]>;
   buy(id: number): Promise<Order>;
+  onPaid(payment: Payment): Promise<Order>;
 }
 
 /** By the name of the service's file. */
@@ -32,10 +41,16 @@ export const PATTERNS = {
   'cache-evict': CacheEvictService,
   'evict-in-transaction': EvictInTransactionService,
   'evict-in-unit': EvictInUnitService,
+  'untagged-list': UntaggedListService,
+  'tagged-list': TaggedListService,
   'lock-in-transaction': LockInTransactionService,
   'lock-in-unit': LockInUnitService,
   unfenced: UnfencedService,
   fenced: FencedService,
+  'whole-lease': WholeLeaseService,
+  'crash-timeout': CrashTimeoutService,
+  webhook: WebhookService,
+  'webhook-once': WebhookOnceService,
 };
 
 export type PatternName = keyof typeof PATTERNS;

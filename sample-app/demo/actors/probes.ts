@@ -4,12 +4,8 @@ import { ProductCache } from '../../patterns/product-cache.js';
 import { Database } from '../../shop/database.js';
 import { type Order, OrderRepository } from '../../shop/order.repository.js';
 import { type Product, ProductRepository } from '../../shop/product.repository.js';
-import { currentActor } from './actor.js';
+import { currentActor, record } from './actor.js';
 import type { Detail, StepKind } from './step.js';
-
-function record(kind: StepKind, detail?: Detail): void {
-  currentActor()?.record(kind, detail);
-}
 
 async function answered(kind: StepKind, detail: Detail): Promise<void> {
   record(kind, detail);
@@ -36,6 +32,12 @@ export class ProbedProductRepository extends ProductRepository {
     const product = await super.find(id);
     await answered('load', { price: product.price });
     return product;
+  }
+
+  override async findMany(ids: number[]): Promise<Product[]> {
+    const products = await super.findMany(ids);
+    await answered('load', { price: products[0]?.price, note: 'list' });
+    return products;
   }
 
   override setPrice(id: number, price: number): Promise<Product> {
@@ -88,7 +90,7 @@ export class ProbedProductCache extends ProductCache {
 
   override async set(product: Product, ttlMs?: number): Promise<Product> {
     await super.set(product, ttlMs);
-    record('store', { price: product.price });
+    record('store', { price: product.price, note: ttlMs ? `for ${ttlMs / 1000} s` : undefined });
     return product;
   }
 

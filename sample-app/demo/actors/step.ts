@@ -1,6 +1,6 @@
 const REQUESTS = ['call', 'buy', 'deliver', 'return', 'reject'] as const;
 const DATABASE = ['load', 'write', 'refuse', 'count', 'take', 'order', 'begin', 'commit'] as const;
-const CACHE = ['hit', 'miss', 'store', 'discard', 'delete', 'expire', 'cache-wait'] as const;
+const CACHE = ['hit', 'miss', 'store', 'discard', 'hide', 'delete', 'expire', 'cache-wait'] as const;
 const LOCKS = ['wait', 'acquire', 'release', 'lost'] as const;
 const MISHAPS = ['stall', 'killed'] as const;
 

@@ -1,20 +1,25 @@
-import { because, type Facts, type Judgement, type Move, movesOf } from './judgement.js';
+import { because, type Facts, type Judge, type Judgement, type Move, movesOf } from './judgement.js';
 import type { Lane } from './stage.js';
+
+const STALE = {
+  verdict: 'stale',
+  tone: 'bad',
+  headline: 'Stale',
+  summary: 'The cache keeps serving an old price.',
+} as const;
+
+const CONSISTENT = {
+  verdict: 'consistent',
+  tone: 'good',
+  headline: 'Consistent',
+  summary: 'No reader got an old price after the write.',
+} as const;
 
 export function judgeFreshness(facts: Facts): Judgement {
   const { lanes, databasePrice, cachedPrice } = facts;
   const figures = pricesOf(facts);
-  if (cachedPrice !== null && cachedPrice !== databasePrice) {
-    const summary = 'The cache keeps an old price until it expires.';
-    return {
-      verdict: 'stale',
-      tone: 'bad',
-      headline: 'Stale',
-      summary,
-      figures,
-      decisive: whatSpoiled(lanes),
-    };
-  }
+  if (cachedPrice !== null && cachedPrice !== databasePrice)
+    return { ...STALE, figures, decisive: whatSpoiled(lanes) };
 
   const writtenAt = movesOf(lanes, 'write', 'commit').at(-1)?.at ?? Infinity;
   const answers = movesOf(lanes, 'return');
@@ -23,17 +28,7 @@ export function judgeFreshness(facts: Facts): Judgement {
   const oldHit = movesOf(lanes, 'hit').find(
     (hit) => hit.at > writtenAt && answerTo(hit)?.price !== databasePrice,
   );
-  if (!oldHit) {
-    const summary = 'No reader got an old price after the write.';
-    return {
-      verdict: 'consistent',
-      tone: 'good',
-      headline: 'Consistent',
-      summary,
-      figures,
-      decisive: whatSaved(lanes),
-    };
-  }
+  if (!oldHit) return { ...CONSISTENT, figures, decisive: whatSaved(lanes) };
 
   const wrongForMs = Math.round(answers.at(-1)!.at - writtenAt);
   return {
@@ -64,6 +59,20 @@ export function judgeStampede(facts: Facts): Judgement {
   };
 }
 
+/** For a copy that is not the product's entry in Redis, and so shows only in what a reader gets. */
+export function judgeLastRead(why: { missed: string; reached: string }): Judge {
+  return ({ lanes, databasePrice }) => {
+    const { actor, price } = movesOf(lanes, 'return').at(-1)!;
+    const [eviction] = movesOf(lanes, 'delete');
+    const figures: Judgement['figures'] = [
+      ['Database', `$${databasePrice}`],
+      [`${actor} got`, `$${price}`],
+    ];
+    if (price === databasePrice) return { ...CONSISTENT, figures, decisive: because(eviction, why.reached) };
+    return { ...STALE, figures, decisive: because(eviction, why.missed) };
+  };
+}
+
 function pricesOf({ databasePrice, cachedPrice }: Facts): Judgement['figures'] {
   return [
     ['Database', `$${databasePrice}`],
@@ -72,11 +81,10 @@ function pricesOf({ databasePrice, cachedPrice }: Facts): Judgement['figures'] {
 }
 
 function whatSpoiled(lanes: Lane[]): Judgement['decisive'] {
-  const [store, write, commit, eviction] = (['store', 'write', 'commit', 'delete'] as const).map((kind) =>
+  const [store, write, commit] = (['store', 'write', 'commit'] as const).map((kind) =>
     movesOf(lanes, kind).at(-1),
   );
   if (!store || !write) return undefined;
-  if (store.at < write.at) return because(eviction, `did not reach the copy that ${store.actor} had stored.`);
   if (commit && store.at < commit.at)
     return because(store, 'put the old row back, after the eviction and before the commit.');
   return because(store, `came after ${write.actor} had written $${write.price}, and nothing corrects it.`);
@@ -84,8 +92,7 @@ function whatSpoiled(lanes: Lane[]): Judgement['decisive'] {
 
 function whatSaved(lanes: Lane[]): Judgement['decisive'] {
   const [discard] = movesOf(lanes, 'discard');
-  if (discard) return because(discard, 'kept the old row out of the cache.');
+  if (discard) return because(discard, 'kept the old row out, because a write had touched the entry.');
   const [wait] = movesOf(lanes, 'wait', 'cache-wait');
-  if (wait) return because(wait, 'kept the write back until the stalled call had finished with the cache.');
-  return because(movesOf(lanes, 'delete').at(-1), 'emptied every copy before the write returned.');
+  return because(wait, 'kept the write back until the stalled call had finished with the cache.');
 }

@@ -1,11 +1,24 @@
-import { judgeFreshness, judgeStampede } from './cache-judges.js';
+import { judgeFreshness, judgeLastRead, judgeStampede } from './cache-judges.js';
 import type { Scenario } from './scenario.js';
-import { readBeforeCommit, slowReader, slowWriter, stampede, writeThenExpire } from './schedules.js';
+import {
+  listThenWrite,
+  readBeforeCommit,
+  slowReader,
+  slowWriter,
+  stampede,
+  writeThenExpire,
+} from './schedules.js';
+
+const judgeList = judgeLastRead({
+  missed: 'missed the list, which has a key of its own.',
+  reached: 'emptied the list too, because the list has the teapot’s tag.',
+});
 
 export const CACHE_SCENARIOS = {
   'double-write': {
     group: 'Double write',
     title: 'No lock',
+    wrong: true,
     story: 'Writer 1 stalls between the database and the cache. Writer 2 sets a newer price meanwhile.',
     pattern: 'double-write',
     judge: judgeFreshness,
@@ -27,12 +40,12 @@ export const CACHE_SCENARIOS = {
     pattern: 'cache-put',
     cache: 'products',
     judge: judgeFreshness,
-    // The cache's own lock for writers reports no waits.
-    schedule: (stage) => slowWriter(stage, 'call'),
+    schedule: slowWriter,
   },
   invalidation: {
     group: 'Invalidation',
     title: 'No lock',
+    wrong: true,
     story: 'Reader 1 loads the row and stalls. The writer sets a new price and deletes the entry meanwhile.',
     pattern: 'invalidation',
     judge: judgeFreshness,
@@ -70,6 +83,7 @@ export const CACHE_SCENARIOS = {
   stampede: {
     group: 'Stampede',
     title: 'No protection',
+    wrong: true,
     story: '200 readers find the cache cold while the database is slow. Each loads the row for itself.',
     pattern: 'invalidation',
     judge: judgeStampede,
@@ -87,6 +101,7 @@ export const CACHE_SCENARIOS = {
   'evict-in-transaction': {
     group: 'Eviction in a transaction',
     title: '@CacheEvict alone',
+    wrong: true,
     story:
       'The writer updates and evicts inside a transaction, and stalls before the commit. Reader 1 comes meanwhile.',
     pattern: 'evict-in-transaction',
@@ -102,5 +117,22 @@ export const CACHE_SCENARIOS = {
     cache: 'products',
     judge: judgeFreshness,
     schedule: readBeforeCommit,
+  },
+  'untagged-list': {
+    group: 'Cached list',
+    title: 'Evict by key',
+    wrong: true,
+    story: 'Reader 1 caches a list that shows the teapot. The writer sets a new price and evicts the teapot.',
+    pattern: 'untagged-list',
+    judge: judgeList,
+    schedule: listThenWrite,
+  },
+  'tagged-list': {
+    group: 'Cached list',
+    title: 'Evict by tag',
+    story: 'Reader 1 caches a list, tagged with each product in it. The writer evicts the teapot’s tag.',
+    pattern: 'tagged-list',
+    judge: judgeList,
+    schedule: listThenWrite,
   },
 } satisfies Record<string, Scenario>;

@@ -10,11 +10,13 @@ export interface Facts {
   /** At the start. */
   stock: number;
   orders: number;
+  /** How much longer the product's lock stays taken. */
+  lockedForMs: number;
 }
 
 export interface Judgement {
   /** `healed`: the cache served an old price after the last write, and is right again. */
-  verdict: 'consistent' | 'healed' | 'stale' | 'oversold' | 'overwritten';
+  verdict: 'consistent' | 'healed' | 'stale' | 'oversold' | 'overwritten' | 'stuck' | 'duplicated';
   /** For `healed`: from the write until a reader got its price. */
   wrongForMs?: number;
   tone: 'good' | 'warn' | 'bad';

@@ -53,3 +53,69 @@ export function judgeLateWrite({ lanes, databasePrice }: Facts): Judgement {
     decisive: because(late, `stopped the late write, because the row has the token of ${lastHolder}.`),
   };
 }
+
+const seconds = (millis: number): string => `${(millis / 1000).toFixed(1)} s`;
+
+export function judgeRecovery({ lanes, lockedForMs }: Facts): Judgement {
+  const [killed] = movesOf(lanes, 'killed');
+  const end = movesOf(lanes, 'acquire', 'reject').at(-1)!;
+  const waited = seconds(end.at - killed!.at);
+  if (end.kind === 'reject') {
+    return {
+      verdict: 'stuck',
+      tone: 'bad',
+      headline: 'Stuck',
+      summary: 'Nobody can change the price until the dead holder’s lease ends.',
+      figures: [
+        ['Gave up after', waited],
+        ['Lease left', seconds(lockedForMs)],
+      ],
+      decisive: because(
+        killed,
+        'left the lock taken, and a waiter cannot tell a dead holder from a slow one.',
+      ),
+    };
+  }
+  return {
+    verdict: 'consistent',
+    tone: 'good',
+    headline: 'Recovered',
+    summary: 'The lock passed on without waiting for the lease to end.',
+    figures: [['Free after', waited]],
+    decisive: because(
+      end,
+      'followed once Redis had seen the holder’s connection close and its heartbeats stop.',
+    ),
+  };
+}
+
+export function judgeDeliveries({ lanes, orders }: Facts): Judgement {
+  const figures: Judgement['figures'] = [
+    ['Deliveries', String(movesOf(lanes, 'deliver').length)],
+    ['Orders', String(orders)],
+  ];
+  if (orders > 1) {
+    return {
+      verdict: 'duplicated',
+      tone: 'bad',
+      headline: 'Shipped twice',
+      summary: 'One payment made two orders.',
+      figures,
+      decisive: because(
+        movesOf(lanes, 'order').at(-1),
+        'repeated the work, since nothing knew of the first delivery.',
+      ),
+    };
+  }
+  return {
+    verdict: 'consistent',
+    tone: 'good',
+    headline: 'Shipped once',
+    summary: 'Both deliveries were answered with the same order.',
+    figures,
+    decisive: because(
+      lanes.at(-1)?.steps.at(-1),
+      'is the stored result of the first run. The method did not run again.',
+    ),
+  };
+}

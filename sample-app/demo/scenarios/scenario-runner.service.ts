@@ -5,6 +5,7 @@ import { OrderRepository } from '../../shop/order.repository.js';
 import { type Product, ProductRepository } from '../../shop/product.repository.js';
 import type { Step } from '../actors/step.js';
 import { Replicas } from '../replicas.service.js';
+import { Spares } from '../spare/spares.service.js';
 import { type Facts, type Judgement, movesOf } from './judgement.js';
 import type { Scenario } from './scenario.js';
 import { Stage } from './stage.js';
@@ -22,6 +23,7 @@ export class ScenarioRunner {
     private readonly plainCache: ProductCache,
     private readonly redisson: RedissonClient,
     private readonly replicas: Replicas,
+    private readonly spares: Spares,
   ) {}
 
   /** Without Redis, caches miss and plain commands hang or fail in their own words. A ping names the cause. */
@@ -36,7 +38,12 @@ export class ScenarioRunner {
     const { id: productId } = await this.products.create({ name: 'Teapot', price: 10, stock });
     const [A, B] = await this.replicas.both();
     const peek = (): Promise<number | null> => this.cachedPrice(scenario, productId);
-    const stage = new Stage({ A, B }, { pattern, productId }, async () => (await peek()) !== null);
+    const stage = new Stage(
+      { A, B },
+      this.spares,
+      { pattern, productId },
+      async () => (await peek()) !== null,
+    );
     await schedule(stage).finally(() => stage.clear());
 
     const { lanes, meanwhile } = stage;
@@ -46,6 +53,7 @@ export class ScenarioRunner {
       cachedPrice: await peek(),
       databaseLoads: movesOf(lanes, 'load').reduce((sum, { times }) => sum + times, 0),
       stock,
+      lockedForMs: await this.redisson.getLock(`product:${productId}`).remainTimeToLive(),
       orders: await this.orders.count(productId),
     };
     return { productId, meanwhile, ...facts, ...judge(facts) };

@@ -6,6 +6,8 @@ export interface Scenario {
   /** The problem. Its scenarios stand side by side on the page, the wrong way first. */
   group: string;
   title: string;
+  /** Marks its button as the wrong way. No judge sees it. */
+  wrong?: true;
   story: string;
   pattern: PatternName;
   schedule: Schedule;

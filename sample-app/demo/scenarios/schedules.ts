@@ -8,10 +8,10 @@ const STALL_MS = 200;
 
 export type Schedule = (stage: Stage) => Promise<void>;
 
-/** Writer 1 goes on once Writer 2 has finished, or has reached the step `until`. */
-export async function slowWriter(stage: Stage, until: 'wait' | 'call' = 'wait'): Promise<void> {
+/** Writer 1 goes on once Writer 2 has finished, or has to wait. */
+export async function slowWriter(stage: Stage): Promise<void> {
   const finishFirst = await stage.start('Writer 1', 'A', { price: 20, stall: true, until: 'stall' });
-  const finishSecond = await stage.start('Writer 2', 'B', { price: 30, until });
+  const finishSecond = await stage.start('Writer 2', 'B', { price: 30, until: ['wait', 'cache-wait'] });
   await sleep(STALL_MS);
   await Promise.all([finishFirst(), finishSecond()]);
   await stage.play('Reader', 'B');
@@ -57,6 +57,12 @@ export async function readBeforeCommit(stage: Stage): Promise<void> {
   await stage.play('Reader 2', 'B');
 }
 
+export async function listThenWrite(stage: Stage): Promise<void> {
+  await stage.play('Reader 1', 'A', { method: 'list' });
+  await stage.play('Writer', 'B', { price: 20 });
+  await stage.play('Reader 2', 'A', { method: 'list' });
+}
+
 export async function buyBeforeCommit(stage: Stage): Promise<void> {
   const method = 'buy';
   const finishFirst = await stage.start('Buyer 1', 'A', { method, stall: 'before-commit', until: 'stall' });
@@ -73,4 +79,20 @@ export async function frozenWriter(stage: Stage): Promise<void> {
   });
   await stage.play('Writer 2', 'B', { price: 30 });
   await finishFirst();
+}
+
+export async function killedWriter(stage: Stage): Promise<void> {
+  const kill = await stage.startDoomed('Writer 1', { price: 20, stall: 'before-write', until: 'stall' });
+  const finishSecond = await stage.start('Writer 2', 'B', { price: 30, until: 'wait' });
+  await sleep(STALL_MS);
+  await kill();
+  await finishSecond();
+}
+
+export async function deliverTwice(stage: Stage): Promise<void> {
+  const method = 'onPaid';
+  const finishFirst = await stage.start('Delivery 1', 'A', { method, stall: true, until: 'stall' });
+  const finishSecond = await stage.start('Delivery 2', 'B', { method, until: 'wait' });
+  await sleep(STALL_MS);
+  await Promise.all([finishFirst(), finishSecond()]);
 }

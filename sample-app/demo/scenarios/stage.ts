@@ -1,8 +1,9 @@
 import type { Started } from '../actors/actors.controller.js';
 import type { Part } from '../actors/part.js';
-import type { Step } from '../actors/step.js';
+import { type Step, stepNow } from '../actors/step.js';
 import { post } from '../post.js';
 import type { Replica } from '../replicas.service.js';
+import type { Spares } from '../spare/spares.service.js';
 
 export interface Lane {
   actor: string;
@@ -21,6 +22,7 @@ export class Stage {
 
   constructor(
     private readonly replicas: Record<'A' | 'B', Replica>,
+    private readonly spares: Spares,
     private readonly subject: Pick<Part, 'pattern' | 'productId'>,
     /** Whether the product is in the cache now. */
     readonly isCached: () => Promise<boolean>,
@@ -37,6 +39,21 @@ export class Stage {
     };
     this.unfinished.add(finish);
     return finish;
+  }
+
+  /** Starts the actor on a new replica. Resolves at `action.until`, with a function that kills that replica. */
+  async startDoomed(actor: string, action: Action): Promise<() => Promise<void>> {
+    const spare = await this.spares.start();
+    const lane = this.lane(actor, spare.name);
+    const kill = (): Promise<void> => {
+      this.unfinished.delete(kill);
+      lane.steps.push(stepNow('killed'));
+      return spare.kill();
+    };
+    this.unfinished.add(kill);
+    const { steps } = await post<Started>(`${spare.url}/demo/actors`, { ...this.subject, ...action });
+    lane.steps.push(...steps);
+    return kill;
   }
 
   async play(actor: string, replica: 'A' | 'B', action: Action = {}): Promise<void> {

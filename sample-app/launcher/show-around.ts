@@ -28,7 +28,7 @@ export async function showAround(
   console.log(`
 Try:
 
-  Open ${first} to watch a cache go stale, and see which patterns prevent it.
+  Open ${first} to watch caches go stale and locks fail, and see what prevents it.
   curl -X POST ${first}/car-park/enter    # three spaces, shared by both replicas
   curl ${second}/car-park
   curl -i ${second}/shipping-quote         # 429 after five calls in ten seconds

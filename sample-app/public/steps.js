@@ -33,6 +33,7 @@ const STEPS = {
   lost: ['lock', () => 'lease runs out'],
 
   stall: ['mishap pause', () => 'stalls'],
+  wake: ['mishap', () => 'wakes up, unaware'],
   killed: ['mishap', () => 'is killed with SIGKILL'],
 };
 

@@ -181,7 +181,7 @@ describe('where a lock is not enough', () => {
     expect(await run('unfenced')).toMatchObject({ verdict: 'overwritten', row: { price: 20 } });
     const fenced = await run('fenced');
     expect(fenced).toMatchObject({ verdict: 'consistent', row: { price: 30 } });
-    expect(fenced.kinds[0]).toBe('call acquire stall lost refuse reject');
+    expect(fenced.kinds[0]).toBe('call acquire stall lost wake refuse reject');
   });
 
   test('a killed replica keeps its lock for the lease, unless there is a crashTimeout', async () => {

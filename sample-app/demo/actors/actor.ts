@@ -54,6 +54,8 @@ export class Actor {
     if (point !== this.stallPoint) return;
     this.record('stall');
     await once(this.events, 'resume');
+    // The loss has ended the stall's box on the timeline.
+    if (this.steps.at(-1)?.kind === 'lost') this.record('wake');
   }
 
   resume(): void {

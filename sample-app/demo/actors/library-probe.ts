@@ -5,7 +5,7 @@ import { type Actor, currentActor, record } from './actor.js';
 
 type Listeners = { [Name in keyof RedissonEvents]?: (event: RedissonEvents[Name]) => void };
 
-const nameEntries = ({ tags }: CacheCallEvent): string => (tags ? 'all with its tag' : 'the product');
+const nameEntries = ({ tags }: CacheCallEvent): string => (tags ? 'the tag' : 'the key');
 
 /** The library reports its own steps on diagnostics channels, in the async context of the caller. */
 @Injectable()

@@ -90,7 +90,7 @@ export class ProbedProductCache extends ProductCache {
 
   override async set(product: Product, ttlMs?: number): Promise<Product> {
     await super.set(product, ttlMs);
-    record('store', { price: product.price, note: ttlMs ? `for ${ttlMs / 1000} s` : undefined });
+    record('store', { price: product.price, note: ttlMs ? `for\u00a0${ttlMs / 1000}\u00a0s` : undefined });
     return product;
   }
 

@@ -12,7 +12,7 @@ const CONSISTENT = {
   verdict: 'consistent',
   tone: 'good',
   headline: 'Consistent',
-  summary: 'No reader got an old price after the write.',
+  summary: 'No reader got an old price after the commit.',
 } as const;
 
 export function judgeFreshness(facts: Facts): Judgement {

@@ -71,6 +71,7 @@ export async function run(settings: RunOptions): Promise<string[]> {
     await sleep(1.25 * LEASE);
     history.record('end', await readFinalState(topology, database.admin));
     await Promise.all(seats.map((seat) => seat.close()));
+    if ((await relieve()) === 0) throw new Error('The server that is short of memory evicted nothing.');
     return faults;
   } finally {
     await stopWitness();

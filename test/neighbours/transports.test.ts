@@ -47,4 +47,11 @@ describe.each(NESTS)('on Nest $version', (nest) => {
       alone: own,
     });
   });
+
+  it('GraphQL serves the Date of a cached row, with `type` or richCodec', async () => {
+    const program = run('cached-rows', { url: redis.topology.url });
+    const order = { placedAt: '1970-01-01T00:00:00.000Z' };
+    const answer = { data: { typed: order, rich: order } };
+    expect(JSON.parse(await program.line('{'))).toEqual({ miss: answer, hit: answer, loads: 2 });
+  });
 });

@@ -96,6 +96,7 @@ export const calls: Record<string, Call> = {
   'latch wait': (client, name) => client.getCountDownLatch(name).await({ waitTime: 50 }),
   'cache put': (client, name) => client.getCache(name, { ttl: '1m' }).putAfter('key', () => 1),
   'cache evict': (client, name) => client.getCache(name, { ttl: '1m' }).evict('key'),
+  'cache tag write': (client, name) => client.getCache(name, { ttl: '1m' }).evictTagsAfter('tag', () => 1),
 };
 
 /** Makes all the calls at once, and gives each one's error code, or `ok`. */

@@ -208,6 +208,11 @@ describe.each(['standalone', 'sentinel', 'cluster'] as const)('on %s', (topology
     expect(await cache.get('page')).toBe('old');
     await cache.evictTagsAfter('t', () => {});
     await cache.clearAfter(() => {});
+    await holder.getRateLimiter('logins', { rate: 1, per: '1h' }).reset();
+    await holder.getOnce('hooks', { ttl: '1m' }).forget('event');
+    const ticks = holder.getTicks('job', { overlap: false, rerun: true, waitTime: undefined });
+    await ticks.join(1, 1000);
+    expect(await ticks.run([2, 3], 1000, async () => 'ran')).toBe('ran');
     expect(env.logs).toEqual([]);
     for (const { admin } of await env.topology.masters()) {
       const denials = ((await admin.call('ACL', 'LOG')) as string[][]).filter((entry) =>

@@ -1,4 +1,5 @@
 import type { Hold, HoldOptions, Lock, RedissonClient, WaitOptions } from 'nestjs-redisson';
+import { RedissonThrottlerStorage } from 'nestjs-redisson/throttler';
 import { until } from '../support/until.js';
 
 export type Holdable = Pick<Lock, 'lock' | 'tryLock' | 'withLock'>;
@@ -89,6 +90,10 @@ export const calls: Record<string, Call> = {
   ...Object.fromEntries(
     limiterKinds.map(({ kind, open }) => [kind, (client, name) => open(client, name).tryAcquire()]),
   ),
+  'multi-limiter': (client, name) =>
+    client.getMultiLimiter({ name, rate: 1, per: '1h' }, { name, rate: 1, per: '1d', burst: 1 }).consume(),
+  throttler: (client, name) => new RedissonThrottlerStorage(client).increment(name, 60_000, 1, 0, 'default'),
+  once: (client, name) => client.getOnce('hooks', { ttl: '1m' }).run(name, () => 1),
   'semaphore acquire': (client, name) => client.getSemaphore(name).tryAcquire({ waitTime: 50 }),
   'semaphore release': (client, name) => client.getSemaphore(name).release(),
   'semaphore set': (client, name) => client.getSemaphore(name).trySetPermits(1),

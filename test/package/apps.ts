@@ -12,6 +12,7 @@ export const APPS = [
     type: 'module',
     module: 'nodenext',
     nest: '12',
+    schedule: '12',
     ioredis: '6',
     typescript: '~6.0',
   },
@@ -20,6 +21,7 @@ export const APPS = [
     type: 'commonjs',
     module: 'commonjs',
     nest: '11',
+    schedule: '6',
     ioredis: process.env.TEST_IOREDIS_5 || '5',
     typescript: '5',
   },
@@ -102,6 +104,16 @@ export async function installAndCompile(
       outDir: 'dist',
     },
   });
-  await run(folder, 'npm', ['install', '--no-audit', '--no-fund', '--prefer-offline']);
+  await installAndCompile(folder);
+}
+
+/** Gives an app the throttler, the scheduler and a program that uses them. */
+export async function addPeers(folder: string, app: (typeof APPS)[number]): Promise<void> {
+  await cp(join(CHECKOUT, 'test/package/peers'), folder, { recursive: true });
+  await installAndCompile(folder, '@nestjs/throttler@6', `@nestjs/schedule@${app.schedule}`);
+}
+
+async function installAndCompile(folder: string, ...packages: string[]): Promise<void> {
+  await run(folder, 'npm', ['install', '--no-audit', '--no-fund', '--prefer-offline', ...packages]);
   await run(folder, process.execPath, ['node_modules/typescript/bin/tsc']);
 }

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { useRedis } from '../support/use-redis.js';
-import { APPS, CHECKOUT, createApp, INSTALL_TIMEOUT, pack, run } from './apps.js';
+import { addPeers, APPS, CHECKOUT, createApp, INSTALL_TIMEOUT, pack, run } from './apps.js';
 
 const redis = useRedis('standalone');
 let scratch: string;
@@ -47,8 +47,9 @@ describe('the packed tarball', () => {
 
     beforeAll(() => createApp(folder(), app, `file:${tarball}`), INSTALL_TIMEOUT);
 
-    it('guards methods, without the optional peer', async () => {
-      expect(existsSync(join(folder(), 'node_modules/@opentelemetry'))).toBe(false);
+    it('guards methods, without the optional peers', async () => {
+      for (const peer of ['@opentelemetry', '@nestjs/throttler', 'cron'])
+        expect(existsSync(join(folder(), 'node_modules', peer))).toBe(false);
       expect(await runProgram(folder(), 'dist/main.js')).toBe('guarded');
     });
 
@@ -64,6 +65,14 @@ describe('the packed tarball', () => {
 
     it('shares errors and holds between the ESM and CommonJS builds', async () => {
       expect(await runProgram(folder(), 'both-builds.mjs')).toBe('shared');
+    });
+
+    describe('once it has the throttler and the scheduler', () => {
+      beforeAll(() => addPeers(folder(), app), INSTALL_TIMEOUT);
+
+      it('limits callers and runs ticks', async () => {
+        expect(await runProgram(folder(), 'dist/peers.js')).toBe('throttled and scheduled');
+      });
     });
   });
 });

@@ -55,6 +55,9 @@ async function synchronizers(): Promise<void> {
   await cache.clear();
   assert.equal(await cache.get('n'), undefined);
 
+  const runs = [one, two].map((client, n) => client.getOnce('hooks', { ttl: '1m' }).run('event', () => n));
+  assert.equal(new Set(await Promise.all(runs)).size, 1);
+
   const candidates = [one, two].map((client) => client.getLeaderElection('leader'));
   for (const candidate of candidates) await candidate.start(() => undefined);
   assert.deepEqual(

@@ -4,6 +4,14 @@ import { CLOCK } from '../../core/redis/shared.lua.js';
 import type { Transport } from '../../core/redis/transport.js';
 import type { HitReply, ThrottleStore } from './store.js';
 
+/** Printing a number is much of a hit's cost, and the hits of a batch have the same times. */
+const SCORE = `
+local scores = {}
+local function score(time)
+  scores[time] = scores[time] or integer(time)
+  return scores[time]
+end`;
+
 /**
  * One sorted set. A hit is its id, scored by its expiry, so a repeat counts once. The first member, of
  * score 0, is `<next reset> <end of the block, or 0> <the key's expiry>`. A usual hit takes three commands.
@@ -12,12 +20,11 @@ const hit = new Script<HitReply, [hits: string], [id: string, limit: number, ttl
   name: 'throttle.hit',
   keys: ['hits'],
   args: ['id', 'limit', 'ttl', 'block'],
-  uses: [CLOCK],
+  uses: [CLOCK, SCORE],
   body: `
   limit, ttl, block = tonumber(limit), tonumber(ttl), tonumber(block)
   local now = now_ms()
-  local front = redis.call('ZRANGE', hits, '0', '1', 'WITHSCORES')
-  local header, oldest = front[1], tonumber(front[4])
+  local header, expired = unpack(redis.call('ZRANGEBYSCORE', hits, '0', score(now), 'LIMIT', '0', '2'))
   local reset_at, blocked_until, expires_at = string.match(header or '0 0 0', '^(%d+) (%d+) (%d+)$')
   reset_at, blocked_until, expires_at = tonumber(reset_at), tonumber(blocked_until), tonumber(expires_at)
   local changed = reset_at <= now
@@ -27,13 +34,13 @@ const hit = new Script<HitReply, [hits: string], [id: string, limit: number, ttl
   if blocked_until > 0 and blocked_until <= now then
     redis.call('ZREMRANGEBYRANK', hits, '1', '-1')
     blocked_until, changed = 0, true
-  elseif oldest and oldest <= now then
-    redis.call('ZREMRANGEBYSCORE', hits, '1', now)
+  elseif expired then
+    redis.call('ZREMRANGEBYSCORE', hits, '1', score(now))
   end
 
-  local count, blocked_for = oldest and redis.call('ZCARD', hits) - 1 or 0, -1
+  local count, blocked_for = header and redis.call('ZCARD', hits) - 1 or 0, -1
   if blocked_until == 0 and count < limit then
-    count = count + redis.call('ZADD', hits, 'NX', now + ttl, id)
+    count = count + redis.call('ZADD', hits, 'NX', score(now + ttl), id)
   elseif redis.call('ZSCORE', hits, id) then
     count = math.min(count, limit)
   elseif blocked_until > 0 then

@@ -38,6 +38,7 @@ export type { Consumption, RateLimiter, RateLimiterOptions } from './primitives/
 export type { Semaphore } from './primitives/semaphore/semaphore.js';
 
 export type { Cache } from './cache/cache.js';
+export type { NearOptions } from './cache/near/settings.js';
 export type { CacheOptions } from './cache/settings.js';
 export type { CacheKey, EntryOptions } from './cache/tags.js';
 export type { OnceOptions, OnceRunner } from './once/once.js';

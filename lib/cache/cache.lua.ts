@@ -49,6 +49,18 @@ export const readEntry: Operation<[text: string | null], [entry: string], []> = 
   send: ({ redis }, { keys }) => redis.mget(keys).then((texts) => texts.map((text) => [text])),
 };
 
+/** The read that a near copy is made from. */
+export const readWithTtl = new Script<[text: string | null, ttl: number], [entry: string], []>({
+  name: 'cache.read',
+  keys: ['entry'],
+  args: [],
+  uses: [READ],
+  impatient: true,
+  bulky: true,
+  body: `
+  return { read(entry) or false, redis.call('PTTL', entry) }`,
+});
+
 /** Takes a `FillResource`. `unusable` is the SHA-1 of a text, or `*` for any. */
 export const lookUpOrFill = new Script<
   TakeReply,
@@ -181,9 +193,10 @@ export const beginWrite = new Script<
  * Stores the text if nothing has disturbed the write, and otherwise empties the entry. Emptying is
  * always safe, so a repeated or late run can only cost a miss. Replicas must confirm it: renewals are
  * not confirmed, so a new master may have let the lock lapse and a reader store the old row.
+ * `wasHidden` says that the marker was still in place, so nobody can have read a value during the write.
  */
 export const endWrite = new Script<
-  [stored: number],
+  [stored: number, wasHidden: number],
   [entry: string, writers: string],
   [holder: string, marker: string, text: string, ttl: number]
 >({
@@ -195,13 +208,14 @@ export const endWrite = new Script<
   needsReplicas: () => true,
   body: `
   local current = read(entry)
+  local was_hidden = current == marker and 1 or 0
   local undisturbed = current == marker or current == text
   if ttl ~= '0' and undisturbed and redis.call('HEXISTS', writers, holder .. ':write') == 1 then
     replace(entry, text, ttl)
-    return { 1 }
+    return { 1, was_hidden }
   end
   empty(entry)
-  return { 0 }`,
+  return { 0, was_hidden }`,
 });
 
 export const evictEntry = new Script<number, [entry: string], [tag: string]>({

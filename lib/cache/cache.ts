@@ -5,7 +5,8 @@ import type { Holds } from '../core/holds/holds.js';
 import { type Encoded, MISS } from './codec.js';
 import { ALONE, type CacheParts, type Step } from './fill-waiter.js';
 import { Loads } from './loads.js';
-import { Lookup } from './lookup.js';
+import { type Found, Lookup } from './lookup.js';
+import { NearLookup, turnForCopy } from './near/lookup.js';
 import { turnFor } from './pacing.js';
 import { EntryReport, Report } from './report.js';
 import { type CacheOptions, CacheSettings } from './settings.js';
@@ -40,6 +41,7 @@ export class ConsistentCache<T> implements Cache<T> {
   readonly #parts: CacheParts<T>;
   readonly #loads: Loads<T>;
   readonly #writes: Writes<T>;
+  readonly #near: NearLookup | undefined;
 
   constructor(
     readonly name: string,
@@ -51,6 +53,8 @@ export class ConsistentCache<T> implements Cache<T> {
     this.#parts = { holds, store, settings, lookup: new Lookup(holds, store) };
     this.#loads = new Loads(this.#parts);
     this.#writes = new Writes(this.#parts);
+    const holder = settings.near && store.holder?.(settings.near);
+    this.#near = holder && new NearLookup(holder, this.#parts.lookup, store);
   }
 
   redisKey(key: CacheKey): string {
@@ -68,10 +72,11 @@ export class ConsistentCache<T> implements Cache<T> {
     let step: Step<T> = ALONE;
     let report: EntryReport | undefined;
     try {
-      const [text, unusable] = await this.#parts.lookup.find(entry, tags);
-      const turn = turnFor(text);
+      const copy = this.#near?.peek(entry, tags);
+      const [text, unusable] = copy === undefined ? await this.#find(entry, tags) : [copy];
+      const turn = copy === undefined ? turnFor(text) : turnForCopy(copy);
       if (turn) await turn;
-      const hit = this.#decode(key, text);
+      const hit = this.#decode(key, text, copy !== undefined);
       if (hit !== MISS) return hit as V;
       step = await this.#loads.awaitTurn(entry, tags, text ?? unusable, (report = this.#reportOn(key)));
     } catch (error) {
@@ -84,10 +89,13 @@ export class ConsistentCache<T> implements Cache<T> {
 
   async get(key: CacheKey, options?: EntryOptions): Promise<T | undefined> {
     try {
-      const [text] = await this.#parts.lookup.find(this.redisKey(key), tagsIn(options));
-      const turn = turnFor(text);
+      const entry = this.redisKey(key);
+      const tags = tagsIn(options);
+      const copy = this.#near?.peek(entry, tags);
+      const text = copy ?? (await this.#find(entry, tags))[0];
+      const turn = copy === undefined ? turnFor(text) : turnForCopy(copy);
       if (turn) await turn;
-      const hit = this.#decode(key, text);
+      const hit = this.#decode(key, text, copy !== undefined);
       return hit === MISS ? undefined : hit;
     } catch (error) {
       this.#tolerateOutage(error);
@@ -161,11 +169,19 @@ export class ConsistentCache<T> implements Cache<T> {
     );
   }
 
-  #decode(key: CacheKey, text: string | null): T | typeof MISS {
+  #find(entry: string, tags: readonly string[]): Promise<Found> {
+    return (this.#near ?? this.#parts.lookup).find(entry, tags);
+  }
+
+  #decode(key: CacheKey, text: string | null, isCopy: boolean): T | typeof MISS {
     const hit = this.#parts.settings.values.decode(text);
+    if (hit === MISS && text !== null) this.#near?.forget(this.redisKey(key));
     const channel = hit === MISS ? events.cacheMiss : events.cacheHit;
-    if (channel.hasSubscribers)
-      channel.publish({ cache: this.name, key: String(key), client: this.#parts.holds.lines.client });
+    if (channel.hasSubscribers) {
+      const event = { cache: this.name, key: String(key), client: this.#parts.holds.lines.client };
+      if (isCopy && hit !== MISS) events.cacheHit.publish({ ...event, near: true });
+      else channel.publish(event);
+    }
     return hit;
   }
 

@@ -28,6 +28,11 @@ const MAX_BYTES = 64 * 2 ** 20;
 export const MARKER = '\0';
 const UNDEFINED = `${MARKER}undefined`;
 
+/** Whether a text is a value's, and not a marker. */
+export function isValue(text: string): boolean {
+  return !text.startsWith(MARKER) || text === UNDEFINED;
+}
+
 /** Returned by `decode` for anything that is not a readable value. */
 export const MISS = Symbol('miss');
 

@@ -10,6 +10,8 @@ function escape(text: string, special: RegExp): string {
 export class CacheKeys {
   /** Starts the key of every entry. */
   readonly start: string;
+  /** The registry of those who keep the cache near. */
+  readonly near: string;
   private readonly tagStart: string;
   private readonly opening: string;
 
@@ -19,6 +21,7 @@ export class CacheKeys {
   ) {
     this.opening = `{${escape(name, /[%{}:]/g)}:`;
     this.start = keys.internal(`cache:${this.opening}`);
+    this.near = keys.internal(`cache-near:${this.opening}}`);
     this.tagStart = keys.internal(`cache-tag:${this.opening}`);
   }
 

@@ -17,13 +17,13 @@ export class Lookup {
   ) {}
 
   /** The caller's tags are read beside the entry. Only others that the entry names cost a second trip. */
-  find(entry: string, tags: readonly string[]): Promise<Found> {
+  find(entry: string, tags: readonly string[], reading = this.read(entry)): Promise<Found> {
     if (tags.length === 0) {
-      return this.read(entry).then((found) =>
+      return reading.then((found) =>
         found[0] !== null && isTagged(found[0]) ? this.check(found[0], tags) : found,
       );
     }
-    return Promise.all([this.read(entry), this.tokensOf(tags)]).then(([[stored], tokens]) =>
+    return Promise.all([reading, this.tokensOf(tags)]).then(([[stored], tokens]) =>
       stored === null ? NOTHING : this.check(stored, tags, tokens),
     );
   }
@@ -44,14 +44,18 @@ export class Lookup {
     return isCurrent ? [entry.text] : [null, stored];
   }
 
+  /** Whether the running unit of work has written the entry or tag. */
+  isHidden(key: string): boolean {
+    const scope = currentScope();
+    return scope !== undefined && hasWritten(unitsIn(scope), this.holds, this.store, key);
+  }
+
   private async tokensOf(tags: readonly string[]): Promise<Map<string, string | null>> {
     const tokens = await Promise.all(tags.map((tag) => this.read(this.store.tagKeyOf(tag))));
     return new Map(tags.map((tag, index) => [tag, tokens[index]![0]]));
   }
 
   private read(key: string): Promise<[text: string | null]> {
-    const scope = currentScope();
-    const isHidden = scope !== undefined && hasWritten(unitsIn(scope), this.holds, this.store, key);
-    return isHidden ? Promise.resolve(NOTHING) : this.store.read(key);
+    return this.isHidden(key) ? Promise.resolve(NOTHING) : this.store.read(key);
   }
 }

@@ -17,6 +17,9 @@ import {
   stampTag,
 } from './cache.lua.js';
 import { CacheKeys } from './keys.js';
+import type { Holder } from './near/holder.js';
+import type { NearCache, NearCaches } from './near/near-caches.js';
+import type { NearSettings } from './near/settings.js';
 import type { SharedReads } from './shared-reads.js';
 import { type CacheStore, type FillResource, UNTAGGED } from './store.js';
 
@@ -76,14 +79,17 @@ export class RedisCache implements CacheStore {
   readonly everything: string;
   readonly patience = 250;
   private readonly keys: CacheKeys;
+  private readonly near: NearCache;
 
   constructor(
     private readonly transport: Transport,
-    private readonly reads: SharedReads,
+    private readonly reads: SharedReads<[text: string | null]>,
+    nearCaches: NearCaches,
     keys: Keys,
     name: string,
   ) {
     this.keys = new CacheKeys(keys, name);
+    this.near = nearCaches.of(this.keys.near);
     // No entry has the empty key.
     this.everything = this.keys.entry('');
   }
@@ -121,27 +127,60 @@ export class RedisCache implements CacheStore {
   }
 
   beginWrite(entry: string, { id }: Lease, marker: string): Sent<number> {
-    return this.transport.submit(beginWrite, [entry, this.keys.lockOf(entry).main], [id, marker, MARK_LIFE]);
+    const request = this.transport.submit(
+      beginWrite,
+      [entry, this.keys.lockOf(entry).main],
+      [id, marker, MARK_LIFE],
+    );
+    const reply = this.near.announcer.after(request.reply, entry, (marked) => marked === 1);
+    return {
+      reply,
+      get sends() {
+        return request.sends;
+      },
+      get sentAt() {
+        return request.sentAt;
+      },
+    };
   }
 
-  endWrite(
+  async endWrite(
     entry: string,
     { id }: Lease,
     marker: string,
     text: string,
     ttl: number,
   ): Promise<[stored: number]> {
-    return this.transport.run(endWrite, [entry, this.keys.lockOf(entry).main], [id, marker, text, ttl]);
+    const ended = this.transport.run(
+      endWrite,
+      [entry, this.keys.lockOf(entry).main],
+      [id, marker, text, ttl],
+    );
+    const [stored] = await this.near.announcer.after(ended, entry, ([, wasHidden]) => wasHidden === 0);
+    return [stored];
   }
 
   evict(entry: string): Promise<number> {
+    this.near.divide(entry);
+    return this.near.announcer.after(this.remove(entry), entry);
+  }
+
+  clear(): Promise<void> {
+    return this.near.announcer.after(this.removeAll(), null);
+  }
+
+  holder(settings: NearSettings): Holder {
+    return this.near.holder(settings);
+  }
+
+  private remove(entry: string): Promise<number> {
     this.reads.divide(entry);
     return this.transport.run(evictEntry, [entry], [this.keys.lockOf(entry).tag]);
   }
 
-  async clear(): Promise<void> {
+  private async removeAll(): Promise<void> {
     for await (const entries of scan(this.transport, startingWith(this.keys.start))) {
-      await Promise.all(entries.map((entry) => this.evict(entry)));
+      await Promise.all(entries.map((entry) => this.remove(entry)));
     }
   }
 }

@@ -1,13 +1,11 @@
+import type { Operation } from '../core/redis/operation.js';
 import type { Request } from '../core/redis/request.js';
 import type { Transport } from '../core/redis/transport.js';
-import { readEntry } from './cache.lua.js';
-
-type Reply = [text: string | null];
 
 /** More would carry a large value as often as it is read. Fewer would make a small one wait for two trips. */
 const MAX_UNDER_WAY = 3;
 
-interface Fetches {
+interface Fetches<Reply> {
   latest: Request<Reply>;
   underWay: number;
   /** For those who came while the most were under way. */
@@ -18,10 +16,13 @@ interface Fetches {
  * One client's reads. Those of one key share a fetch, but only one that has not left yet: an earlier one
  * may have run before a write that the reader must see.
  */
-export class SharedReads {
-  private byKey = new Map<string, Fetches>();
+export class SharedReads<Reply> {
+  private byKey = new Map<string, Fetches<Reply>>();
 
-  constructor(private readonly transport: Transport) {}
+  constructor(
+    private readonly transport: Transport,
+    private readonly operation: Operation<Reply, [key: string], []>,
+  ) {}
 
   read(key: string): Promise<Reply> {
     const fetches = this.byKey.get(key);
@@ -53,10 +54,10 @@ export class SharedReads {
   }
 
   private submit(key: string): Request<Reply> {
-    return this.transport.submit(readEntry, [key], []);
+    return this.transport.submit(this.operation, [key], []);
   }
 
-  private watch(key: string, fetches: Fetches): Promise<Reply> {
+  private watch(key: string, fetches: Fetches<Reply>): Promise<Reply> {
     const request = fetches.latest;
     const end = (): void => {
       const { next } = fetches;

@@ -1,6 +1,8 @@
 import type { Lease, Resource, Sent } from '../core/holds/resource.js';
 import type { LockResource } from '../primitives/lock/resource.js';
 import { MARKER } from './codec.js';
+import type { Holder } from './near/holder.js';
+import type { NearSettings } from './near/settings.js';
 
 /** Stands for the holder when a fill is refused because the entry is being written. */
 export const WRITING = `${MARKER}writing `;
@@ -57,6 +59,8 @@ export interface CacheStore {
   evict(entry: string): Promise<unknown>;
   /** Markers are entries too, so this finds and voids every fill that began before it. */
   clear(): Promise<void>;
+  /** Absent if entries are in memory anyway. Writes and evictions resolve only once no holder has a copy. */
+  holder?(settings: NearSettings): Holder;
 }
 
 /** Empties entries, tags or `everything`. It waits for all of them, even if one fails. */

@@ -24,7 +24,7 @@ function trialsOn(key: string): string[][] {
     ['wait', '0', '1'],
     ['info', 'replication'],
     ['cluster', 'slots'],
-    ['pubsub', 'numsub'],
+    ['pubsub', 'channels', key],
     ['asking'],
     ['time'],
     ['ping'],
@@ -36,7 +36,7 @@ function trialsOn(key: string): string[][] {
 }
 
 function ruleFor([name, argument]: string[]): string {
-  return name === 'cluster' || name === 'pubsub' ? `+${name}|${argument}` : `+${name}`;
+  return name === 'cluster' ? `+${name}|${argument}` : `+${name}`;
 }
 
 /** The least that an ACL user needs, apart from keys and channels. */

@@ -40,7 +40,8 @@ export interface RedissonEvents {
   'nestjs-redisson:refused': CallEvent & { readonly waited: number; readonly reason: string };
   /** The holder of each name waits for the next, and the last for the first. */
   'nestjs-redisson:deadlock': ClientEvent & { readonly cycle: readonly string[]; readonly rejected: boolean };
-  'nestjs-redisson:cache-hit': CacheEvent;
+  /** `near` is set if the value came from this process's memory. */
+  'nestjs-redisson:cache-hit': CacheEvent & { readonly near?: true };
   'nestjs-redisson:cache-miss': CacheEvent;
   /** A reader that has missed, or a writer, waits for another's load or write. */
   'nestjs-redisson:cache-wait': CacheCallEvent;

@@ -21,8 +21,13 @@ export function metricListeners(meter: Meter): Listeners {
     if (waits.delete(event.id)) waiting.add(-1, attributesOf(event));
     acquisitions.record(event.waited / 1000, attributesOf(event, outcome));
   };
-  const read = (event: CacheEvent, outcome: string): void =>
-    reads.add(1, { ...clientOf(event), 'redisson.cache': event.cache, 'redisson.outcome': outcome });
+  const read = (event: CacheEvent & { near?: true }, outcome: string): void =>
+    reads.add(1, {
+      ...clientOf(event),
+      'redisson.cache': event.cache,
+      'redisson.outcome': outcome,
+      ...(event.near && { 'redisson.near': true }),
+    });
 
   return {
     'nestjs-redisson:wait': (event) => {

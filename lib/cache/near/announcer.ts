@@ -1,0 +1,96 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ignore, now } from '../../core/clock.js';
+import type { Messages } from '../../core/waiting/line.js';
+import { Confirmations } from './confirmations.js';
+import { WARM_UP } from './registry.lua.js';
+import type { Registry, Roster } from './registry.js';
+
+/** Less than the warm-up, for the drift and the rounding of clocks. */
+const TRUST_NOBODY_FOR = 0.9 * WARM_UP;
+const ASK_AGAIN_AFTER = WARM_UP / 5;
+/** Keeps a message far below what Redis buffers for a subscriber. */
+const MAX_KEYS = 500;
+
+/** Whether the cache has no holder. It is asked beside a change, so that the usual answer costs no time. */
+interface Inquiry {
+  readonly askedAt: number;
+  readonly isNobody: Promise<boolean>;
+}
+
+/**
+ * The writer's side of the near cache, which every writer has, whether or not it keeps copies itself.
+ *
+ * The invariant: a process serves a copy only under a lease that the registry had granted before the copy was
+ * read, and only counts on a renewal once it has dealt with every announcement made before that renewal. A writer
+ * changes Redis first, then announces the change, and goes on only when each holder registered at that moment has
+ * confirmed, has left, or has outlived the lease that it had then. So a read sent before the change is dropped or
+ * can no longer be served, and a read sent after it sees the change.
+ */
+export class Announcer {
+  private readonly confirmations: Confirmations;
+  private inquiry: Inquiry | undefined;
+  private unsent: { keys: string[]; done: Promise<void> } | undefined;
+
+  /** @param name Unique among writers, and unlike a holder's id. */
+  constructor(
+    private readonly registry: Registry,
+    messages: Messages,
+    private readonly name: string,
+  ) {
+    this.confirmations = new Confirmations(registry, messages, registry.key + name);
+  }
+
+  /**
+   * Resolves to the change's reply, once no process can serve what Redis held before it.
+   *
+   * @param key An entry or a tag, or null for the whole cache.
+   * @param mayHaveCopies False for a reply which proves that there was nothing to copy.
+   */
+  async after<Reply>(
+    change: Promise<Reply>,
+    key: string | null,
+    mayHaveCopies?: (reply: Reply) => boolean,
+  ): Promise<Reply> {
+    const { registry } = this;
+    const inquiry = registry.hadHolders ? undefined : this.inquire();
+    const reply = await change;
+    if (mayHaveCopies?.(reply) === false) return reply;
+    // Whoever joined after so recent an inquiry was still warming up when the change ran.
+    const proof = inquiry && (now() < inquiry.askedAt + TRUST_NOBODY_FOR ? inquiry : this.inquire());
+    if (!(await proof?.isNobody)) await this.announce(key);
+    while (now() < registry.forgottenUntil) await sleep(registry.forgottenUntil - now());
+    return reply;
+  }
+
+  private inquire(): Inquiry {
+    if (this.inquiry === undefined || now() > this.inquiry.askedAt + ASK_AGAIN_AFTER) {
+      this.inquiry = { askedAt: now(), isNobody: this.registry.roster().then(isEmpty) };
+      this.inquiry.isNobody.catch(ignore);
+    }
+    return this.inquiry;
+  }
+
+  /** The changes that were answered in one tick share an announcement. */
+  private announce(key: string | null): Promise<void> {
+    if (key === null) return this.send(null);
+    if (this.unsent === undefined || this.unsent.keys.length >= MAX_KEYS) {
+      const keys: string[] = [];
+      const done = new Promise((resolve) => process.nextTick(resolve)).then(() => {
+        if (this.unsent?.keys === keys) this.unsent = undefined;
+        return this.send(keys);
+      });
+      this.unsent = { keys, done };
+    }
+    this.unsent.keys.push(key);
+    return this.unsent.done;
+  }
+
+  private async send(keys: string[] | null): Promise<void> {
+    this.confirmations.listen();
+    await this.confirmations.of(await this.registry.announce([this.name, keys]));
+  }
+}
+
+function isEmpty({ holders }: Roster): boolean {
+  return holders.size === 0;
+}

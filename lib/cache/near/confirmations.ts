@@ -1,0 +1,86 @@
+import { ignore, now } from '../../core/clock.js';
+import type { Messages } from '../../core/waiting/line.js';
+import type { Registry, Roster } from './registry.js';
+
+/** How soon a waiting writer sees a lease end, a holder leave, or a confirmation whose message was lost. */
+const POLL_INTERVAL = 20;
+/** The subscription stays for this long after the last announcement. */
+const LINGER = 60_000;
+
+interface Wait {
+  readonly announced: Roster;
+  resolve(): void;
+}
+
+/** Waits for the holders of one cache to deal with one client's announcements. */
+export class Confirmations {
+  private readonly waits = new Set<Wait>();
+  /** Each holder's last message, which may come before the reply to the announcement. */
+  private readonly heard = new Map<string, number>();
+  private polled: Roster | undefined;
+  private isPolling = false;
+  private poller: NodeJS.Timeout | undefined;
+  private linger: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly registry: Registry,
+    private readonly messages: Messages,
+    private readonly channel: string,
+  ) {}
+
+  /** Call it before each announcement. */
+  listen(): void {
+    this.messages.listen(this.channel, this.hear);
+    this.linger ??= setTimeout(() => this.messages.unlisten(this.channel, this.hear), LINGER).unref();
+    this.linger.refresh();
+  }
+
+  /** Never rejects: with no word from Redis, the leases run out. */
+  of(announced: Roster): Promise<void> {
+    for (const id of this.heard.keys()) if (!announced.holders.has(id)) this.heard.delete(id);
+    return new Promise((resolve) => {
+      if (this.isOver(announced)) return resolve();
+      this.waits.add({ announced, resolve });
+      this.poller ??= setInterval(() => this.poll(), POLL_INTERVAL);
+    });
+  }
+
+  private readonly hear = (message: string | undefined): void => {
+    const [, number, holder] = /^(\d+) (.+)$/.exec(message ?? '') ?? [];
+    if (holder === undefined) return this.poll();
+    this.heard.set(holder, Number(number));
+    this.settle();
+  };
+
+  private poll(): void {
+    this.settle();
+    if (this.isPolling || this.waits.size === 0) return;
+    this.isPolling = true;
+    void this.registry
+      .roster()
+      .then((roster) => (this.polled = roster), ignore)
+      .then(() => {
+        this.isPolling = false;
+        this.settle();
+      });
+  }
+
+  private settle(): void {
+    for (const wait of this.waits) if (this.isOver(wait.announced) && this.waits.delete(wait)) wait.resolve();
+    if (this.waits.size > 0) return;
+    clearInterval(this.poller);
+    this.poller = undefined;
+  }
+
+  private isOver({ epoch, last, holders }: Roster): boolean {
+    const { polled } = this;
+    const later = polled?.epoch === epoch && polled.last >= last ? polled.holders : undefined;
+    const time = now();
+    for (const [id, { endsAt }] of holders) {
+      const hasLeft = later?.has(id) === false;
+      const confirmed = Math.max(this.heard.get(id) ?? 0, later?.get(id)?.confirmed ?? 0);
+      if (!hasLeft && confirmed < last && time < endsAt) return false;
+    }
+    return true;
+  }
+}

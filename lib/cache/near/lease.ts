@@ -1,0 +1,161 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ignore, now, settleWithin } from '../../core/clock.js';
+import { ClientClosedError, messageOf } from '../../core/errors.js';
+import type { Holds } from '../../core/holds/holds.js';
+import { usable } from '../../core/holds/lease.js';
+import { Copies } from './copies.js';
+import { AFTERLIFE } from './registry.lua.js';
+import type { News, Registry } from './registry.js';
+import type { NearSettings } from './settings.js';
+
+const RENEWALS_PER_LEASE = 3;
+/** A cache that is not read for this long stops costing its writers anything. */
+const MAX_IDLE = 300_000;
+/** Enough to open a connection. */
+const TIME_TO_SUBSCRIBE = 1000;
+
+const beats = new Map<number, Promise<unknown>>();
+
+/** Leases of one length are renewed in the same tick, so that any number of caches share a command. */
+function nextBeat(interval: number): Promise<unknown> {
+  if (!beats.has(interval))
+    beats.set(
+      interval,
+      sleep(interval, undefined, { ref: false }).then(() => beats.delete(interval)),
+    );
+  return beats.get(interval)!;
+}
+
+/**
+ * One stay in the registry, on one subscription, and the copies made under it. Any doubt ends it for good, and
+ * the copies with it. `Announcer` states the invariant.
+ */
+export class NearLease {
+  readonly copies: Copies;
+  endedAt: number | undefined;
+  private readonly id: string;
+  /** Every announcement up to this number has been dealt with. */
+  private seen = 0;
+  private validFrom = Infinity;
+  private validUntil = Infinity;
+  private readAt = now();
+  /** Set until the subscription is live. */
+  private onSubscribed: (() => void) | undefined;
+
+  constructor(
+    private readonly holds: Holds,
+    private readonly registry: Registry,
+    private readonly settings: NearSettings,
+  ) {
+    this.copies = new Copies(settings);
+    this.id = `${settings.lease}:${holds.identity.next()}`;
+    holds.onShutdown.add(this.end);
+    void this.live().catch(this.report).finally(this.end);
+  }
+
+  /** Whether a read that starts at this time may use a copy, or make one. */
+  covers(time: number): boolean {
+    this.readAt = time;
+    return time >= this.validFrom && time < this.validUntil;
+  }
+
+  private async live(): Promise<void> {
+    const { registry, id } = this;
+    const interval = this.settings.lease / RENEWALS_PER_LEASE;
+    const subscribed = new Promise<void>((resolve) => (this.onSubscribed = resolve));
+    this.listen();
+    await settleWithin(TIME_TO_SUBSCRIBE, subscribed);
+    if (this.onSubscribed !== undefined || this.endedAt !== undefined) return;
+
+    let askedAt = now();
+    const [last, warmUp] = await registry.join(id);
+    // There is no copy yet, so no earlier announcement matters.
+    if (this.seen < last) this.confirm(last);
+    if (!this.extend(askedAt)) return;
+    this.validFrom = now() + warmUp;
+    // This client's own writes then know whom to wait for, should Redis restart.
+    registry.roster().catch(ignore);
+
+    for (;;) {
+      await nextBeat(interval);
+      askedAt = now();
+      if (askedAt >= this.validUntil || askedAt > this.readAt + MAX_IDLE) return;
+      this.listen();
+      if (registry.rosterAge > AFTERLIFE / 2) registry.roster().catch(ignore);
+      const last = await registry.renew(id);
+      if (last === 0 || !(await this.catchUp(last, interval)) || !this.extend(askedAt)) return;
+    }
+  }
+
+  /** False if the lease has ended or lapsed meanwhile. */
+  private extend(askedAt: number): boolean {
+    if (now() >= this.validUntil) return false;
+    this.validUntil = askedAt + usable(this.settings.lease);
+    return true;
+  }
+
+  /** False if the subscription is deaf. To go on renewing would hold up every write. */
+  private async catchUp(last: number, patience: number): Promise<boolean> {
+    if (this.seen >= last) return true;
+    // The message may just be behind the reply, which came on another connection.
+    let isHeard = false;
+    const barrier = this.holds.lines.messages.barrier(this.registry.key + this.id);
+    await settleWithin(
+      patience,
+      barrier.then(() => (isHeard = true)),
+    );
+    if (this.seen >= last) return true;
+    this.copies.drop(null);
+    this.confirm(last);
+    return isHeard;
+  }
+
+  /** Also mends the subscriptions, or finds that they are broken. */
+  private listen(): void {
+    const { messages } = this.holds.lines;
+    messages.listen(this.registry.key, this.beCounted);
+    messages.listen(this.registry.key + this.id, this.hear);
+  }
+
+  /** Nothing is published there. Each lease needs a listener of its own. */
+  private readonly beCounted = (): void => {};
+
+  private readonly hear = (message: string | undefined): void => {
+    if (message === undefined) {
+      // The first such call says that the subscription is live, and any other that it was interrupted.
+      (this.onSubscribed ?? this.end)();
+      this.onSubscribed = undefined;
+      return;
+    }
+    try {
+      const [, previous, number, news] = /^(\d+) (\d+) (.*)$/s.exec(message)!;
+      const [writer, keys] = JSON.parse(news!) as News;
+      this.copies.drop(Number(previous) === this.seen ? keys : null);
+      this.confirm(Number(number), writer);
+    } catch {
+      this.end();
+    }
+  };
+
+  private confirm(number: number, writer = ''): void {
+    this.seen = number;
+    this.registry.confirm(this.id, number, writer).catch(ignore);
+  }
+
+  private readonly report = (error: unknown): void => {
+    if (error instanceof ClientClosedError || this.endedAt !== undefined) return;
+    this.holds.log.warn('near', `Cache hits come from Redis instead of memory. ${messageOf(error)}`, 10_000);
+  };
+
+  private readonly end = (): void => {
+    if (this.endedAt !== undefined) return;
+    const { holds, registry, id } = this;
+    this.endedAt = now();
+    this.validUntil = 0;
+    this.copies.drop(null);
+    holds.onShutdown.delete(this.end);
+    holds.lines.messages.unlisten(registry.key, this.beCounted);
+    holds.lines.messages.unlisten(registry.key + id, this.hear);
+    if (this.onSubscribed === undefined) registry.leave(id).catch(ignore);
+  };
+}

@@ -1,0 +1,57 @@
+import { LRUCache } from 'lru-cache';
+import type { Holds } from '../../core/holds/holds.js';
+import type { Transport } from '../../core/redis/transport.js';
+import { readWithTtl } from '../cache.lua.js';
+import { SharedReads } from '../shared-reads.js';
+import { Announcer } from './announcer.js';
+import { Holder, type TimedEntry } from './holder.js';
+import { Registry } from './registry.js';
+import type { NearSettings } from './settings.js';
+
+/** Names may come from data. A cache that is forgotten here keeps working, and only shares nothing. */
+const MAX_CACHES = 10_000;
+
+export interface NearCache {
+  readonly announcer: Announcer;
+  holder(settings: NearSettings): Holder;
+  /** Call it before submitting an eviction, so that this client's later reads see it even if it is not awaited. */
+  divide(key: string): void;
+}
+
+/** What one client's `getCache` calls with the same name share, since an app may make one for each request. */
+export class NearCaches {
+  private readonly byKey = new LRUCache<string, NearCache>({ maxSize: MAX_CACHES, sizeCalculation: () => 1 });
+  private readonly reads: SharedReads<TimedEntry>;
+
+  constructor(
+    private readonly transport: Transport,
+    private readonly holds: Holds,
+  ) {
+    this.reads = new SharedReads(transport, readWithTtl);
+  }
+
+  of(registryKey: string): NearCache {
+    let cache = this.byKey.get(registryKey);
+    if (cache === undefined) this.byKey.set(registryKey, (cache = this.open(registryKey)));
+    return cache;
+  }
+
+  private open(registryKey: string): NearCache {
+    const { holds, reads } = this;
+    const registry = new Registry(this.transport, registryKey);
+    const holders = new Map<string, Holder>();
+    return {
+      announcer: new Announcer(registry, holds.lines.messages, `writer:${holds.identity.next()}`),
+      divide(key) {
+        reads.divide(key);
+        for (const holder of holders.values()) holder.drop(key);
+      },
+      holder(settings) {
+        const id = JSON.stringify(settings);
+        if (!holders.has(id))
+          holders.set(id, new Holder(holds, registry, settings, (key) => reads.read(key)));
+        return holders.get(id)!;
+      },
+    };
+  }
+}

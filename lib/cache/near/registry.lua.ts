@@ -1,0 +1,203 @@
+import { Script } from '../../core/redis/script.js';
+import { ANNOUNCE, CLOCK } from '../../core/redis/shared.lua.js';
+
+/** The first holder of a cache keeps nothing for this long, so "nobody" stays true for a writer who heard it. */
+export const WARM_UP = 100;
+/** The registry outlives its last lease by one to two of these, so that a writer can tell its loss from its end. */
+export const AFTERLIFE = 300_000;
+
+/** A holder's id, the rest of its lease, and the last announcement that it has confirmed. */
+export type HolderReply = [id: string, remaining: number, confirmed: number];
+/** All zero if there is no registry. */
+export type RosterReply = [epoch: number, age: number, last: number, holders: HolderReply[]];
+
+/**
+ * The registry is a hash. `epoch` is when it was made, `last` the number of the last announcement, and `since`
+ * when it last went from no holder to one. Any other field is a holder: `<lease>:<id>` to `<expiry> <confirmed>`.
+ * Numbers follow Redis's clock, so none is used again after a loss of data.
+ *
+ * Each holder subscribes to the registry's name, and to that name followed by its own. Neither an eviction nor a
+ * flush ends a subscription, so a missing registry is rebuilt from them, with a whole lease for each holder.
+ */
+const REGISTRY = `
+local function pubsub(kind, ...)
+  local reply = clustered and redis.pcall('PUBSUB', 'SHARD' .. kind, ...)
+  if not reply or reply.err then
+    reply = redis.pcall('PUBSUB', kind, ...)
+  end
+  return reply
+end
+
+local function parse(state)
+  local expiry, confirmed = string.match(state or '0 0', '^(%d+) (%d+)$')
+  return tonumber(expiry), tonumber(confirmed)
+end
+
+local function save(registry, holder, expiry, confirmed)
+  -- A write that Redis allows when out of memory; after one, it allows the rest.
+  redis.call('HDEL', registry, '')
+  redis.call('HSET', registry, holder, integer(expiry) .. ' ' .. integer(confirmed))
+end
+
+local function admit(registry, holder, expiry, confirmed)
+  local lease = tonumber(string.match(holder, '^%d+'))
+  save(registry, holder, math.max(expiry, now_ms() + lease), confirmed)
+  if redis.call('PTTL', registry) < lease + ${AFTERLIFE} then
+    redis.call('PEXPIRE', registry, integer(lease + 2 * ${AFTERLIFE}))
+  end
+end
+
+local function create(registry)
+  redis.call('HDEL', registry, '')
+  redis.call('HSET', registry, 'epoch', integer(now_us()), 'last', integer(now_us()), 'since', integer(now_ms()))
+  redis.call('PEXPIRE', registry, 2 * ${AFTERLIFE})
+  for _, channel in ipairs(pubsub('CHANNELS')) do
+    local holder = string.sub(channel, 1, #registry) == registry and string.match(channel, '^%d+:.+', #registry + 1)
+    if holder then
+      admit(registry, holder, 0, 0)
+    end
+  end
+end
+
+-- The number of the last announcement, or nil if there is no registry and nobody who needs one.
+local function open(registry)
+  local last = redis.call('HGET', registry, 'last')
+  if not last and (pubsub('NUMSUB', registry)[2] or 0) > 0 then
+    create(registry)
+    return now_us()
+  end
+  return last and tonumber(last) or nil
+end
+
+local function roster(registry)
+  local fields, holders, epoch, last = redis.call('HGETALL', registry), {}, 0, 0
+  for i = 1, #fields, 2 do
+    local name, value = fields[i], fields[i + 1]
+    local expiry, confirmed = parse(value)
+    if name == 'epoch' then
+      epoch = tonumber(value)
+    elseif name == 'last' then
+      last = tonumber(value)
+    elseif expiry and expiry > now_ms() then
+      holders[#holders + 1] = { name, expiry - now_ms(), confirmed }
+    elseif expiry then
+      redis.call('HDEL', registry, name)
+    end
+  end
+  return { epoch, math.max(0, now_ms() - math.ceil(epoch / 1000)), last, holders }
+end
+
+local NOBODY = { 0, 0, 0, {} }`;
+
+const uses = [CLOCK, ANNOUNCE, REGISTRY];
+
+export const readRoster = new Script<RosterReply, [registry: string], []>({
+  name: 'near.roster',
+  keys: ['registry'],
+  args: [],
+  uses,
+  bulky: true,
+  // A master that is being replaced would not know of those who joined on its successor.
+  renews: true,
+  body: `
+  return open(registry) and roster(registry) or NOBODY`,
+});
+
+/**
+ * Tells each holder `<previous number> <number> <news>`. Replicas must have the number, or a holder who missed
+ * the message could renew on a new master without learning of it.
+ */
+export const announceChange = new Script<RosterReply, [registry: string], [news: string]>({
+  name: 'near.announce',
+  keys: ['registry'],
+  args: ['news'],
+  uses,
+  bulky: true,
+  needsReplicas: () => true,
+  body: `
+  local previous = open(registry)
+  if not previous then
+    return NOBODY
+  end
+  local number = integer(math.max(previous + 1, now_us()))
+  redis.call('HDEL', registry, '')
+  redis.call('HSET', registry, 'last', number)
+  local reply = roster(registry)
+  for _, holder in ipairs(reply[4]) do
+    announce(registry .. holder[1], integer(previous) .. ' ' .. number .. ' ' .. news)
+  end
+  return reply`,
+});
+
+/** Replies with the number of the last announcement, and how long the holder must wait before it keeps anything. */
+export const joinRegistry = new Script<[last: number, warmUp: number], [registry: string], [holder: string]>({
+  name: 'near.join',
+  keys: ['registry'],
+  args: ['holder'],
+  uses,
+  bulky: true,
+  impatient: true,
+  needsReplicas: () => true,
+  body: `
+  if not open(registry) then
+    create(registry)
+  end
+  local _, _, last, holders = unpack(roster(registry))
+  local since = #holders > 0 and tonumber(redis.call('HGET', registry, 'since')) or now_ms()
+  admit(registry, holder, parse(redis.call('HGET', registry, holder)))
+  redis.call('HSET', registry, 'since', integer(since))
+  return { last, math.max(0, math.min(since - now_ms(), 0) + ${WARM_UP}) }`,
+});
+
+/** Replies with the number of the last announcement, or 0 if writers may have gone on without this holder. */
+export const renewHolder = new Script<number, [registry: string], [holder: string]>({
+  name: 'near.renew',
+  keys: ['registry'],
+  args: ['holder'],
+  uses,
+  bulky: true,
+  impatient: true,
+  needsReplicas: (last) => last !== 0,
+  body: `
+  local last = open(registry)
+  local expiry, confirmed = parse(redis.call('HGET', registry, holder))
+  if not last or expiry <= now_ms() then
+    return 0
+  end
+  admit(registry, holder, expiry, confirmed)
+  return last`,
+});
+
+/** Covers every announcement up to that number. A writer who misses the message finds it in the registry. */
+export const confirmChange = new Script<
+  number,
+  [registry: string],
+  [holder: string, number: number, writer: string]
+>({
+  name: 'near.confirm',
+  keys: ['registry'],
+  args: ['holder', 'number', 'writer'],
+  uses,
+  bulky: true,
+  impatient: true,
+  body: `
+  local expiry, confirmed = parse(redis.call('HGET', registry, holder))
+  if expiry > 0 and tonumber(number) > confirmed then
+    save(registry, holder, expiry, tonumber(number))
+  end
+  if writer ~= '' then
+    announce(registry .. writer, number .. ' ' .. holder)
+  end
+  return 1`,
+});
+
+/** No id is used twice, so a late run cannot remove a holder that still serves. */
+export const leaveRegistry = new Script<number, [registry: string], [holder: string]>({
+  name: 'near.leave',
+  keys: ['registry'],
+  args: ['holder'],
+  bulky: true,
+  impatient: true,
+  body: `
+  return redis.call('HDEL', registry, holder)`,
+});

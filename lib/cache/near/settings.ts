@@ -1,0 +1,30 @@
+import { checkOptions, type Duration, invalid, toCount, toLifetime } from '../../core/arguments.js';
+
+export interface NearOptions {
+  /** The most entries that this process keeps. The least recently read go first. */
+  maxEntries: number;
+  /** The most bytes of keys and stored text that it keeps. Default: 64 MiB. */
+  maxBytes?: number;
+  /** How long a process that stops answering can hold up writers. At least 100 ms. Default: 1 s. */
+  lease?: Duration;
+  /** A copy is read again after this long, in case Redis was changed without a word. Default: 1 minute. */
+  maxAge?: Duration;
+}
+
+export type NearSettings = { readonly [Name in keyof NearOptions]-?: number };
+
+/** A shorter one would spend its life being renewed. */
+const MIN_LEASE = 100;
+
+export function toNearSettings(options: NearOptions): NearSettings {
+  checkOptions(options, ['maxEntries', 'maxBytes', 'lease', 'maxAge'], 'near');
+  const { maxEntries, maxBytes = 64 * 2 ** 20, lease = '1s', maxAge = '1m' } = options;
+  const settings = {
+    maxEntries: toCount(maxEntries, 'near.maxEntries', 1),
+    maxBytes: toCount(maxBytes, 'near.maxBytes', 1, Number.MAX_SAFE_INTEGER),
+    lease: toLifetime(lease, 'near.lease'),
+    maxAge: toLifetime(maxAge, 'near.maxAge'),
+  };
+  if (settings.lease < MIN_LEASE) throw invalid('near.lease', `at least ${MIN_LEASE} ms`, lease);
+  return settings;
+}

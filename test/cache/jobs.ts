@@ -3,9 +3,10 @@ import { Redis } from 'ioredis';
 import { unitOfWork } from 'nestjs-redisson';
 import { Recorder } from '../chaos/history.js';
 import { Random } from '../chaos/random.js';
-import { cacheRead, cacheWrite, PAGES, type Rows, rowsOf } from '../chaos/workloads/cache.js';
+import { cacheRead, cacheWrite, nearRowsOf, PAGES, type Rows, rowsOf } from '../chaos/workloads/cache.js';
 import type { JobContext } from '../support/spawn.js';
 import { User } from './entities.js';
+import { keepNear, nearOptions } from './near-support.js';
 import { HOUR } from './support.js';
 
 export function loadUntilSignalled({ client, emit, signalled }: JobContext, value: string) {
@@ -47,6 +48,14 @@ export function commitManyAndStall({ client, emit, signalled }: JobContext, way:
 export async function classesIn({ client }: JobContext, key: string) {
   const user = await client.getCache<User>('products', { ...HOUR, type: User }).get(key);
   return user ? [user, user.joined, ...user.addresses].map(({ constructor }) => constructor.name) : 'a miss';
+}
+
+export function keepCopy({ client }: JobContext, lease: string, value: string) {
+  return keepNear(client.getCache('rows', nearOptions({ lease })), 'key', value);
+}
+
+export async function readCopy({ client }: JobContext, lease: string) {
+  return (await client.getCache('rows', nearOptions({ lease })).get('key')) ?? 'a miss';
 }
 
 export function stampede({ client }: JobContext, readers: number) {
@@ -93,6 +102,7 @@ interface Run {
   seed: string;
   plain: boolean;
   evicts: boolean;
+  near: boolean;
   writes: number;
   /** Of the database, which must not evict. */
   url: string;
@@ -101,10 +111,10 @@ interface Run {
 /** Four readers and a writer, each of which goes on until the writer has made `writes` writes. */
 export async function readAndWrite(
   { client }: JobContext,
-  { folder, seed, plain, evicts, writes, url }: Run,
+  { folder, seed, plain, evicts, near, writes, url }: Run,
 ) {
   const database = new Redis(url);
-  const rows = plain ? cacheAside(database) : rowsOf(client);
+  const rows = plain ? cacheAside(database) : near ? nearRowsOf(client) : rowsOf(client);
   const history = new Recorder(folder, seed);
   let written = 0;
 

@@ -10,7 +10,11 @@ export function nearOptions(near: Partial<NearOptions> = {}) {
 }
 
 /** Whether a read of this key comes from memory. No other read may run meanwhile. */
-export async function isNear(cache: Cache, key: string, options?: EntryOptions): Promise<boolean> {
+export async function isNear(
+  cache: Pick<Cache, 'get'>,
+  key: string,
+  options?: EntryOptions,
+): Promise<boolean> {
   let near = false;
   const listener = (event: unknown) => {
     near = (event as RedissonEvents['nestjs-redisson:cache-hit']).near === true;

@@ -9,6 +9,7 @@ import { times } from '../support/topologies/topology.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 import { Badge, User } from './entities.js';
+import { ENDLESS, keepNear, nearOptions } from './near-support.js';
 import { HOUR, mustNotLoad } from './support.js';
 
 const redis = useRedis();
@@ -87,6 +88,24 @@ test.each(['evictTagsAfter', 'clearAfter', 'evictTags in a unit', 'clear in a un
   },
 );
 
+test('a writer that is killed after its commit leaves no near copy', async () => {
+  const cache = redis.client().getCache('products', nearOptions({ lease: ENDLESS }));
+  await keepNear(cache, 'a', 'old');
+  const worker = await redis.spawn(JOBS, SHORT_LEASE);
+  worker.start('commitAndStall', 'putAfter', 'new');
+  worker.signal('commit');
+  await worker.event('committed');
+  await worker.kill();
+  expect(await cache.getOrLoad('a', readRow)).toBe('new');
+});
+
+test('a process with near copies ends when its client closes, and holds up no writer', async () => {
+  const worker = await redis.spawn(JOBS);
+  await worker.run('keepCopy', ENDLESS, 'old');
+  expect(await worker.close()).toBe(0);
+  await redis.client().getCache('rows', HOUR).evict('key');
+});
+
 test('a process revives the classes that `type` declares, and misses on one that it has never seen', async () => {
   const cache = redis.client().getCache('products', { ...HOUR, type: User });
   await cache.putAfter('declared', () => new User());
@@ -99,7 +118,7 @@ test('a process revives the classes that `type` declares, and misses on one that
 describe('random reads and writes of keys and tags in four processes', () => {
   const database = useRedis('standalone');
 
-  async function run({ plain = false, evicts = false }) {
+  async function run({ plain = false, evicts = false, near = false }) {
     const workers = await times(4, () => redis.spawn(JOBS));
     const folder = await mkdtemp(join(tmpdir(), 'nestjs-redisson-cache-'));
     const { url } = database.topology;
@@ -108,7 +127,7 @@ describe('random reads and writes of keys and tags in four processes', () => {
     try {
       await Promise.all(
         workers.map((worker, index) =>
-          worker.run('readAndWrite', { folder, seed: `seed-${index}`, plain, evicts, writes: 30, url }),
+          worker.run('readAndWrite', { folder, seed: `seed-${index}`, plain, evicts, near, writes: 30, url }),
         ),
       );
       const history = readHistory(folder);
@@ -124,5 +143,8 @@ describe('random reads and writes of keys and tags in four processes', () => {
 
   test('keep the promise', async () => expect(await run({})).toEqual([]));
   test('keep it on a server that evicts', async () => expect(await run({ evicts: true })).toEqual([]));
+  test('keep it with near copies', async () => expect(await run({ near: true })).toEqual([]));
+  test('keep it with near copies on a server that evicts', async () =>
+    expect(await run({ near: true, evicts: true })).toEqual([]));
   test('break it with plain cache-aside', async () => expect(await run({ plain: true })).not.toEqual([]));
 });

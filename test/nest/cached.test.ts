@@ -3,6 +3,8 @@ import { ClassSerializerInterceptor, Controller, Get, UseInterceptors } from '@n
 import { CacheClear, Cached, CacheEvict, CacheEvictTags, CachePut } from 'nestjs-redisson';
 import { Observable, of } from 'rxjs';
 import { User } from '../cache/entities.js';
+import { ENDLESS, isNear, nearOptions } from '../cache/near-support.js';
+import { until } from '../support/until.js';
 import { useApps } from './apps.js';
 
 const { redis, service, serve } = useApps();
@@ -39,6 +41,25 @@ async function startShops() {
   }
   return { table, one: await service(Shop), other: await service(Shop) };
 }
+
+it('@Cached with `near` serves from memory until a writer in another app has run', async () => {
+  const NEAR = { cache: 'prices', ...nearOptions({ lease: ENDLESS }) };
+  let row = 10;
+  class Shop {
+    @Cached('#{0}', NEAR)
+    async price(_id: number) {
+      return row;
+    }
+    @CacheEvict('#{0}', NEAR)
+    async raise(_id: number) {
+      row++;
+    }
+  }
+  const [one, other] = [await service(Shop), await service(Shop)];
+  await until(() => isNear({ get: () => one.price(1) }, '1'));
+  await other.raise(1);
+  expect(await one.price(1)).toBe(11);
+});
 
 it('@Cached loads once for all apps, into the entry that getCache reads', async () => {
   const { table, one, other } = await startShops();

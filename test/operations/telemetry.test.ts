@@ -18,6 +18,7 @@ import {
 import { Locked, RedissonModule } from 'nestjs-redisson';
 import { instrumentRedisson } from 'nestjs-redisson/opentelemetry';
 import { events } from '../../lib/core/events.js';
+import { keepNear, nearOptions } from '../cache/near-support.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 
@@ -198,6 +199,18 @@ describe('OpenTelemetry', () => {
     await Promise.allSettled([cross('a', 'b'), cross('b', 'a')]);
     expect(await points('redisson.deadlocks')).toMatchObject([
       { attributes: { 'redisson.client': 'second' } },
+    ]);
+  });
+
+  test('tells near hits from hits in Redis', async () => {
+    await keepNear(redis.client().getCache('products', nearOptions()), 'key', 1);
+    const reads = (await points('redisson.cache.reads'))!;
+    expect(
+      reads.map(({ attributes }) => [attributes['redisson.outcome'], attributes['redisson.near']]),
+    ).toEqual([
+      ['miss', undefined],
+      ['hit', undefined],
+      ['hit', true],
     ]);
   });
 

@@ -16,6 +16,12 @@ export function rowsOf(client: RedissonClient): Rows {
   return client.getCache<number>('rows', { ttl: '1h', waitTime: WAIT });
 }
 
+/** A cache of its own, so that the other stays one that nobody keeps near. */
+export function nearRowsOf(client: RedissonClient, keeps = true): Rows {
+  const near = keeps ? { maxEntries: 100 } : undefined;
+  return client.getCache<number>('near rows', { ttl: '1h', waitTime: WAIT, near });
+}
+
 /** A row is its version. The pauses around the query are where the races lie. */
 async function slowly({ random }: CacheContext, query: () => Promise<unknown>): Promise<number> {
   await sleep(random.between(0, 3));
@@ -65,6 +71,22 @@ export async function cacheWrite(
   ]);
   history.record('cacheWrite', { key, version: await way(), at: clock() });
   return true;
+}
+
+export function nearRead(context: Context): Promise<boolean> {
+  return cacheRead(context, nearRowsOf(context.client), 'near');
+}
+
+export function nearWrite(context: Context): Promise<boolean> {
+  return cacheWrite(context, nearRowsOf(context.client, context.random.chance(0.5)), 'near');
+}
+
+export function evictingNearRead(context: Context): Promise<boolean> {
+  return cacheRead(context, nearRowsOf(context.evicting), 'evictable near');
+}
+
+export function evictingNearWrite(context: Context): Promise<boolean> {
+  return cacheWrite(context, nearRowsOf(context.evicting, context.random.chance(0.5)), 'evictable near');
 }
 
 export function evictingRead(context: Context): Promise<boolean> {

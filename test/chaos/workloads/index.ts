@@ -1,4 +1,13 @@
-import { cacheRead, cacheWrite, evictingRead, evictingWrite } from './cache.js';
+import {
+  cacheRead,
+  cacheWrite,
+  evictingNearRead,
+  evictingNearWrite,
+  evictingRead,
+  evictingWrite,
+  nearRead,
+  nearWrite,
+} from './cache.js';
 import * as locks from './locks.js';
 import { multiLimiter, once, throttler, tick } from './once.js';
 import {
@@ -33,6 +42,10 @@ export const workloads: Record<string, { step: Step; loops: number; rest: number
   'latch countDown': { step: latchCountDown, loops: 1, rest: 80 },
   'cache read': { step: cacheRead, loops: 2, rest: 80 },
   'cache write': { step: cacheWrite, loops: 1, rest: 400 },
+  'near cache read': { step: nearRead, loops: 1, rest: 20 },
+  'near cache write': { step: nearWrite, loops: 1, rest: 400 },
+  'evicting near read': { step: evictingNearRead, loops: 1, rest: 60 },
+  'evicting near write': { step: evictingNearWrite, loops: 1, rest: 800 },
   'evicting cache read': { step: evictingRead, loops: 1, rest: 60 },
   'evicting cache write': { step: evictingWrite, loops: 1, rest: 400 },
 };

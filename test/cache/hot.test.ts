@@ -219,7 +219,9 @@ describe('through a proxy', () => {
     const before = proxy.requests.length;
     await redis.admin.config('RESETSTAT');
     await cache.evictTags('t');
-    expect(proxy.requests.slice(before).map(({ script }) => script)).toEqual(['cache.evict']);
+    // Beside it, a writer now and then asks whether anyone keeps the cache near.
+    const scripts = proxy.requests.slice(before).map(({ script }) => script);
+    expect(scripts.filter((script) => script !== 'near.roster')).toEqual(['cache.evict']);
     expect(await redis.admin.info('commandstats')).toContain('cmdstat_del:calls=1,');
     expect(await Promise.all(range(300).map((key) => cache.get(key)))).toEqual(Array(300).fill(undefined));
     for (const key of await redis.keys()) expect(await redis.admin.pttl(key)).toBeGreaterThan(0);

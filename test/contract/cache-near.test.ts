@@ -219,7 +219,9 @@ test('an unbroken loop of hits holds up no writer', async () => {
   await keepNear(cache, 'key', 'old');
   const writing = plain().putAfter('key', () => 'new');
   const giveUpAt = performance.now() + 20_000;
-  while ((await cache.get('key')) === 'old') if (performance.now() > giveUpAt) throw new Error('Starved');
+  let value: unknown = 'old';
+  while (value === 'old' && performance.now() < giveUpAt) value = await cache.get('key');
+  expect(value).not.toBe('old');
   await writing;
 });
 

@@ -4,6 +4,7 @@ import { Table } from '../table.js';
 interface Renewable {
   readonly duration: number;
   readonly renewed: boolean;
+  readonly expiresAt: number;
   /** Never rejects. */
   renew(): Promise<void> | undefined;
 }
@@ -20,7 +21,8 @@ export class LeaseKeeper<Lease extends Renewable> {
   private readonly tickers = new Map<number, NodeJS.Timeout>();
   private readonly retries = new Set<Lease>();
   private readonly whenEmpty: (() => void)[] = [];
-  private readonly underWay = new Set<number>();
+  /** The durations whose round is under way, and whether the next is due already. */
+  private readonly underWay = new Map<number, boolean>();
 
   /** Call it again when the lease's duration changes. */
   add(lease: Lease): void {
@@ -55,19 +57,24 @@ export class LeaseKeeper<Lease extends Renewable> {
   }
 
   private renewAll(duration: number): void {
-    if (this.underWay.has(duration)) return;
+    if (this.underWay.has(duration)) return void this.underWay.set(duration, true);
     const due = [...this.leases].filter((lease) => lease.renewed && lease.duration === duration);
     if (due.length === 0) {
       clearInterval(this.tickers.get(duration));
       this.tickers.delete(duration);
     }
-    this.underWay.add(duration);
-    void renewInWaves(due).then(() => this.underWay.delete(duration));
+    this.underWay.set(duration, false);
+    void renewInWaves(due).then(() => {
+      const isBehind = this.underWay.get(duration);
+      this.underWay.delete(duration);
+      if (isBehind) this.renewAll(duration);
+    });
   }
 }
 
-/** Resolves when the last wave has left. */
+/** Starts with those that end first. Resolves when the last wave has left. */
 async function renewInWaves(leases: Renewable[]): Promise<void> {
+  if (leases.length > WAVE) leases.sort((a, b) => a.expiresAt - b.expiresAt);
   for (let start = 0; start < leases.length; start += WAVE) {
     const wave = leases.slice(start, start + WAVE).flatMap((lease) => lease.renew() ?? []);
     // Answers come in order, so the last stands for all.

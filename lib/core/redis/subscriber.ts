@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ignore, now } from '../clock.js';
 import type { Log } from '../log.js';
 import { Setback } from './failures.js';
@@ -14,16 +15,27 @@ interface Subscription {
   linger: NodeJS.Timeout | undefined;
 }
 
+/** One command, for the channels that are added to it before it leaves. */
+interface Change {
+  readonly verb: `${'' | 's'}${'' | 'un'}subscribe`;
+  readonly channels: string[];
+  readonly done: Promise<unknown>;
+}
+
 /** A busy name is waited for again and again, so its subscription outlives the last listener briefly. */
 const LINGER = 100;
 const QUIET = 3000;
+const MAX_CHANNELS = 1000;
 
 /** Delivers wake-up messages. It promises nothing: listeners poll too, and each poll mends the subscription. */
 export class Subscriber {
   private readonly subscriptions = new Map<string, Subscription>();
   private readonly wired = new WeakSet<Link>();
   private readonly unsentBarriers = new Map<Link, Promise<void>>();
+  private readonly unsentChanges = new Map<Link, Change>();
   private sharded: boolean;
+  /** Redis refuses a whole command for one forbidden channel. */
+  private wasRefused = false;
 
   constructor(
     private readonly links: Links,
@@ -120,9 +132,8 @@ export class Subscriber {
     await link.dialled;
     if (subscription.link !== link) return;
     const { sharded } = this;
-    gather(link);
     try {
-      await link.answered(sharded ? link.redis.ssubscribe(channel) : link.redis.subscribe(channel));
+      await this.change(link, sharded ? 'ssubscribe' : 'subscribe', channel);
     } catch (error) {
       if (subscription.link !== link) return;
       subscription.link = undefined;
@@ -132,6 +143,7 @@ export class Subscriber {
         return this.subscribe(channel, subscription, link);
       }
       if (kind === 'refused') {
+        this.wasRefused = true;
         this.log.warnOnce(
           'subscribe',
           `Redis refused a subscription, so waiters poll once a second: ${reason}`,
@@ -148,19 +160,24 @@ export class Subscriber {
     const { link } = subscription;
     subscription.link = undefined;
     subscription.live = false;
-    if (link?.state !== 'ready') return;
-    gather(link);
-    link
-      .answered(this.sharded ? link.redis.sunsubscribe(channel) : link.redis.unsubscribe(channel))
-      .catch(ignore);
+    if (link?.state === 'ready')
+      this.change(link, this.sharded ? 'sunsubscribe' : 'unsubscribe', channel).catch(ignore);
   }
-}
 
-/** Sends all that is written in this turn of the event loop at once, as thousands of lines may come or go in it. */
-function gather({ redis: { stream } }: Link): void {
-  if (stream === undefined || stream.writableCorked > 0) return;
-  stream.cork();
-  setImmediate(() => stream.uncork());
+  /** Thousands of lines may come or go in one turn of the event loop. Sharded channels cannot share a command. */
+  private change(link: Link, verb: Change['verb'], channel: string): Promise<unknown> {
+    let change = this.unsentChanges.get(link);
+    if (change?.verb !== verb || change.channels.length === MAX_CHANNELS || this.sharded || this.wasRefused) {
+      const channels: string[] = [];
+      const done = nextTurn().then(() => {
+        this.unsentChanges.delete(link);
+        return link.answered(link.redis[verb](...channels));
+      });
+      this.unsentChanges.set(link, (change = { verb, channels, done }));
+    }
+    change.channels.push(channel);
+    return change.done;
+  }
 }
 
 function notify(subscription: Subscription, message: string | undefined): void {

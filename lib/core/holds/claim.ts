@@ -58,7 +58,7 @@ export class Claim {
 
   add(lease: ActiveLease): void {
     this.own = lease;
-    this.leases = this.leases.concat(lease);
+    this.leases = this.leases.length === 0 ? [lease] : [...this.leases, lease];
   }
 
   countScope(change: 1 | -1): void {

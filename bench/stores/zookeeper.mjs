@@ -14,9 +14,9 @@ const DEBIAN_JARS = ['/usr/share/java/zookeeper.jar', '/usr/share/java/slf4j-sim
 
 /** Behind the proxy the JVM would see too few requests ever to compile its code. */
 async function warmUp(address) {
-  const { withLock, close } = await open(address);
-  await repeat(32, WARM_UP_SECONDS, (task) => withLock(`warm-up:${task % 16}`, async () => {}));
-  close();
+  const client = await open(address);
+  await repeat(32, WARM_UP_SECONDS, (task) => client.withLock(`warm-up:${task % 16}`, async () => {}));
+  client.close();
 }
 
 export async function zookeeper() {

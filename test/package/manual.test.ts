@@ -117,14 +117,17 @@ describe.each(APPS)('in an app on $title', (app) => {
       });`,
     );
     const neighbours = VERSIONS[app.nest];
-    expect(blocksOf('docs/getting-started.md', 'sh')).toEqual([
-      `npm install ${Object.keys(neighbours).join(' ')}\n`,
-    ]);
     await installAndCompile(folder(), app, `file:${tarball}`, { ...neighbours, '@nestjs/testing': app.nest });
     postgres = await startPostgres();
   }, INSTALL_TIMEOUT);
 
   afterAll(() => postgres?.stop());
+
+  it('needs what getting-started.md says to install', () => {
+    expect(blocksOf('docs/getting-started.md', 'sh')).toEqual([
+      `npm install ${Object.keys(VERSIONS[app.nest]).join(' ')}\n`,
+    ]);
+  });
 
   it("runs the README's first example", async () => {
     expect(await node('dist/readme.js')).toBe('releasing\nbought');
@@ -152,13 +155,14 @@ describe.each(APPS)('in an app on $title', (app) => {
 
     const baskets = Array.from({ length: 30 }, (_, index) => (index % 3 ? ['tea', 'milk'] : ['milk', 'tea']));
     const statuses = await Promise.all(baskets.map((basket, index) => replicas[index % 2]!.buy(basket)));
-    expect(statuses.sort()).toEqual([...Array(5).fill(201), ...Array(25).fill(409)]);
+    expect(statuses.sort((a, b) => a - b)).toEqual([...Array(5).fill(201), ...Array(25).fill(409)]);
     expect([await stocks('tea'), await stocks('milk')]).toEqual([
       [0, 0],
       [45, 45],
     ]);
 
-    await Promise.all(replicas.map(({ child }) => child.kill('SIGTERM') && once(child, 'exit')));
+    for (const { child } of replicas) child.kill('SIGTERM');
+    await Promise.all(replicas.map(({ child }) => once(child, 'exit')));
     expect(await redis.client({ keyPrefix: 'shop:' }).listLocks()).toEqual([]);
   });
 });

@@ -75,7 +75,7 @@ describe('under load', () => {
     const hold = await env.client().getLock('a').lock();
     const { client, proxy, sentDuring } = await observedClient();
     const waiters = times(1000, () => client.getLock('a').withLock(() => {}));
-    await until(() => proxy.count('subscribe') === 2 && proxy.count('lock.acquire') >= 2);
+    await until(() => proxy.count('subscribe') === 1 && proxy.count('lock.acquire') >= 2);
 
     const startedAt = performance.now();
     const polls = proxy.count('lock.acquire') + 3;

@@ -15,7 +15,9 @@ test('lines for 6,000 names share their polls, and still hear a release', async 
   const held = holder.run('holdMany', NAMES);
   await holder.event('holding');
   const served = worker.run('waitForMany', NAMES);
-  await until(async () => (await calls('subscribe')) >= 2 * NAMES, { timeout: 50_000 });
+  await until(async () => (await redis.admin.pubsub('CHANNELS', 'redisson_*')).length === 2 * NAMES, {
+    timeout: 50_000,
+  });
   // Each refusal names a holder, and the first ones are over once every line has had a few.
   await until(async () => (await calls('hrandfield')) >= 4 * NAMES, { timeout: 50_000 });
   const [before, started] = [await calls('hrandfield'), performance.now()];

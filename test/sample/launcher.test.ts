@@ -1,6 +1,7 @@
 import { afterEach, expect, test } from '@jest/globals';
 import { Redis } from 'ioredis';
 import { startRedis } from '../../tools/redis-server.js';
+import { until } from '../support/until.js';
 import { Shop, START_TIMEOUT } from './shop.js';
 
 let shop: Shop;
@@ -35,6 +36,25 @@ test(
     shop.pressCtrlC();
     expect(await shop.ended).toBe(0);
     expect(pids.filter(isRunning)).toEqual([]);
+    expect(shop.tempFiles).toEqual([]);
+  },
+  START_TIMEOUT,
+);
+
+test(
+  'Ctrl-C also ends a replica that a scenario has started',
+  async () => {
+    shop = new Shop();
+    await shop.printed();
+    const run = shop.call(0, 'POST /demo/scenarios', { scenario: 'whole-lease' }).catch(() => {});
+    const spare = await until(
+      () => shop.query<{ pid: number }>("SELECT pid FROM replicas WHERE name = 'C'")[0],
+      { timeout: 60_000 },
+    );
+    shop.pressCtrlC();
+    expect(await shop.ended).toBe(0);
+    await run;
+    expect(isRunning(spare.pid)).toBe(false);
     expect(shop.tempFiles).toEqual([]);
   },
   START_TIMEOUT,

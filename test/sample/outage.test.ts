@@ -49,7 +49,8 @@ test('while the server at REDIS_URL is paused every route names the cause, and a
   });
   for (let i = 0; i < 5; i++) await shop.call(i, 'POST /school-gate/leave');
   await until(async () => (await shop.call(1, 'GET /school-gate')).body.locked);
-  expect((await shop.call(0, 'POST /demo/scenarios', { scenario: 'cache-evict' })).body.verdict).toBe(
-    'consistent',
-  );
+  for (const scenario of ['cache-evict', 'crash-timeout'])
+    expect((await shop.call(0, 'POST /demo/scenarios', { scenario })).body).toMatchObject({
+      verdict: 'consistent',
+    });
 });

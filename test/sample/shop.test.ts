@@ -140,6 +140,19 @@ describe('cache patterns', () => {
     expect(movesOf(body.lanes, 'return').at(-1)).toMatchObject({ actor: 'Reader 2', price });
   });
 
+  test.each([
+    ['in-process', 'stale', 10],
+    ['near-cache', 'consistent', 20],
+  ])(
+    '%s serves from memory and is %s: after the write of $20, a reader gets %d',
+    async (scenario, verdict, price) => {
+      const { body } = await shop.call(0, 'POST /demo/scenarios', { scenario });
+      expect(body).toMatchObject({ verdict, databasePrice: 20 });
+      expect(body.lanes[0].steps.at(-2)).toMatchObject({ kind: 'hit', note: 'in memory' });
+      expect(movesOf(body.lanes, 'return').at(-1)).toMatchObject({ actor: 'Reader 2', price });
+    },
+  );
+
   test('200 cold readers load 200 times unprotected, and once with @Cached', async () => {
     expect((await run('stampede')).databaseLoads).toBe(200);
     const cached = await run('cached-stampede', { library: true });

@@ -2,6 +2,7 @@ import { Module } from '@nestjs/common';
 import { RedissonModule } from 'nestjs-redisson';
 import { CRASH_AWARE } from '../../patterns/crash-timeout.service.js';
 import { ProductCache } from '../../patterns/product-cache.js';
+import { ProductMap } from '../../patterns/product-map.js';
 import { clientOptions } from '../../settings.js';
 import { Database } from '../../shop/database.js';
 import { OrderRepository } from '../../shop/order.repository.js';
@@ -14,6 +15,7 @@ import {
   ProbedDatabase,
   ProbedOrderRepository,
   ProbedProductCache,
+  ProbedProductMap,
   ProbedProductRepository,
 } from './probes.js';
 
@@ -29,6 +31,7 @@ import {
     { provide: ProductRepository, useClass: ProbedProductRepository },
     { provide: OrderRepository, useClass: ProbedOrderRepository },
     { provide: ProductCache, useClass: ProbedProductCache },
+    { provide: ProductMap, useClass: ProbedProductMap },
   ],
   exports: [ProductCache],
 })

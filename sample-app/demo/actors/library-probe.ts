@@ -2,6 +2,7 @@ import { Injectable, type OnModuleDestroy, type OnModuleInit } from '@nestjs/com
 import type { CacheCallEvent, RedissonEvents } from 'nestjs-redisson';
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { type Actor, currentActor, record } from './actor.js';
+import { IN_MEMORY } from './step.js';
 
 type Listeners = { [Name in keyof RedissonEvents]?: (event: RedissonEvents[Name]) => void };
 
@@ -22,7 +23,7 @@ export class LibraryProbe implements OnModuleInit, OnModuleDestroy {
     },
     'nestjs-redisson:released': ({ id }) => this.endHold(id, 'release'),
     'nestjs-redisson:lost': ({ id }) => this.endHold(id, 'lost'),
-    'nestjs-redisson:cache-hit': () => record('hit'),
+    'nestjs-redisson:cache-hit': ({ near }) => record('hit', { note: near && IN_MEMORY }),
     'nestjs-redisson:cache-miss': () => record('miss'),
     'nestjs-redisson:cache-wait': () =>
       record('cache-wait', { note: currentActor()?.isWriter ? 'writer' : 'reader' }),

@@ -6,11 +6,13 @@ import { EvictInTransactionService } from '../../patterns/evict-in-transaction.s
 import { EvictInUnitService } from '../../patterns/evict-in-unit.service.js';
 import { ExpiryService } from '../../patterns/expiry.service.js';
 import { FencedService } from '../../patterns/fenced.service.js';
+import { InProcessService } from '../../patterns/in-process.service.js';
 import { InvalidationService } from '../../patterns/invalidation.service.js';
 import { LockInTransactionService } from '../../patterns/lock-in-transaction.service.js';
 import { LockInUnitService } from '../../patterns/lock-in-unit.service.js';
 import { LockedDoubleWriteService } from '../../patterns/locked-double-write.service.js';
 import { LockedInvalidationService } from '../../patterns/locked-invalidation.service.js';
+import { NearCacheService } from '../../patterns/near-cache.service.js';
 import type { Payment } from '../../patterns/payment.js';
 import { TaggedListService } from '../../patterns/tagged-list.service.js';
 import { UnfencedService } from '../../patterns/unfenced.service.js';
@@ -43,6 +45,8 @@ export const PATTERNS = {
   'evict-in-unit': EvictInUnitService,
   'untagged-list': UntaggedListService,
   'tagged-list': TaggedListService,
+  'in-process': InProcessService,
+  'near-cache': NearCacheService,
   'lock-in-transaction': LockInTransactionService,
   'lock-in-unit': LockInUnitService,
   unfenced: UnfencedService,

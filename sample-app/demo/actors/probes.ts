@@ -1,11 +1,12 @@
 // The patterns get these in place of the plain classes. They record each step, and inject the stalls.
 import { ConflictException, Injectable } from '@nestjs/common';
 import { ProductCache } from '../../patterns/product-cache.js';
+import { ProductMap } from '../../patterns/product-map.js';
 import { Database } from '../../shop/database.js';
 import { type Order, OrderRepository } from '../../shop/order.repository.js';
 import { type Product, ProductRepository } from '../../shop/product.repository.js';
 import { currentActor, record } from './actor.js';
-import type { Detail, StepKind } from './step.js';
+import { type Detail, IN_MEMORY, type StepKind } from './step.js';
 
 async function answered(kind: StepKind, detail: Detail): Promise<void> {
   record(kind, detail);
@@ -97,5 +98,23 @@ export class ProbedProductCache extends ProductCache {
   override async delete(id: number): Promise<void> {
     await super.delete(id);
     record('delete');
+  }
+}
+
+@Injectable()
+export class ProbedProductMap extends ProductMap {
+  override get(id: number): Product | undefined {
+    record(this.has(id) ? 'hit' : 'miss', { note: IN_MEMORY });
+    return super.get(id);
+  }
+
+  override set(id: number, product: Product): this {
+    record('store', { price: product.price, note: IN_MEMORY });
+    return super.set(id, product);
+  }
+
+  override delete(id: number): boolean {
+    record('delete', { note: 'its own copy' });
+    return super.delete(id);
   }
 }

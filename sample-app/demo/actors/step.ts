@@ -8,6 +8,9 @@ const MISHAPS = ['stall', 'wake', 'killed'] as const;
 export const STEP_KINDS = [...REQUESTS, ...DATABASE, ...CACHE, ...LOCKS, ...MISHAPS] as const;
 export type StepKind = (typeof STEP_KINDS)[number];
 
+/** The note of a step whose cache is the memory of the actor's process. */
+export const IN_MEMORY = 'in memory';
+
 export interface Detail {
   price?: number;
   /** What sets it apart from other steps of its kind: the mode of a lock, the reason for a wait, a count. */

@@ -64,11 +64,12 @@ export function judgeLastRead(why: { missed: string; reached: string }): Judge {
   return ({ lanes, databasePrice }) => {
     const { actor, price } = movesOf(lanes, 'return').at(-1)!;
     const [eviction] = movesOf(lanes, 'delete');
+    const [hiding] = movesOf(lanes, 'hide', 'delete');
     const figures: Judgement['figures'] = [
       ['Database', `$${databasePrice}`],
       [`${actor} got`, `$${price}`],
     ];
-    if (price === databasePrice) return { ...CONSISTENT, figures, decisive: because(eviction, why.reached) };
+    if (price === databasePrice) return { ...CONSISTENT, figures, decisive: because(hiding, why.reached) };
     return { ...STALE, figures, decisive: because(eviction, why.missed) };
   };
 }

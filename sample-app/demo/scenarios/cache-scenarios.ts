@@ -1,6 +1,7 @@
 import { judgeFreshness, judgeLastRead, judgeStampede } from './cache-judges.js';
 import type { Scenario } from './scenario.js';
 import {
+  copyThenWrite,
   listThenWrite,
   readBeforeCommit,
   slowReader,
@@ -11,7 +12,12 @@ import {
 
 const judgeList = judgeLastRead({
   missed: 'missed the list, which has a key of its own.',
-  reached: 'emptied the list too, because the list has the teapot’s tag.',
+  reached: 'reached the list too, because the list has the teapot’s tag.',
+});
+
+const judgeCopies = judgeLastRead({
+  missed: 'reached only replica B. Replica A never hears of the write.',
+  reached: 'waited until replica A had dropped its copy, and only then did the write run.',
 });
 
 export const CACHE_SCENARIOS = {
@@ -134,5 +140,24 @@ export const CACHE_SCENARIOS = {
     pattern: 'tagged-list',
     judge: judgeList,
     schedule: listThenWrite,
+  },
+  'in-process': {
+    group: 'Cache in memory',
+    title: 'A plain Map',
+    wrong: true,
+    story:
+      'Reader 1 reads until replica A has the teapot in memory. The writer sets a new price on replica B.',
+    pattern: 'in-process',
+    judge: judgeCopies,
+    schedule: copyThenWrite,
+  },
+  'near-cache': {
+    group: 'Cache in memory',
+    title: 'Near cache',
+    story:
+      'Reader 1 reads until replica A has the teapot in memory. The writer, on B, makes A drop that copy.',
+    pattern: 'near-cache',
+    judge: judgeCopies,
+    schedule: copyThenWrite,
   },
 } satisfies Record<string, Scenario>;

@@ -1,10 +1,15 @@
 // Who does what, and in which order. Each move waits for the one before, so no race is left to luck.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { stepNow } from '../actors/step.js';
+import { IN_MEMORY, stepNow } from '../actors/step.js';
+import { movesOf } from './judgement.js';
 import type { Stage } from './stage.js';
 
 /** Makes a stall long enough to see on the timeline. No outcome depends on it. */
 const STALL_MS = 200;
+
+/** A near cache keeps no copy until its process has a lease, which the first read asks for. */
+const LEASE_DELAY_MS = 150;
+const MAX_WARMING_READS = 20;
 
 export type Schedule = (stage: Stage) => Promise<void>;
 
@@ -61,6 +66,16 @@ export async function listThenWrite(stage: Stage): Promise<void> {
   await stage.play('Reader 1', 'A', { method: 'list' });
   await stage.play('Writer', 'B', { price: 20 });
   await stage.play('Reader 2', 'A', { method: 'list' });
+}
+
+export async function copyThenWrite(stage: Stage): Promise<void> {
+  const hasCopy = (): boolean => movesOf(stage.lanes, 'hit').some(({ note }) => note === IN_MEMORY);
+  for (let reads = 0; reads < MAX_WARMING_READS && !hasCopy(); reads++) {
+    if (reads > 0) await sleep(LEASE_DELAY_MS);
+    await stage.play('Reader 1', 'A');
+  }
+  await stage.play('Writer', 'B', { price: 20 });
+  await stage.play('Reader 2', 'A');
 }
 
 export async function buyBeforeCommit(stage: Stage): Promise<void> {

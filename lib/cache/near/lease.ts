@@ -11,8 +11,9 @@ import type { NearSettings } from './settings.js';
 const RENEWALS_PER_LEASE = 3;
 /** A cache that is not read for this long stops costing its writers anything. */
 const MAX_IDLE = 300_000;
-/** Enough to open a connection. */
-const TIME_TO_SUBSCRIBE = 1000;
+/** A client's first try may come before it knows its masters. */
+const SUBSCRIBE_TRIES = 20;
+const SUBSCRIBE_INTERVAL = 50;
 
 const beats = new Map<number, Promise<unknown>>();
 
@@ -63,9 +64,12 @@ export class NearLease {
     const { registry, id } = this;
     const interval = this.settings.lease / RENEWALS_PER_LEASE;
     const subscribed = new Promise<void>((resolve) => (this.onSubscribed = resolve));
-    this.listen();
-    await settleWithin(TIME_TO_SUBSCRIBE, subscribed);
-    if (this.onSubscribed !== undefined || this.endedAt !== undefined) return;
+    for (let tries = 0; this.onSubscribed !== undefined && this.endedAt === undefined; tries++) {
+      if (tries === SUBSCRIBE_TRIES) return;
+      this.listen();
+      await settleWithin(SUBSCRIBE_INTERVAL, subscribed);
+    }
+    if (this.endedAt !== undefined) return;
 
     let askedAt = now();
     const [last, warmUp] = await registry.join(id);

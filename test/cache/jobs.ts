@@ -50,6 +50,8 @@ export async function classesIn({ client }: JobContext, key: string) {
   return user ? [user, user.joined, ...user.addresses].map(({ constructor }) => constructor.name) : 'a miss';
 }
 
+export { skipConfirmations } from '../chaos/workloads/unsafe-near.js';
+
 export function keepCopy({ client }: JobContext, lease: string, value: string) {
   return keepNear(client.getCache('rows', nearOptions({ lease })), 'key', value);
 }

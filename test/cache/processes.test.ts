@@ -5,6 +5,7 @@ import { describe, expect, test } from '@jest/globals';
 import { readHistory } from '../chaos/history.js';
 import { freshReads } from '../chaos/rules/cache.js';
 import { pressMemory } from '../support/memory-pressure.js';
+import type { Worker } from '../support/spawn.js';
 import { times } from '../support/topologies/topology.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
@@ -118,8 +119,8 @@ test('a process revives the classes that `type` declares, and misses on one that
 describe('random reads and writes of keys and tags in four processes', () => {
   const database = useRedis('standalone');
 
-  async function run({ plain = false, evicts = false, near = false }) {
-    const workers = await times(4, () => redis.spawn(JOBS));
+  async function run({ plain = false, evicts = false, near = false }, given?: Worker[]) {
+    const workers = given ?? (await times(4, () => redis.spawn(JOBS)));
     const folder = await mkdtemp(join(tmpdir(), 'nestjs-redisson-cache-'));
     const { url } = database.topology;
     const masters = evicts ? await redis.topology.masters() : [];
@@ -146,5 +147,21 @@ describe('random reads and writes of keys and tags in four processes', () => {
   test('keep it with near copies', async () => expect(await run({ near: true })).toEqual([]));
   test('keep it with near copies on a server that evicts', async () =>
     expect(await run({ near: true, evicts: true })).toEqual([]));
+  describe('with near copies, and two of them slow to hear', () => {
+    const server = useRedis('standalone');
+    async function spawn() {
+      const proxy = await server.proxy();
+      const slow = await times(2, () => server.spawn(JOBS, { url: proxy.url }));
+      proxy.delayReplies(20);
+      return [...slow, ...(await times(2, () => server.spawn(JOBS)))];
+    }
+
+    test('keep it', async () => expect(await run({ near: true }, await spawn())).toEqual([]));
+    test('break it if writers await no confirmation', async () => {
+      const workers = await spawn();
+      await Promise.all(workers.map((worker) => worker.run('skipConfirmations')));
+      expect(await run({ near: true }, workers)).not.toEqual([]);
+    });
+  });
   test('break it with plain cache-aside', async () => expect(await run({ plain: true })).not.toEqual([]));
 });

@@ -6,6 +6,7 @@ import { inspect } from 'node:util';
 import { describe, expect, test } from '@jest/globals';
 import { Cluster } from 'ioredis';
 import { COMMAND_RULES } from '../../lib/cli/rights.js';
+import { ENDLESS, keepNear, nearOptions } from '../cache/near-support.js';
 import { info, type Node, quiet } from '../support/nodes.js';
 import type { Topology } from '../support/topologies.js';
 import { until } from '../support/until.js';
@@ -206,7 +207,10 @@ describe.each(['standalone', 'sentinel', 'cluster'] as const)('on %s', (topology
     const cache = holder.getCache('products', { ttl: '1m' });
     await cache.getOrLoad('page', () => 'old', { tags: ['t'] });
     expect(await cache.get('page')).toBe('old');
+    const near = holder.getCache('products', nearOptions({ lease: ENDLESS }));
+    await keepNear(near, 'page', 'old', { tags: ['t'] });
     await cache.evictTagsAfter('t', () => {});
+    expect(await near.get('page')).toBeUndefined();
     await cache.clearAfter(() => {});
     await holder.getRateLimiter('logins', { rate: 1, per: '1h' }).reset();
     await holder.getOnce('hooks', { ttl: '1m' }).forget('event');

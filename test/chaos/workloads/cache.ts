@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cache, RedissonClient } from 'nestjs-redisson';
 import { clock } from '../history.js';
-import { type Context, WAIT } from './workload.js';
+import { type Context, type Step, WAIT } from './workload.js';
 
 const KEYS = ['apple', 'pear', 'plum'];
 /** These rows have no entry of their own. Each is on every one of its `PAGES`, which carry it as a tag. */
 const TAGS = ['fig', 'kiwi'];
+export const NAMES = [...KEYS, ...TAGS];
 export const PAGES = ['first', 'second'];
 
 export type Rows = Omit<Cache<number>, 'name' | 'redisKey'>;
@@ -35,9 +36,9 @@ export async function cacheRead(
   context: CacheContext,
   rows = rowsOf(context.client),
   table = 'row',
+  name = context.random.pick(NAMES),
 ): Promise<boolean> {
   const { database, history, random } = context;
-  const name = random.pick([...KEYS, ...TAGS]);
   const key = `${table}:${name}`;
   const [entry, tags] = TAGS.includes(name) ? [`${name} ${random.pick(PAGES)}`, [name, 'pages']] : [name, []];
   const from = clock();
@@ -55,7 +56,7 @@ export async function cacheWrite(
   table = 'row',
 ): Promise<boolean> {
   const { database, history, random } = context;
-  const name = random.pick([...KEYS, ...TAGS]);
+  const name = random.pick(NAMES);
   const key = `${table}:${name}`;
   const write = () => slowly(context, () => database.incr(key));
   const before = (evict: () => Promise<void>) => () => write().then((version) => evict().then(() => version));
@@ -73,8 +74,9 @@ export async function cacheWrite(
   return true;
 }
 
-export function nearRead(context: Context): Promise<boolean> {
-  return cacheRead(context, nearRowsOf(context.client), 'near');
+/** One row only, so that its copy is still read while reads of the others are stuck in a fault. */
+export function nearRead(name: string): Step {
+  return (context) => cacheRead(context, nearRowsOf(context.client), 'near', name);
 }
 
 export function nearWrite(context: Context): Promise<boolean> {

@@ -5,6 +5,7 @@ import {
   evictingNearWrite,
   evictingRead,
   evictingWrite,
+  NAMES,
   nearRead,
   nearWrite,
 } from './cache.js';
@@ -42,8 +43,10 @@ export const workloads: Record<string, { step: Step; loops: number; rest: number
   'latch countDown': { step: latchCountDown, loops: 1, rest: 80 },
   'cache read': { step: cacheRead, loops: 2, rest: 80 },
   'cache write': { step: cacheWrite, loops: 1, rest: 400 },
-  'near cache read': { step: nearRead, loops: 1, rest: 20 },
-  'near cache write': { step: nearWrite, loops: 1, rest: 400 },
+  ...Object.fromEntries(
+    NAMES.map((name) => [`near read of ${name}`, { step: nearRead(name), loops: 1, rest: 60 }]),
+  ),
+  'near cache write': { step: nearWrite, loops: 1, rest: 800 },
   'evicting near read': { step: evictingNearRead, loops: 1, rest: 60 },
   'evicting near write': { step: evictingNearWrite, loops: 1, rest: 800 },
   'evicting cache read': { step: evictingRead, loops: 1, rest: 60 },

@@ -2,7 +2,7 @@
 //   withLock(name, body), withReadLock(name, body), tryLock(name, waitTime), keyOf(name)
 //   limiter(name, rate, seconds) -> () => Promise<boolean>
 //   throttlerStorage, for @nestjs/throttler
-//   cache(load) -> { fill(key), read(key) }
+//   cache(load) -> { fill(key), read(key), write(key, value) }
 // `options.lease` asks for a renewed lease of that many milliseconds.
 // A process imports only its own adapter: AsyncLocalStorage slows every promise of a process that uses it.
 
@@ -21,6 +21,13 @@ export const CONTENDERS = {
     label: 'nestjs-redisson, crashTimeout',
     options: { client: { crashTimeout: '1s' } },
   },
+  'ours-near': {
+    role: 'ours',
+    adapter: 'nestjs-redisson',
+    label: 'nestjs-redisson, near',
+    options: { near: { maxEntries: 10_000 } },
+  },
+  bentocache: { role: 'peer', adapter: 'bentocache', label: 'bentocache' },
   'redis-semaphore': { role: 'peer', adapter: 'redis-semaphore', label: 'redis-semaphore' },
   'redis-semaphore-tuned': {
     role: 'peer',

@@ -2,7 +2,7 @@ import { RedissonClient } from '../../dist/esm/index.js';
 import { RedissonThrottlerStorage } from '../../dist/esm/throttler/index.js';
 import { urlOf } from './connect.mjs';
 
-export async function open(address, { lease, client: options }) {
+export async function open(address, { lease, near, client: options }) {
   const client = new RedissonClient({
     url: urlOf(address),
     ...options,
@@ -19,9 +19,16 @@ export async function open(address, { lease, client: options }) {
       return () => limiter.tryAcquire();
     },
     throttlerStorage: new RedissonThrottlerStorage(client),
-    cache(load) {
-      const cache = client.getCache('products', { ttl: '1h' });
-      return { fill: (key) => cache.getOrLoad(key, load), read: (key) => cache.getOrLoad(key, load) };
+    ping: () => client.ping(),
+    cache(load, { name = 'products', ...settings } = {}) {
+      const cache = client.getCache(name, { ttl: '1h', near, ...settings });
+      const read = (key) => cache.getOrLoad(key, load);
+      return {
+        fill: read,
+        read,
+        write: (key, value) => cache.putAfter(key, () => value),
+        evict: (key) => cache.evict(key),
+      };
     },
   };
 }

@@ -77,6 +77,25 @@ const TARGETS = [
     against: 'raw',
     ratio: 0.9,
   },
+  ...[
+    { label: 'Hits from memory, one task', workload: 'near-single', metric: 'rate', ratio: 4 },
+    { label: 'Hits from memory, 64 tasks', workload: 'near', metric: 'rate', ratio: 4 },
+    {
+      label: 'Stale reads after a write',
+      workload: 'near-stale',
+      metric: 'staleReads',
+      limit: 0,
+      worst: true,
+    },
+    { label: 'Round trips that copies add to a put', workload: 'near-write', metric: 'addedTrips', limit: 2 },
+    {
+      label: 'Round trips of an eviction with no copies',
+      workload: 'near-write',
+      metric: 'plainEvictTrips',
+      limit: 1,
+    },
+    { label: '10,000 idle copies: commands', workload: 'near-idle', metric: 'commands', limit: 5 },
+  ].map((target) => ({ ...target, subject: 'ours-near' })),
 ];
 
 const LONGEST_SCRIPT = { metric: 'longestScript', limit: 5 };

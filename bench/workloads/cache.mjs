@@ -1,7 +1,7 @@
 import { OURS } from '../contenders/index.mjs';
 import { repeat, sampleThroughput, times } from './shared.mjs';
 
-const PRODUCT = {
+export const PRODUCT = {
   id: 4711,
   name: 'Stoneware teapot, 1.2 l',
   description: 'Glazed inside and out, with a steel strainer. Dishwasher safe.',

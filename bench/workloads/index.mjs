@@ -11,6 +11,7 @@ import { held, heldMillion } from './held.mjs';
 import { hot } from './hot.mjs';
 import { LATENCY_WORKLOADS } from './latency.mjs';
 import { limiter, limiterFull } from './limiter.mjs';
+import { NEAR_WORKLOADS } from './near.mjs';
 import { readers, readersTenfold } from './readers.mjs';
 import { throttler, throttlerSingle } from './throttler.mjs';
 import { decorator, distinct, distinctTenfold, single } from './uncontended.mjs';
@@ -37,4 +38,5 @@ export const WORKLOADS = [
   throttlerSingle,
   decorator,
   cache,
+  ...NEAR_WORKLOADS,
 ];

@@ -34,6 +34,8 @@ const write = new Script<number, [record: string], [text: string, ttl: number]>(
   bulky: true,
   needsReplicas: () => true,
   body: `
+  -- A write that Redis allows when out of memory; after one, it allows the rest.
+  redis.call('PEXPIRE', record, ttl)
   -- A repeat writes too, so that a WAIT on this connection covers the first run.
   redis.call('SET', record, redis.call('GET', record) or text, 'PX', ttl)
   return 1`,

@@ -48,6 +48,15 @@ describe('work that runs once', () => {
     expect(await duplicate).toBe('done');
   });
 
+  test('is recorded although Redis ran out of memory meanwhile', async () => {
+    try {
+      await onceOf(client).run('key', () => env.admin.config('SET', 'maxmemory', 1));
+      expect(await onceOf(other).run('key', () => 'twice')).toBe('OK');
+    } finally {
+      await env.admin.config('SET', 'maxmemory', 0);
+    }
+  });
+
   test('is recorded although its lock was lost, and its caller is told', async () => {
     await expect(onceOf(client).run('key', evictLocks)).rejects.toBeInstanceOf(LockLostError);
     expect(await onceOf(other).run('key', () => 'twice')).toBe(1);

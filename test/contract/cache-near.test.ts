@@ -34,6 +34,7 @@ describe.each(useBackends(redis))('the option on $backend', (on) => {
     [{ maxEntries: 0 }, /near.maxEntries/],
     [{ maxEntries: 1, maxBytes: -1 }, /near.maxBytes/],
     [{ maxEntries: 1, lease: 5 }, /near.lease must be at least 100 ms/],
+    [{ maxEntries: 1, lease: '100d' }, /near.lease must be .* at most 5 minutes/],
     [{ maxEntries: 1, maxAge: 'soon' }, /near.maxAge/],
     [{ maxEntries: 1, ttl: 1 }, /near has no option "ttl"/],
   ])('refuses %j', (near, message) => {

@@ -5,7 +5,7 @@ export interface NearOptions {
   maxEntries: number;
   /** The most bytes of keys and stored text that it keeps. Default: 64 MiB. */
   maxBytes?: number;
-  /** How long a process that stops answering can hold up writers. At least 100 ms. Default: 1 s. */
+  /** How long a process that stops answering can hold up writers. 100 ms to 5 minutes. Default: 1 s. */
   lease?: Duration;
   /** A copy is read again after this long, in case Redis was changed without a word. Default: 1 minute. */
   maxAge?: Duration;
@@ -15,6 +15,8 @@ export type NearSettings = { readonly [Name in keyof NearOptions]-?: number };
 
 /** A shorter one would spend its life being renewed. */
 const MIN_LEASE = 100;
+/** Nothing cuts a writer's wait for a dead holder short, not even `waitTime`. */
+const MAX_LEASE = 300_000;
 
 export function toNearSettings(options: NearOptions): NearSettings {
   checkOptions(options, ['maxEntries', 'maxBytes', 'lease', 'maxAge'], 'near');
@@ -25,6 +27,7 @@ export function toNearSettings(options: NearOptions): NearSettings {
     lease: toLifetime(lease, 'near.lease'),
     maxAge: toLifetime(maxAge, 'near.maxAge'),
   };
-  if (settings.lease < MIN_LEASE) throw invalid('near.lease', `at least ${MIN_LEASE} ms`, lease);
+  if (settings.lease < MIN_LEASE || settings.lease > MAX_LEASE)
+    throw invalid('near.lease', `at least ${MIN_LEASE} ms and at most 5 minutes`, lease);
   return settings;
 }

@@ -40,6 +40,13 @@ describe('on a bare server', () => {
     expect(bare.text.rights).toMatch(/~\*.*--prefix/);
   });
 
+  test('check only warns of a right that locks can do without', async () => {
+    await env.admin.call('ACL', 'SETUSER', 'plain', 'on', '>secret', '~*', '&*', '+@all', '-pubsub');
+    const result = await check(env.topology.url.replace('//', '//plain:secret@'));
+    expect(result).toMatchObject({ code: 0, status: { writable: 'ok', rights: 'warn' } });
+    expect(result.text.rights).toContain('lacks +pubsub.');
+  });
+
   test('check fails, with the cause, on a wrong password', async () => {
     const { code, stderr } = await run(env.topology.url.replace('//', '//nobody:hunter2@'), []);
     expect([code, stderr]).toEqual([1, expect.stringContaining('WRONGPASS')]);

@@ -104,16 +104,16 @@ export async function installAndCompile(
       outDir: 'dist',
     },
   });
-  await installAndCompile(folder);
+  await installAndRunTsc(folder);
 }
 
 /** Gives an app the throttler, the scheduler and a program that uses them. */
 export async function addPeers(folder: string, app: (typeof APPS)[number]): Promise<void> {
   await cp(join(CHECKOUT, 'test/package/peers'), folder, { recursive: true });
-  await installAndCompile(folder, '@nestjs/throttler@6', `@nestjs/schedule@${app.schedule}`);
+  await installAndRunTsc(folder, '@nestjs/throttler@6', `@nestjs/schedule@${app.schedule}`);
 }
 
-async function installAndCompile(folder: string, ...packages: string[]): Promise<void> {
+async function installAndRunTsc(folder: string, ...packages: string[]): Promise<void> {
   await run(folder, 'npm', ['install', '--no-audit', '--no-fund', '--prefer-offline', ...packages]);
   await run(folder, process.execPath, ['node_modules/typescript/bin/tsc']);
 }

@@ -57,7 +57,7 @@ function compilePlaceholder(template: string, content: string): (args: readonly 
     throw refusal(
       describe(value),
       value === undefined || value === null || value === ''
-        ? `Check the argument. If it may be absent, write #{${path}?${hash ?? ''}}.`
+        ? `Check the argument. If all calls without it may count as one name, write #{${path}?${hash ?? ''}}.`
         : `It needs text, a finite number, a boolean, a valid Date or an id with its own toString(). For other data, write #{${path}|hash}.`,
     );
   };

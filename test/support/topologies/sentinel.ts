@@ -63,7 +63,11 @@ export async function startSentinel(options: TopologyOptions = {}): Promise<Sent
 
   async function acquainted(replicas: number): Promise<void> {
     await until(async () => (await askAll('REPLICAS')).every(({ length }) => length >= replicas));
-    await until(async () => (await askAll('SENTINELS')).every(({ length }) => length >= living().length - 1));
+    // A sentinel lists a peer before it has connected to it, and ioredis takes no notice of such a peer.
+    const linked = (peers: unknown[]) => peers.filter((peer) => !String(peer).includes('disconnected'));
+    await until(async () =>
+      (await askAll('SENTINELS')).every((peers) => linked(peers).length >= living().length - 1),
+    );
   }
 
   /** Makes the sentinels look at the master again now, which they otherwise do every ten seconds. */

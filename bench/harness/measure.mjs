@@ -72,7 +72,7 @@ export async function measure(workload, { server, network }, { seconds }) {
 function summarize(samples) {
   return Object.fromEntries(
     Object.keys(samples[0]).map((metric) => {
-      const values = samples.map((sample) => sample[metric]);
+      const values = samples.map((sample) => sample[metric]).filter((value) => value !== undefined);
       return [
         metric,
         { rounds: values.length, median: median(values), min: Math.min(...values), max: Math.max(...values) },

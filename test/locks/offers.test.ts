@@ -50,6 +50,51 @@ test('the release of a hot lock is the next grant, and its lease is renewed at o
   await until(async () => (await redis.keys()).length === 0);
 });
 
+test('a release that grants wakes no other waiter, unless Java listens', async () => {
+  const [everyChannel, java] = [redis.admin.duplicate(), redis.admin.duplicate()];
+  const heard: string[] = [];
+  everyChannel.on('pmessage', (_, channel: string) => heard.push(channel.split(':').slice(0, 2).join(':')));
+  await everyChannel.psubscribe('*');
+  const client = redis.client();
+  const channelsOfRelease = async (before?: () => Promise<unknown>) => {
+    const { theirs, waiter } = await onOffer(client);
+    await before?.();
+    await everyChannel.ping();
+    heard.length = 0;
+    await theirs.release();
+    await everyChannel.ping();
+    const channels = [...heard];
+    await (await waiter.result).release();
+    return channels;
+  };
+  try {
+    let channels: string[] = [];
+    await until(async () => (channels = await channelsOfRelease()).includes('nestjs-redisson:granted'));
+    expect(channels).toEqual(['nestjs-redisson:granted']);
+    expect(await channelsOfRelease(() => java.subscribe('redisson_lock__channel:{a}'))).toEqual([
+      'redisson_lock__channel:{a}',
+      'redisson_rwlock:{a}',
+    ]);
+  } finally {
+    for (const connection of [everyChannel, java]) connection.disconnect();
+  }
+});
+
+test('callers behind a holder of their own client queue as soon as it releases, with no message', async () => {
+  const proxy = await redis.proxy();
+  const client = redis.client({ url: proxy.url });
+  const { theirs, waiter } = await onOffer(client);
+  // A lease does not pass locally to a caller with a leaseTime.
+  const behind = await blocked('a', () => client.getLock('a').lock({ leaseTime: '30s' }));
+  await theirs.release();
+  const hold = await waiter.result;
+  proxy.silenceSubscribers();
+  await hold.release();
+  for (const _ of range(3)) await client.getLock('a').isLocked();
+  expect(behind.settled).toBe(true);
+  await (await behind.result).release();
+});
+
 test('a holder that blocks the event loop as it enters keeps others out', async () => {
   const { theirs, waiter } = await onOffer(redis.client());
   const entered = waiter.result.then(() => freezeUntil(performance.now() + 3200));
@@ -186,7 +231,11 @@ test('with crashTimeout, a holder that blocks as it enters a hot lock has its wh
 });
 
 test('names that were hot are forgotten, even if every lock has a leaseTime', async () => {
-  const offers = new Offers({ submit: () => {} } as never, undefined as never, '');
+  const offers = new Offers(
+    { submit: () => ({ reply: new Promise(() => {}) }) } as never,
+    undefined as never,
+    '',
+  );
   let names = 0;
   await until(() => {
     const [keys, lease] = [{ main: `${++names}` }, { renewed: false }] as never[];

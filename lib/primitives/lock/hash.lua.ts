@@ -52,3 +52,13 @@ local function wake(tag, read_write_message)
   end
   return has_strangers
 end`;
+
+/** What `wake` would return on a single server, with nobody woken. */
+export const HAS_STRANGERS = `
+local function has_strangers(tag)
+  local plain = prefix .. 'redisson_lock__channel:' .. tag
+  local audiences = redis.call('PUBSUB', 'NUMSUB', plain, prefix .. 'redisson_rwlock:' .. tag)
+  local first = prefix == '' and redis.pcall('LINDEX', 'redisson_lock_queue:' .. tag, 0)
+  return audiences[2] ~= audiences[4]
+    or type(first) == 'string' and redis.call('PUBSUB', 'NUMSUB', plain .. ':' .. first)[2] > 0
+end`;

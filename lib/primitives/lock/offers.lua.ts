@@ -1,7 +1,7 @@
 import { isGrant, type TakeReply } from '../../core/holds/resource.js';
 import { Script } from '../../core/redis/script.js';
 import { ANNOUNCE } from '../../core/redis/shared.lua.js';
-import { HAS_FIELD, WAKE } from './hash.lua.js';
+import { HAS_FIELD, HAS_STRANGERS, WAKE } from './hash.lua.js';
 import { QUEUE } from './queue.lua.js';
 import { ACQUIRE } from './write.lua.js';
 
@@ -11,22 +11,23 @@ export const OFFER_LIFE = 500;
 export const FIRST_LEASE = 3000;
 
 /** `offers` is a hash from a ticket to `<expiry> <id>`. The grants of one client are published on one channel. */
-const OFFERS = `${QUEUE}${HAS_FIELD}${ANNOUNCE}${WAKE}
+const OFFERS = `${QUEUE}${HAS_FIELD}${ANNOUNCE}${WAKE}${HAS_STRANGERS}
 local function acquire(lock, queue, id, lease, ticket)${ACQUIRE}
 end
 
-local function grant_first_offer(lock, queue, offers)
+-- True if the new holder has been told.
+local function grant_first_offer(lock, queue, offers, tag)
   local ticket = redis.call('ZRANGEBYSCORE', queue, 1, '+inf', 'LIMIT', 0, 1)[1]
   local expiry, id = string.match(ticket and redis.call('HGET', offers, ticket) or '', '^(%d+) (.*)$')
-  if not id or tonumber(expiry) < now_ms() then
-    return
+  if not id or tonumber(expiry) < now_ms() or has_strangers(tag) then
+    return false
   end
   -- Asked first, since a grant cannot be undone once announced: a replica or another shard has
   -- listeners that this server does not count.
   local channel = prefix .. 'nestjs-redisson:granted:' .. string.match(id, '^[^/]*/[^/]*/[^/]*')
   if redis.call('PUBSUB', 'NUMSUB', channel)[2] > 0 and acquire(lock, queue, id, ${FIRST_LEASE}, ticket) == 0 then
     redis.call('HDEL', offers, ticket)
-    announce(channel, id)
+    return announce(channel, id) > 0
   end
 end
 
@@ -36,10 +37,10 @@ local function pass_on(lock, queue, offers, id, tag)
   end
   redis.call('DEL', lock)
   -- Whatever fails from here on, the release stands.
-  if wake(tag, '1') then
+  local ok, granted = pcall(grant_first_offer, lock, queue, offers, tag)
+  -- After a grant, the other waiters would wake only to be refused.
+  if not (ok and granted) and wake(tag, '1') then
     pcall(mark, queue, 'strangers', 10)
-  else
-    pcall(grant_first_offer, lock, queue, offers)
   end
   return 1
 end`;

@@ -33,7 +33,8 @@ export class Setback extends Error {
     reason: string,
     readonly advice = ADVICE[kind],
   ) {
-    super(reason);
+    // Redis 6.2 ends some errors within a script with a line break.
+    super(reason.trimEnd());
   }
 
   /** Reads the text of an error. `otherwise` is the kind of one that is not known here. */

@@ -91,6 +91,7 @@ describe('a cluster that announces no addresses', () => {
     await admin
       .config('SET', setting, 'unknown-endpoint')
       .catch(() => admin.config('SET', 'cluster-announce-ip', ''));
+    await until(async () => (await admin.cluster('SLOTS')).every(([, , [address]]) => !address));
     await expect(env.client().connect()).rejects.toMatchObject(unavailable(new RegExp(setting)));
   });
 });

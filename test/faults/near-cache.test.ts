@@ -173,16 +173,24 @@ describe('on one server', () => {
 
   test('copies are kept and dropped while Redis is out of memory', async () => {
     const cache = redis.client().getCache('rows', nearOptions({ lease: ENDLESS }));
-    const writer = plain();
+    const newcomer = redis.client().getCache('rows', nearOptions({ lease: ENDLESS }));
+    const [writer, listener] = [plain(), redis.admin.duplicate()];
+    await keepNear(cache, 'other', 'value');
     await writer.putAfter('key', () => 'old');
     await redis.admin.config('SET', 'maxmemory', 1);
     try {
       await until(() => isNear(cache, 'key'));
+      // Redis 8 refuses a subscription now, so the newcomer must go on reading from Redis.
+      const canJoin = await listener.subscribe('any').then(Boolean, () => false);
+      expect(await newcomer.get('key')).toBe('old');
+      if (canJoin) await until(() => isNear(newcomer, 'key'));
       await writer.evict('key');
-      expect(await cache.get('key')).toBeUndefined();
+      expect([await cache.get('key'), await newcomer.get('key')]).toEqual([undefined, undefined]);
     } finally {
+      listener.disconnect();
       await redis.admin.config('SET', 'maxmemory', 0);
     }
+    await keepNear(newcomer, 'key', 'new');
   });
 });
 

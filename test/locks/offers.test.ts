@@ -17,8 +17,12 @@ const holderIds = async () => (await redis.client().inspect('a')).holders.map(({
  * Makes the lock hot for `client`, and leaves it waiting behind `theirs` with an offer that does not
  * lapse. A busy machine can make a hold too long to count as hot, so it goes on until the offer is there.
  */
-async function onOffer(client: RedissonClient, options = {}, { env = redis, listening = listeners } = {}) {
-  const [ours, other] = [client.getLock('a'), env.client().getLock('a')];
+async function onOffer(
+  client: RedissonClient,
+  options = {},
+  { env = redis, listening = listeners, rival = {} } = {},
+) {
+  const [ours, other] = [client.getLock('a'), env.client(rival).getLock('a')];
   let hold = await ours.lock();
   for (;;) {
     const their = await blocked('a', () => other.lock());
@@ -75,10 +79,43 @@ test('a release that grants wakes no other waiter, unless Java listens', async (
       'redisson_lock__channel:{a}',
       'redisson_rwlock:{a}',
     ]);
+    await java.unsubscribe();
+    const queueFairly = async () => {
+      await redis.admin.rpush('redisson_lock_queue:{a}', 'java');
+      await java.subscribe('redisson_lock__channel:{a}:java');
+    };
+    expect(await channelsOfRelease(queueFairly)).toEqual([
+      'redisson_lock__channel:{a}',
+      'redisson_rwlock:{a}',
+      'redisson_lock__channel:{a}',
+    ]);
   } finally {
     for (const connection of [everyChannel, java]) connection.disconnect();
   }
 });
+
+test.each(['twice', 'late'])(
+  'a release that grants and runs %s leaves the new holder alone',
+  async (fault) => {
+    const [proxy, rivalProxy] = [await redis.proxy(), await redis.proxy()];
+    const client = redis.client({ url: proxy.url });
+    for (let wasGranted = false; !wasGranted;) {
+      const { theirs, waiter } = await onOffer(client, {}, { rival: { url: rivalProxy.url } });
+      const attempts = proxy.count('lock.acquire');
+      if (fault === 'twice') {
+        await Promise.all([rivalProxy.loseReply('lock.release'), theirs.release()]);
+      } else {
+        const late = rivalProxy.holdRequests('lock.release', { once: true });
+        await Promise.all([late.caught.then(() => rivalProxy.cutClients()), theirs.release(), waiter.result]);
+        await late.deliver();
+      }
+      const hold = await waiter.result;
+      wasGranted = proxy.count('lock.acquire') === attempts;
+      expect([hold.held, await redis.client().getLock('a').tryLock()]).toEqual([true, null]);
+      await hold.release();
+    }
+  },
+);
 
 test('callers behind a holder of their own client queue as soon as it releases, with no message', async () => {
   const proxy = await redis.proxy();

@@ -13,16 +13,18 @@ export interface Replica {
   skew?: number;
   /** Each run lasts until the signal `finish`. */
   slow?: boolean;
+  /** The cron job is stopped, so that nothing but `callAt` calls it, not even the search for ticks at start-up. */
+  disabled?: boolean;
 }
 
 let job: { bill(): Promise<void> };
 
 /** Emits `ran` for each run, and closes the app at the signal `stop`. */
 export async function schedule({ emit, signalled }: JobContext, replica: Replica) {
-  const { redis, schedule, options = {}, skew = 0, slow } = replica;
+  const { redis, schedule, options = {}, skew = 0, slow, disabled = false } = replica;
   const { now } = Date;
   Date.now = () => now() + skew;
-  const scheduled = typeof schedule === 'number' ? Interval(schedule) : Cron(schedule);
+  const scheduled = typeof schedule === 'number' ? Interval(schedule) : Cron(schedule, { disabled });
   class Billing {
     @scheduled
     @OncePerTick(options)

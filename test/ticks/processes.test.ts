@@ -58,7 +58,7 @@ it.each([true, false])(
   async (rerun) => {
     const workers = await spawn(2);
     // One tick a year, so the only one is that which the test makes due.
-    const replica = { schedule: '0 0 1 1 *', options: { rerun }, slow: true };
+    const replica = { schedule: '0 0 1 1 *', options: { rerun }, slow: true, disabled: true };
     await Promise.all(workers.map((worker) => begin(worker, replica)));
     const [first, second] = workers as [Worker, Worker];
     const tick = Date.UTC(new Date().getUTCFullYear() + 1, 5);

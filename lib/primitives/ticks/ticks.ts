@@ -45,7 +45,10 @@ export class Ticks {
     return this.retrying(() => this.store.join(time, gap + MEMORY));
   }
 
-  /** Resolves once the due ticks have been run by someone, to the result of the last that ran here. */
+  /**
+   * Resolves once the due ticks have been run by someone, to the result of the last that ran here. A tick
+   * that an earlier call is competing for is left to that call.
+   */
   async run<T>(ticks: number[], gap: number, job: () => Promise<T>): Promise<T | undefined> {
     const life = gap + MEMORY;
     const due = await this.retrying(() => this.store.announce(ticks, life));

@@ -47,8 +47,11 @@ export class ScheduledJob {
     const gap = this.gapAfter(time);
     this.seenUntil = time;
     this.stopped?.cancel();
-    // After a blocked event loop the scheduler's timer is the earlier one, and so fires first.
-    this.stopped = new Alarm(now() + gap + GRACE, () => (this.seenUntil = undefined), false);
+    const forget = (): void => {
+      if (this.stopped === alarm) this.seenUntil = undefined;
+    };
+    // After a blocked event loop Node may run this timer before the scheduler's, though it is due later.
+    const alarm = (this.stopped = new Alarm(now() + gap + GRACE, () => setImmediate(forget), false));
     return gap;
   }
 

@@ -1,4 +1,5 @@
 import { performance } from 'node:perf_hooks';
+import { setImmediate } from 'node:timers';
 
 /** Node fires a longer timer at once. */
 const MAX_DELAY = 2 ** 31 - 1;
@@ -31,14 +32,17 @@ export class Alarm {
   }
 }
 
-/** Waits until `work` settles, either way, or `millis` have passed. */
+/**
+ * Waits until `work` settles, either way, or `millis` have passed. After a blocked event loop its answer
+ * may be waiting in a socket, so the sockets are read first.
+ */
 export function settleWithin(millis: number, work: Promise<unknown>): Promise<void> {
   return new Promise((resolve) => {
     const finish = (): void => {
       alarm.cancel();
       resolve();
     };
-    const alarm = new Alarm(now() + millis, resolve);
+    const alarm = new Alarm(now() + millis, () => setImmediate(resolve));
     work.then(finish, finish);
   });
 }

@@ -99,6 +99,18 @@ describe('on one server', () => {
     await keepNear(cache, 'key', 'new');
   });
 
+  test('a holder that was out of reach for longer than commandTimeout leaves once it is back', async () => {
+    const { proxy, cache } = await holderBehindProxy(ENDLESS);
+    proxy.refuse();
+    await until(async () => (await cache.get('key')) === undefined);
+    // This takes the whole commandTimeout, and so outlasts the first try to leave.
+    await expect(cache.evict('other')).rejects.toMatchObject({ code: 'REDIS_UNAVAILABLE' });
+    const [stale] = await holders();
+    expect(stale).toBeDefined();
+    proxy.heal();
+    await until(async () => !(await holders()).includes(stale!));
+  });
+
   test('a frozen holder is waited for once, by its own lease, and wakes without its copies', async () => {
     const healthy = redis.client().getCache('rows', nearOptions({ lease: ENDLESS }));
     const worker = await redis.spawn(JOBS);

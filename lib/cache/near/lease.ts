@@ -160,6 +160,8 @@ export class NearLease {
     holds.onShutdown.delete(this.end);
     holds.lines.messages.unlisten(registry.key, this.beCounted);
     holds.lines.messages.unlisten(registry.key + id, this.hear);
-    if (this.onSubscribed === undefined) registry.leave(id).catch(ignore);
+    // Until it has left, writers wait for it.
+    if (this.onSubscribed === undefined)
+      void holds.transport.persist(now() + this.settings.lease, () => registry.leave(id));
   };
 }

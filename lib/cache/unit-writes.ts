@@ -2,6 +2,7 @@ import { now } from '../core/clock.js';
 import { LockNotAcquiredError, messageOf } from '../core/errors.js';
 import type { Holds } from '../core/holds/holds.js';
 import { currentScope, findClaim, type Unit, unitsIn } from '../core/holds/scope.js';
+import { DelayedError } from '../core/redis/failures.js';
 import { NamedLock } from '../primitives/lock/lock.js';
 import { unitOfWork } from '../transactions/unit-of-work.js';
 import type { Report } from './report.js';
@@ -66,9 +67,13 @@ export class UnitWrites {
   private async hide(keys: readonly string[], waitTime: number, report: Report): Promise<void> {
     const writers = sharedWriters(this.holds, this.store, keys, report);
     const evict = (): Promise<unknown> => empty(this.store, keys);
+    const deadline = now() + waitTime;
     try {
       await writers.withLock(evict, { waitTime: Math.min(waitTime, WAIT_FOR_WRITER) });
     } catch (error) {
+      // The short wait is for writers. A passing fault may take all of the caller's.
+      const left = deadline - now();
+      if (error instanceof DelayedError && left > 0) return this.hide(keys, left, report);
       if (!(error instanceof LockNotAcquiredError)) throw error;
       // That writer's lock hides the entry for now, and the eviction voids its value. We are next in line.
       writers.withLock(evict, { waitTime }).catch((cause: unknown) => {

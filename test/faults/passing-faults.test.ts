@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, describe, expect, test } from '@jest/globals';
-import type { RedissonClient } from 'nestjs-redisson';
+import { type RedissonClient, unitOfWork } from 'nestjs-redisson';
 import { HOST, info, type Node, replicated } from '../support/nodes.js';
 import { deferred, until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
@@ -78,6 +78,35 @@ describe('on a master with one replica', () => {
       callEverything(client, 'name'),
     ]);
     expect(outcomes).toEqual(everyCall('ok'));
+  });
+
+  test("a paused replica delays a cache write inside a unit of work, within the cache's waitTime", async () => {
+    const client = env.client({ replicaSync: true });
+    const evict = (key: string, waitTime: number) =>
+      unitOfWork(() => client.getCache('rows', { ttl: '1m', waitTime }).evictAfter(key, () => 'written'));
+    const { pid } = await replica();
+    await evict('warm', 60_000);
+    process.kill(pid, 'SIGSTOP');
+    const patient = Promise.allSettled([evict('a', 60_000)]);
+    const failure = await failureOf(evict('b', 2000)).finally(() => process.kill(pid, 'SIGCONT'));
+    expect(failure).toMatchObject(unavailable(/replica/));
+    expect(await patient).toEqual([{ status: 'fulfilled', value: 'written' }]);
+  });
+
+  test('a caller is not told that the lock is busy because of its own unconfirmed grant', async () => {
+    const proxy = await env.proxy();
+    const lock = env.client({ url: proxy.url, replicaSync: { timeout: 200 } }).getLock('stock');
+    const { pid } = await replica();
+    await until(() => lock.withLock(() => true));
+    const undo = proxy.holdRequests('lock.revoke');
+    process.kill(pid, 'SIGSTOP');
+    const failure = await failureOf(lock.lock({ waitTime: 1500 })).finally(() =>
+      process.kill(pid, 'SIGCONT'),
+    );
+    expect(failure).toMatchObject(unavailable(/replica/));
+    await undo.caught;
+    proxy.heal();
+    expect(await lock.withLock(() => 'in', { waitTime: '20s' })).toBe('in');
   });
 
   test('a pause beyond commandTimeout fails only the caller whose waitTime ends', async () => {

@@ -4,39 +4,19 @@ import { type Hold, type RedissonClient, unitOfWork } from 'nestjs-redisson';
 import { Offers } from '../../lib/primitives/lock/offers.js';
 import { until } from '../support/until.js';
 import { blocked, freezeUntil, range } from './helpers.js';
+import { OFFERS, waitOnOffer } from './on-offer.js';
 import { useRedis } from './use-redis.js';
 
 const redis = useRedis('standalone');
-const OFFERS = 'nestjs-redisson:offers:{a}';
 const listenersOn = async (admin: Redis) =>
   ((await admin.pubsub('NUMSUB', 'redisson_rwlock:{a}')) as number[])[1];
 const listeners = () => listenersOn(redis.admin);
 const holderIds = async () => (await redis.client().inspect('a')).holders.map(({ id }) => id);
-
-/**
- * Makes the lock hot for `client`, and leaves it waiting behind `theirs` with an offer that does not
- * lapse. A busy machine can make a hold too long to count as hot, so it goes on until the offer is there.
- */
-async function onOffer(
+const onOffer = (
   client: RedissonClient,
   options = {},
   { env = redis, listening = listeners, rival = {} } = {},
-) {
-  const [ours, other] = [client.getLock('a'), env.client(rival).getLock('a')];
-  let hold = await ours.lock();
-  for (;;) {
-    const their = await blocked('a', () => other.lock());
-    await hold.release();
-    const theirs: Hold = await their.result;
-    const waiter = await blocked('a', () => ours.lock(options));
-    await until(listening);
-    await ours.isLocked();
-    const [offer] = await env.admin.hvals(OFFERS);
-    if (offer?.includes(' ')) return { theirs, waiter };
-    await theirs.release();
-    hold = await waiter.result;
-  }
-}
+) => waitOnOffer(env, client, { options, listening, rival });
 
 test('the release of a hot lock is the next grant, and its lease is renewed at once', async () => {
   const proxy = await redis.proxy();
@@ -54,7 +34,7 @@ test('the release of a hot lock is the next grant, and its lease is renewed at o
   await until(async () => (await redis.keys()).length === 0);
 });
 
-test('a release that grants wakes no other waiter, unless Java listens', async () => {
+test('a release that grants wakes no other waiter, unless a reader is first or Java listens', async () => {
   const [everyChannel, java] = [redis.admin.duplicate(), redis.admin.duplicate()];
   const heard: string[] = [];
   everyChannel.on('pmessage', (_, channel: string) => heard.push(channel.split(':').slice(0, 2).join(':')));
@@ -75,6 +55,12 @@ test('a release that grants wakes no other waiter, unless Java listens', async (
     let channels: string[] = [];
     await until(async () => (channels = await channelsOfRelease()).includes('nestjs-redisson:granted'));
     expect(channels).toEqual(['nestjs-redisson:granted']);
+    // A reader whose heartbeat has lapsed may be alive, in a process that polls for thousands of names.
+    const queueReader = () => redis.admin.zadd('nestjs-redisson:queue:{a}', 0, 'reader#0');
+    expect(await channelsOfRelease(queueReader)).toEqual([
+      'redisson_lock__channel:{a}',
+      'redisson_rwlock:{a}',
+    ]);
     expect(await channelsOfRelease(() => java.subscribe('redisson_lock__channel:{a}'))).toEqual([
       'redisson_lock__channel:{a}',
       'redisson_rwlock:{a}',

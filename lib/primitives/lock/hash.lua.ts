@@ -41,24 +41,16 @@ end`;
  * Wakes waiters of both Java families; on the read/write channel, 1 wakes all readers.
  * Ours listen on both channels, so unequal audiences mean that a Java client is waiting.
  * The first in the queue of Java's fair lock has a channel of its own. Java shares no prefixed name.
+ * With a `send` that only counts a channel's listeners, it gives that answer and wakes nobody.
  */
 export const WAKE = `
-local function wake(tag, read_write_message)
-  local plain = announce(prefix .. 'redisson_lock__channel:' .. tag, '0')
-  local has_strangers = plain ~= announce(prefix .. 'redisson_rwlock:' .. tag, read_write_message)
+local function wake(tag, read_write_message, send)
+  send = send or announce
+  local plain = send(prefix .. 'redisson_lock__channel:' .. tag, '0')
+  local has_strangers = plain ~= send(prefix .. 'redisson_rwlock:' .. tag, read_write_message)
   local first = prefix == '' and redis.pcall('LINDEX', 'redisson_lock_queue:' .. tag, 0)
-  if type(first) == 'string' and announce('redisson_lock__channel:' .. tag .. ':' .. first, '0') > 0 then
+  if type(first) == 'string' and send('redisson_lock__channel:' .. tag .. ':' .. first, '0') > 0 then
     return true
   end
   return has_strangers
-end`;
-
-/** What `wake` would return on a single server, with nobody woken. */
-export const HAS_STRANGERS = `
-local function has_strangers(tag)
-  local plain = prefix .. 'redisson_lock__channel:' .. tag
-  local audiences = redis.call('PUBSUB', 'NUMSUB', plain, prefix .. 'redisson_rwlock:' .. tag)
-  local first = prefix == '' and redis.pcall('LINDEX', 'redisson_lock_queue:' .. tag, 0)
-  return audiences[2] ~= audiences[4]
-    or type(first) == 'string' and redis.call('PUBSUB', 'NUMSUB', plain .. ':' .. first)[2] > 0
 end`;

@@ -1,7 +1,7 @@
 import { isGrant, type TakeReply } from '../../core/holds/resource.js';
 import { Script } from '../../core/redis/script.js';
 import { ANNOUNCE } from '../../core/redis/shared.lua.js';
-import { HAS_FIELD, HAS_STRANGERS, WAKE } from './hash.lua.js';
+import { HAS_FIELD, WAKE } from './hash.lua.js';
 import { QUEUE } from './queue.lua.js';
 import { ACQUIRE } from './write.lua.js';
 
@@ -11,21 +11,25 @@ export const OFFER_LIFE = 500;
 export const FIRST_LEASE = 3000;
 
 /** `offers` is a hash from a ticket to `<expiry> <id>`. The grants of one client are published on one channel. */
-const OFFERS = `${QUEUE}${HAS_FIELD}${ANNOUNCE}${WAKE}${HAS_STRANGERS}
+const OFFERS = `${QUEUE}${HAS_FIELD}${ANNOUNCE}${WAKE}
 local function acquire(lock, queue, id, lease, ticket)${ACQUIRE}
 end
 
--- True if the new holder has been told.
+local function count_listeners(channel)
+  return redis.call('PUBSUB', 'NUMSUB', channel)[2]
+end
+
+-- True if the new holder has been told. Readers make no offers, so one who is first gets woken.
 local function grant_first_offer(lock, queue, offers, tag)
-  local ticket = redis.call('ZRANGEBYSCORE', queue, 1, '+inf', 'LIMIT', 0, 1)[1]
+  local ticket = redis.call('ZRANGEBYSCORE', queue, 0, '+inf', 'LIMIT', 0, 1)[1]
   local expiry, id = string.match(ticket and redis.call('HGET', offers, ticket) or '', '^(%d+) (.*)$')
-  if not id or tonumber(expiry) < now_ms() or has_strangers(tag) then
+  if not id or tonumber(expiry) < now_ms() or wake(tag, '1', count_listeners) then
     return false
   end
   -- Asked first, since a grant cannot be undone once announced: a replica or another shard has
   -- listeners that this server does not count.
   local channel = prefix .. 'nestjs-redisson:granted:' .. string.match(id, '^[^/]*/[^/]*/[^/]*')
-  if redis.call('PUBSUB', 'NUMSUB', channel)[2] > 0 and acquire(lock, queue, id, ${FIRST_LEASE}, ticket) == 0 then
+  if count_listeners(channel) > 0 and acquire(lock, queue, id, ${FIRST_LEASE}, ticket) == 0 then
     redis.call('HDEL', offers, ticket)
     return announce(channel, id) > 0
   end

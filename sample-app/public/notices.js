@@ -6,9 +6,12 @@ const notices = new Map();
 const newsOn = (card) =>
   [$('#offline'), ...$(card).querySelectorAll('output')].map((node) => node.textContent).join();
 
-/** @param words Asked at each refresh, so that it can count down. */
-export function notify(card, words) {
-  notices.set(card, { words });
+/**
+ * @param words Asked at each refresh, so that it can count down.
+ * @param since The last refresh so far. It and earlier ones may show the card from before the press.
+ */
+export function notify(card, words, since) {
+  notices.set(card, { words, since });
   say(`${card} .notice`, words(), 'bad');
 }
 
@@ -17,8 +20,9 @@ export function dismiss(card) {
   say(`${card} .notice`, '');
 }
 
-export function reviewNotices() {
+export function reviewNotices(turn) {
   for (const [card, notice] of notices) {
+    if (turn <= notice.since) continue;
     notice.news ??= newsOn(card);
     if (notice.news === newsOn(card)) say(`${card} .notice`, notice.words(), 'bad');
     else dismiss(card);

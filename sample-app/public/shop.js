@@ -74,7 +74,7 @@ async function refresh() {
   $('aside').classList.toggle('outdated', Boolean(error));
   if (state) drawCards(state);
   markBusyButtons();
-  reviewNotices();
+  reviewNotices(turn);
 }
 
 async function press(selector) {
@@ -84,7 +84,7 @@ async function press(selector) {
   dismiss(card);
   sending.add(selector);
   markBusyButtons();
-  await send().catch((error) => notify(card, wordsFor(error, conflict)));
+  await send().catch((error) => notify(card, wordsFor(error, conflict), asked));
   await refresh();
   sending.delete(selector);
   markBusyButtons();

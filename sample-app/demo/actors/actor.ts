@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { EventEmitter, once } from 'node:events';
+import { currentHold } from 'nestjs-redisson';
 import { type Detail, type Step, type StepKind, stepNow } from './step.js';
 
 export const STALL_POINTS = ['after-answer', 'before-write', 'before-commit'] as const;
@@ -54,8 +55,8 @@ export class Actor {
     if (point !== this.stallPoint) return;
     this.record('stall');
     await once(this.events, 'resume');
-    // The loss has ended the stall's box on the timeline.
-    if (this.steps.at(-1)?.kind === 'lost') this.record('wake');
+    // Asking makes the hold notice a loss whose timer is late. That ends the stall's box on the timeline.
+    if (!currentHold()?.held && this.steps.at(-1)?.kind === 'lost') this.record('wake');
   }
 
   resume(): void {

@@ -133,8 +133,7 @@ describe('through a proxy', () => {
     }
     void held.deliver();
     await Promise.race(reads);
-    await client.getLock('unrelated').withLock(() => {});
-    expect(served).toBeLessThan(900);
+    expect(await client.getLock('unrelated').withLock(() => served)).toBeLessThan(900);
     expect(new Set(await Promise.all(reads))).toEqual(new Set([LARGE.length]));
     expect((await bytesSent()) - before).toBeLessThan(5 * LARGE.length);
   });

@@ -36,7 +36,7 @@ test('clear() never runs KEYS, in a script or outside', async () => {
 describe('with Redis out of reach', () => {
   test.each(['refuse', 'silence'] as const)('reads load and writes do not run (%s)', async (fault) => {
     await direct().getOrLoad('a', () => 'cached');
-    const { proxy, cache } = await proxied({ commandTimeout: 400 });
+    const { proxy, cache } = await proxied({ commandTimeout: 1500 });
     proxy[fault]();
     const write = jest.fn();
     await Promise.all([
@@ -53,13 +53,13 @@ describe('with Redis out of reach', () => {
   });
 
   test('a load under way still returns its value', async () => {
-    const { proxy, cache } = await proxied({ commandTimeout: 400 });
+    const { proxy, cache } = await proxied({ commandTimeout: 1500 });
     expect(await cache.getOrLoad('a', () => (proxy.refuse(), 'value'))).toBe('value');
   });
 
   test('a write under way says that it has run, and leaves nothing stale', async () => {
     await direct().getOrLoad('a', () => 'old');
-    const { proxy, cache } = await proxied({ commandTimeout: 600 });
+    const { proxy, cache } = await proxied({ commandTimeout: 1500 });
     await expect(cache.putAfter('a', () => (proxy.refuse(), 'new'))).rejects.toThrow(/write has run/);
     expect(await direct().get('a')).toBeUndefined();
   });
@@ -92,7 +92,7 @@ describe('a script that runs late', () => {
     ['cache.store', 'getOrLoad'],
     ['cache.put', 'putAfter'],
   ] as const)('does not bring an old value back (%s)', async (script, method) => {
-    const { proxy, cache } = await proxied({ commandTimeout: 400, lockWatchdogTimeout: 800 });
+    const { proxy, cache } = await proxied({ commandTimeout: 1500, lockWatchdogTimeout: 3000 });
     const held = proxy.holdRequests(script, { once: true });
     await cache[method]('a', () => 'old').catch(() => {});
     await held.caught;

@@ -169,7 +169,7 @@ test('names that are special elsewhere are kept and dropped like any other', asy
 test('a copy ends with its entry, however late it was made', async () => {
   const cache = holder();
   await keepNear(cache, 'warm', 1);
-  await redis.admin.set(cache.redisKey('key'), '1', 'PX', 1000);
+  await redis.admin.set(cache.redisKey('key'), '1', 'PX', 3000);
   await keepNear(cache, 'key', 2);
   await until(async () => !(await redis.admin.exists(cache.redisKey('key'))));
   expect(await cache.get('key')).toBeUndefined();

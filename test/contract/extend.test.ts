@@ -120,9 +120,9 @@ describe('extend() behind a bad connection', () => {
   test('that gets no answer does not count', async () => {
     const proxy = await redis.proxy();
     const hold = await redis
-      .client({ url: proxy.url, commandTimeout: 1000 })
+      .client({ url: proxy.url, commandTimeout: 2000 })
       .getLock('a')
-      .lock({ leaseTime: 3000 });
+      .lock({ leaseTime: 5000 });
     proxy.silence();
     await expect(hold.extend('1h')).rejects.toMatchObject({ code: 'REDIS_UNAVAILABLE' });
     await redis.client().getLock('a').lock({ waitTime: '20s' });

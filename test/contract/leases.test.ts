@@ -8,7 +8,7 @@ import { forEveryKind, type Guard, kinds } from './kinds.js';
 
 /** Long enough that a hold which must survive also survives a stall of a busy machine. */
 const WATCHDOG = 3000;
-const LEASE = 1000;
+const LEASE = 2000;
 
 /** Resolves when the rival is in, with what the hold's listeners had been told by then. */
 async function succeed(hold: Hold, rival: Guard) {

@@ -24,12 +24,11 @@ describe.each(['standalone', 'sentinel', 'cluster'] as const)('crashTimeout on %
   test('a holder whose event loop is blocked keeps everything, and knows it', async () => {
     const name = env.name();
     // The first block outlasts commandTimeout too.
-    const holder = await env.spawn(JOBS, { ...ON, commandTimeout: 2500 });
+    const crashTimeout = 2 * TIMEOUT;
+    const holder = await env.spawn(JOBS, { ...ON, crashTimeout, commandTimeout: 2.5 * crashTimeout });
     await holder.run('holdAll', name);
-    const blocks = holder.run('block', PAST_A_VERDICT, 600, 600, 600);
-    expect(entered(await contest(env.client(ON), name, PAST_A_VERDICT + 1800 + 1.5 * TIMEOUT))).toEqual(
-      all(false),
-    );
+    const blocks = holder.run('block', ...[3, 0.6, 0.6, 0.6].map((share) => share * crashTimeout));
+    expect(entered(await contest(env.client(ON), name, 6.3 * crashTimeout))).toEqual(all(false));
     expect(await blocks).toEqual(['held']);
     expect(await holder.run('states')).toEqual(all('held'));
     await holder.run('releaseAll');

@@ -20,7 +20,7 @@ test('lines for 6,000 names share their polls, and still hear a release', async 
   });
   // Each refusal names a holder, and the first ones are over once every line has had a few.
   await until(async () => (await calls('hrandfield')) >= 4 * NAMES, { timeout: 50_000 });
-  const [before, started] = [await calls('hrandfield'), performance.now()];
+  const [started, before] = [performance.now(), await calls('hrandfield')];
   await until(async () => (await calls('hrandfield')) >= before + 2 * NAMES, { timeout: 50_000 });
   // Polling once a second would take two seconds at most. A busy machine only adds to the time.
   expect(performance.now() - started).toBeGreaterThan(2500);

@@ -4,17 +4,7 @@ import { join } from 'node:path';
 import { afterAll, describe, expect, test } from '@jest/globals';
 import type { Hold } from 'nestjs-redisson';
 import { KINDS, rivalOf, take } from '../crashes/jobs.js';
-import {
-  all,
-  contest,
-  entered,
-  JOBS,
-  ON,
-  PAST_A_VERDICT,
-  presenceOf,
-  seenByMaster,
-  TIMEOUT,
-} from '../crashes/support.js';
+import { all, contest, entered, JOBS, ON, presenceOf, seenByMaster, TIMEOUT } from '../crashes/support.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 
@@ -71,13 +61,13 @@ describe('a holder that is cut off', () => {
 
   test('is not taken for dead while blocked, once it knows that it cannot subscribe', async () => {
     const [name, proxy] = [env.name(), await env.proxy()];
-    const holder = await env.spawn(JOBS, { ...ON, url: proxy.url });
+    const holder = await env.spawn(JOBS, { ...TOLERANT, url: proxy.url });
     await holder.run('holdAll', name);
     const presence = await presenceOf(env.topology, holder.pid);
     proxy.cutSubscribers();
     await until(async () => (await env.admin.hexists(presence, 'server')) === 0);
     holder.pause();
-    expect(entered(await contest(env.client(ON), name, PAST_A_VERDICT))).toEqual(all(false));
+    expect(entered(await contest(env.client(ON), name, 2 * TOLERANT.crashTimeout))).toEqual(all(false));
     holder.resume();
     expect(await holder.run('states')).toEqual(all('held'));
   });
@@ -104,10 +94,12 @@ describe('a holder that is cut off', () => {
     const reply = proxy.holdReplies(({ bytes }) => bytes.includes(name), { once: true });
     const taking = client.getLock(name).tryLock();
     await reply.withheld;
-    // The heartbeats' answers wait behind that reply.
+    // The heartbeats' answers wait behind that reply, and no second connection may bring them.
+    proxy.holdRequests('ping');
     await until(() => !holds[0]!.held);
     const [stale] = (await env.admin.hkeys(name)).filter((field) => field !== 'mode');
     await reply.deliver();
+    proxy.heal();
 
     const hold = (await taking)!;
     // A rival's eviction, delayed until now.

@@ -200,7 +200,8 @@ describe('a cache', () => {
   test('keeps no old value when the write has run and its end times out', async () => {
     await cacheOf(other).putAfter('key', () => 'old');
     proxy.holdRequests('cache.put');
-    await expect(cacheOf(impatient).putAfter('key', () => 'new')).rejects.toThrow(/write has run/);
+    const cache = cacheOf(env.client({ url: proxy.url, commandTimeout: 2000 }));
+    await expect(cache.putAfter('key', () => 'new')).rejects.toThrow(/write has run/);
     expect(await cacheOf(other).getOrLoad('key', () => 'new')).toBe('new');
   });
 });

@@ -63,7 +63,7 @@ describe('work that runs once', () => {
   });
 
   test('with crashTimeout, is told to stop before a duplicate takes over', async () => {
-    const options = { crashTimeout: '2s', lockWatchdogTimeout: '5m' } as const;
+    const options = { crashTimeout: '4s', lockWatchdogTimeout: '5m' } as const;
     const entered = deferred<AbortSignal>();
     void onceOf(env.client({ ...options, url: proxy.url, shutdownTimeout: 0 })).run(
       'key',

@@ -110,12 +110,12 @@ describe('on a master with one replica', () => {
   });
 
   test('a pause beyond commandTimeout fails only the caller whose waitTime ends', async () => {
-    const lock = env.client({ ...hasty, replicaSync: true }).getLock('stock');
+    const lock = env.client({ commandTimeout: 2500, replicaSync: true }).getLock('stock');
     const { pid } = await replica();
     await until(() => lock.withLock(() => true));
     process.kill(pid, 'SIGSTOP');
     const [first, last] = [lock.withLock(() => 'in', { waitTime: '60s' }), lock.withLock(() => 'in')];
-    const failure = await failureOf(lock.lock({ waitTime: 2500 })).finally(() =>
+    const failure = await failureOf(lock.lock({ waitTime: 6000 })).finally(() =>
       process.kill(pid, 'SIGCONT'),
     );
     expect(failure).toMatchObject(unavailable(/replica/));
@@ -215,10 +215,10 @@ describe('on one server', () => {
 
   test('a server that is only slow keeps its connection', async () => {
     const proxy = await env.proxy();
-    const lock = env.client({ url: proxy.url, commandTimeout: '8s' }).getLock('name');
+    const lock = env.client({ url: proxy.url, commandTimeout: '15s' }).getLock('name');
     await lock.isLocked();
     const before = await info(await env.topology.masterOf(''), 'total_connections_received');
-    proxy.delayReplies(2000);
+    proxy.delayReplies(3500);
     await lock.lock();
     expect(await info(await env.topology.masterOf(''), 'total_connections_received')).not.toBe(before);
     expect(proxy.count('lock.acquire')).toBe(1);

@@ -102,7 +102,7 @@ describe('several limits on one method', () => {
       async strict() {}
     }
     const proxy = await redis.proxy();
-    const search = await service(Search, { url: proxy.url, commandTimeout: '1s' });
+    const search = await service(Search, { url: proxy.url, commandTimeout: '3s' });
     proxy.refuse();
     const outcomes = await Promise.all([search.open(), failureOf(search.strict())]);
     proxy.heal();

@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import type { Redis } from 'ioredis';
-import { type Hold, type RedissonClient, unitOfWork } from 'nestjs-redisson';
+import { type RedissonClient, unitOfWork } from 'nestjs-redisson';
 import { Offers } from '../../lib/primitives/lock/offers.js';
 import { until } from '../support/until.js';
 import { blocked, freezeUntil, range } from './helpers.js';

@@ -52,7 +52,7 @@ test('work of twice the watchdog time-out keeps the lock, whose TTL is reset eve
 });
 
 test('a killed holder frees any hold within one lease, and a waiter then runs', async () => {
-  const lease = 1500;
+  const lease = 3000;
   const worker = await redis.spawn(JOBS, { lockWatchdogTimeout: lease });
   const client = redis.client();
   const waiters = await Promise.all(

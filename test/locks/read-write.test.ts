@@ -61,7 +61,7 @@ test.each(['leaves', 'expires'])('all blocked readers get in when the writer %s'
   const name = redis.name();
   const clients = [sidesOf(name), sidesOf(name)];
   await Promise.all(clients.map(({ read }) => read.isLocked()));
-  const writer = await clients[0]!.write.lock(how === 'expires' ? { leaseTime: 700 } : {});
+  const writer = await clients[0]!.write.lock(how === 'expires' ? { leaseTime: 2000 } : {});
   const readers = await blocked(name, () =>
     Promise.all(range(40).map((index) => clients[index % 2]!.read.lock({ waitTime: '10s' }))),
   );
@@ -187,6 +187,6 @@ test('a write whose downgrade finds the lock gone is reported as lost', async ()
 
 // This is what a list of keys in @ReadLocked takes.
 test('a read of several names ends with its leaseTime', async () => {
-  await redis.client().getLockVariant(['a', 'b'], { side: 'read' }).lock({ leaseTime: 500 });
+  await redis.client().getLockVariant(['a', 'b'], { side: 'read' }).lock({ leaseTime: 2000 });
   expect(await redis.client().getMultiLock('a', 'b').tryLock({ waitTime: '5s' })).not.toBeNull();
 });

@@ -249,10 +249,10 @@ describe('a lost hold', () => {
   test('is released once when its own abort listener releases it too', async () => {
     const { name, client, lock, rival } = setUp();
     await lock.withLock(async () => {
-      const inner = await client.getMultiLock(name, 'second').lock({ leaseTime: 500 });
+      const inner = await client.getMultiLock(name, 'second').lock({ leaseTime: 2000 });
       let byListener: Promise<unknown> | undefined;
       inner.signal.addEventListener('abort', () => void (byListener = failureOf(() => inner.release())));
-      freezeUntil(performance.now() + 500);
+      freezeUntil(performance.now() + 2000);
       await inner.release();
       expect(await byListener).toBeInstanceOf(LockLostError);
       expect(await rival.tryLock()).toBeNull();

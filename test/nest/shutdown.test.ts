@@ -25,6 +25,14 @@ class Jobs {
   }
 }
 
+/** Resolves once the job has begun under the lock `a`. The key is in Redis before the client knows. */
+async function holding(jobs: Jobs, job: () => unknown) {
+  const entered = deferred();
+  const holder = jobs.run('a', () => (entered.resolve(), job()));
+  await entered.promise;
+  return { holder };
+}
+
 const hasWaiter = (name: string) => {
   const client = redis.client();
   return until(async () => (await client.inspect(name)).waiting === 1);
@@ -34,8 +42,9 @@ it('refuses waiters and new calls, and lets a holder finish with its nested call
   const app = await start({ providers: [Jobs] }, { shutdownTimeout: '6s' });
   const jobs = app.get(Jobs);
   const gate = deferred();
-  const holder = jobs.run('a', () => gate.promise.then(() => Promise.all([jobs.run('a'), jobs.run('b')])));
-  await until(() => redis.admin.exists('a'));
+  const { holder } = await holding(jobs, () =>
+    gate.promise.then(() => Promise.all([jobs.run('a'), jobs.run('b')])),
+  );
   const waiter = failureOf(jobs.run('a'));
 
   const closing = app.close();
@@ -104,12 +113,11 @@ it('lets a holder finish before other modules close what it uses', async () => {
   };
   const providers = [Jobs, { provide: 'database', useValue: database }];
   const app = await start({ providers }, { shutdownTimeout: '30s' });
-  const holder = app.get(Jobs).run('a', async () => {
+  const { holder } = await holding(app.get(Jobs), async () => {
     await closing.promise;
     await sleep(100);
     steps.push('written');
   });
-  await until(() => redis.admin.exists('a'));
   await Promise.all([app.close(), holder]);
   expect(steps).toEqual(['written', 'database closed']);
 });
@@ -141,8 +149,7 @@ it('keeps every client open for a holder on any of them', async () => {
   const app = await start({ imports, providers: [Reports] }, { shutdownTimeout: '6s' });
   const reports = app.get(Reports);
   const refused = deferred();
-  const holder = reports.run('a', () => refused.promise.then(() => reports.there()));
-  await until(() => redis.admin.exists('a'));
+  const { holder } = await holding(reports, () => refused.promise.then(() => reports.there()));
   const closing = app.close();
   await until(() =>
     reports.there().then(

@@ -23,11 +23,9 @@ it("keeps the released version's waiter out of a lock that a release has granted
     await theirs.release();
     const hold = await Promise.race([waiter.result, taking.then(() => undefined)]);
     wasGranted = hold !== undefined && proxy.count('lock.acquire') === attempts;
-    if (hold !== undefined) {
-      expect(await released.run('take', 'lock', 'a')).toBeNull();
-      expect([taken, hold.held]).toEqual([undefined, true]);
-      await hold.release();
-    }
+    expect(await released.run('take', 'lock', 'a')).toBeNull();
+    expect([taken, hold].filter(Boolean)).toHaveLength(1);
+    await hold?.release();
     await released.run('release', (await until(() => taken)).id);
     await (await waiter.result).release();
   }

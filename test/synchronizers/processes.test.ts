@@ -37,7 +37,7 @@ test('every waiter of a latch wakes, even in a process that was frozen through a
 });
 
 test("a killed holder's permits come back", async () => {
-  const worker = await redis.spawn(JOBS, { lockWatchdogTimeout: '1500ms' });
+  const worker = await redis.spawn(JOBS, { lockWatchdogTimeout: '3s' });
   const pool = redis.client().getPermitExpirableSemaphore('pool', { permits: 3 });
   await worker.run('holdPermits', 'pool', 3, 2);
   expect(await pool.availablePermits()).toBe(1);

@@ -118,7 +118,7 @@ it('does not make up for the time that a job was stopped', async () => {
   const stoppedAt = performance.now();
   await until(() => performance.now() > stoppedAt + 1000);
   // Its timer is later than the one that notices the stop.
-  await new Promise((resolve) => setTimeout(resolve, 5));
+  await new Promise((resolve) => setTimeout(() => setImmediate(resolve), 5));
   work.mockClear();
   await app.get(Billing).bill();
   expect(work).toHaveBeenCalledTimes(1);

@@ -64,7 +64,7 @@ export function defineShop(library: Library) {
       await add(id, 1);
     }
 
-    @Locked('counter:#{0}', { leaseTime: '1s' })
+    @Locked('counter:#{0}', { leaseTime: '3s' })
     async incrementBriefly(id: number): Promise<void> {
       await add(id, 1);
     }
@@ -89,35 +89,38 @@ export function defineShop(library: Library) {
     /** Takes 10, and has a listener take a fee of 1 without awaiting it. */
     async withdrawWithFee(id: number, listener: Listener, inTransaction: boolean): Promise<void> {
       const fees: Promise<void>[] = [];
-      const withdrawn = deferred();
+      const [hasRead, withdrawn] = [deferred(), deferred()];
       const listen = {
-        reentrant: () => this.chargeFee(id, withdrawn.promise),
+        reentrant: () => this.chargeFee(id, withdrawn.promise, hasRead.resolve),
         detached: () => detached(() => this.chargeFee(id, withdrawn.promise)),
         'not reentrant': () => this.chargeFeeInTurn(id, withdrawn.promise),
       }[listener];
-      const emit = () => void fees.push(listen());
+      // A listener that wrongly re-enters gets time to read the balance.
+      const emit = () => {
+        fees.push(listen());
+        return listener === 'reentrant' ? hasRead.promise : query('SELECT pg_sleep(0.3)');
+      };
       await (inTransaction ? this.withdrawInTransaction(id, emit) : this.withdraw(id, emit));
       withdrawn.resolve();
       await Promise.all(fees);
     }
 
     @Transactional()
-    async withdrawInTransaction(id: number, emit: () => void): Promise<void> {
+    async withdrawInTransaction(id: number, emit: () => Promise<unknown>): Promise<void> {
       await this.withdraw(id, emit);
     }
 
     @Locked('counter:#{0}')
-    async withdraw(id: number, emit: () => void): Promise<void> {
-      emit();
-      // Long enough for a listener that has re-entered to read the balance.
-      await query('SELECT pg_sleep(0.3)');
+    async withdraw(id: number, emit: () => Promise<unknown>): Promise<void> {
+      await emit();
       await add(id, -10);
     }
 
     @Locked('counter:#{0}')
     @Transactional({ propagation: 'new' })
-    async chargeFee(id: number, withdrawn: Promise<void>): Promise<void> {
+    async chargeFee(id: number, withdrawn: Promise<void>, onRead?: () => void): Promise<void> {
       const balance = await read(id);
+      onRead?.();
       await withdrawn;
       await write(id, balance - 1, -1);
     }

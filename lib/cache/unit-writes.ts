@@ -34,9 +34,10 @@ export function sharedWriters(
   store: CacheStore,
   keys: readonly string[],
   { onWait }: Report,
+  confirmBy?: number,
 ): NamedLock {
   const resources = keys.map((key) => store.writers(key, 'read'));
-  return new NamedLock(holds, resources, { side: 'read', internal: true, onWait });
+  return new NamedLock(holds, resources, { side: 'read', internal: true, onWait, confirmBy });
 }
 
 /**
@@ -65,9 +66,9 @@ export class UnitWrites {
   }
 
   private async hide(keys: readonly string[], waitTime: number, report: Report): Promise<void> {
-    const writers = sharedWriters(this.holds, this.store, keys, report);
-    const evict = (): Promise<unknown> => empty(this.store, keys);
     const deadline = now() + waitTime;
+    const writers = sharedWriters(this.holds, this.store, keys, report, deadline);
+    const evict = (): Promise<unknown> => empty(this.store, keys);
     try {
       await writers.withLock(evict, { waitTime: Math.min(waitTime, WAIT_FOR_WRITER) });
     } catch (error) {

@@ -109,6 +109,32 @@ describe('on a master with one replica', () => {
     expect(await lock.withLock(() => 'in', { waitTime: '20s' })).toBe('in');
   });
 
+  test('the undoing of an unconfirmed grant holds up no caller whose time is over', async () => {
+    const proxy = await env.proxy();
+    const client = env.client({ url: proxy.url, replicaSync: { timeout: 200 }, commandTimeout: '5m' });
+    const lock = client.getLock('stock');
+    const { pid } = await replica();
+    await until(() => lock.withLock(() => true));
+    proxy.holdRequests('lock.revoke');
+    process.kill(pid, 'SIGSTOP');
+    const patient = lock.withLock(() => 'in', { waitTime: '5m' });
+    const failure = await failureOf(lock.lock({ waitTime: 1000 })).finally(() =>
+      process.kill(pid, 'SIGCONT'),
+    );
+    expect(failure).toMatchObject(unavailable(/replica/));
+    proxy.heal();
+    expect(await patient).toBe('in');
+  });
+
+  test('a cache write inside a unit of work gets through when each confirmation takes over a second', async () => {
+    const proxy = await env.proxy();
+    const client = env.client({ url: proxy.url, replicaSync: true, commandTimeout: '20s' });
+    const cache = client.getCache('rows', { ttl: '1m', waitTime: '20s' });
+    await until(() => cache.evictAfter('key', () => true));
+    proxy.delayReplies(1100);
+    expect(await unitOfWork(() => cache.evictAfter('key', () => (proxy.heal(), 'written')))).toBe('written');
+  });
+
   test('a pause beyond commandTimeout fails only the caller whose waitTime ends', async () => {
     const lock = env.client({ commandTimeout: 2500, replicaSync: true }).getLock('stock');
     const { pid } = await replica();

@@ -160,8 +160,8 @@ export class NearLease {
     holds.onShutdown.delete(this.end);
     holds.lines.messages.unlisten(registry.key, this.beCounted);
     holds.lines.messages.unlisten(registry.key + id, this.hear);
-    // Until it has left, writers wait for it.
-    if (this.onSubscribed === undefined)
-      void holds.transport.persist(now() + this.settings.lease, () => registry.leave(id));
+    // Until it has left, writers wait for it. Those that fail to join come too often for each to keep trying.
+    const until = this.validFrom === Infinity ? 0 : now() + this.settings.lease;
+    if (this.onSubscribed === undefined) void holds.transport.persist(until, () => registry.leave(id));
   };
 }

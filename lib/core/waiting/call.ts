@@ -24,6 +24,8 @@ export class Call<Scope = unknown> {
   readonly startedAt = now();
   readonly waitTime: number;
   readonly deadline: number;
+  /** Replicas must confirm a grant within the wait. A single attempt has none, so it gets the usual time. */
+  confirmBy: number;
   readonly signal: AbortSignal | undefined;
   /** It is inside a unit of work, and so keeps a database connection while it waits. */
   inUnit = false;
@@ -55,13 +57,9 @@ export class Call<Scope = unknown> {
     if (label !== undefined && typeof label !== 'string') throw invalid('label', 'a string', label);
     this.waitTime = waitTime === undefined ? defaultWait : toTimeLimit(waitTime, 'waitTime');
     this.deadline = this.startedAt + this.waitTime;
+    this.confirmBy = this.waitTime > 0 ? this.deadline : Infinity;
     this.signal = signal;
     this.subject = { id: ++lastId, kind, name, label, client };
-  }
-
-  /** Replicas must confirm a grant within the wait. A single attempt has none, so it gets the usual time. */
-  get confirmBy(): number {
-    return this.waitTime > 0 ? this.deadline : Infinity;
   }
 
   /** Runs a wait that ends in no hold, and publishes how it ended. */

@@ -61,6 +61,8 @@ export interface LockVariant extends FencedLockOptions {
   internal?: boolean;
   /** Tells the owner of an internal lock that a call has to wait. */
   onWait?: () => void;
+  /** For an internal lock that waits less than its caller may: until when replicas may confirm a grant. */
+  confirmBy?: number;
 }
 
 const MAX_NAMES = 1000;
@@ -93,6 +95,7 @@ export class NamedLock implements Lock {
   readonly #side: LockSide;
   readonly #internal: boolean;
   readonly #onWait: (() => void) | undefined;
+  readonly #confirmBy: number;
   readonly #fence: ((claims: readonly Claim[]) => Promise<void>) | undefined;
 
   /** @param resources Distinct, and sorted by name. */
@@ -103,6 +106,7 @@ export class NamedLock implements Lock {
     this.#side = variant.side ?? 'any';
     this.#internal = variant.internal ?? false;
     this.#onWait = variant.onWait;
+    this.#confirmBy = variant.confirmBy ?? 0;
     if (!variant.fenced) return;
     const tokenTtl = toTokenTtl(variant.tokenTtl);
     this.#fence = (claims) => fence(claims, tokenTtl);
@@ -167,6 +171,7 @@ export class NamedLock implements Lock {
     );
     call.silent = this.#internal;
     call.onWait = this.#onWait;
+    call.confirmBy = Math.max(call.confirmBy, this.#confirmBy);
     return new Acquisition(this.#holds, call, this.#resources, options.leaseTime, 1, this.#fence);
   }
 

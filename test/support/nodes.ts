@@ -107,7 +107,7 @@ export class Nodes {
 
   private async start(options: RedisServerOptions, args: string[], access: object): Promise<Node> {
     const server = await startRedis({ ...options, args: (port) => [...args, ...this.tlsArgs(port)] });
-    const admin = quiet(new Redis({ host: HOST, port: server.port, ...access }));
+    const admin = quiet(new Redis({ host: HOST, port: server.port, maxLoadingRetryTime: 100, ...access }));
     const node: Node = {
       ...server,
       url: this.tls ? server.url.replace('redis:', 'rediss:') : server.url,

@@ -157,7 +157,7 @@ export class FaultProxy {
       for (const request of reader.read(chunk)) this.forward(request, link);
     });
     link.server.on('data', (chunk) => {
-      if (this.replyDelay > 0) link.replies.holdUntil(sleep(this.replyDelay));
+      if (this.replyDelay > 0) link.replies.holdUntil(sleep(this.replyDelay, undefined, { ref: false }));
       link.replies.send(chunk);
     });
     this.greet?.(link);

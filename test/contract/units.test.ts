@@ -58,20 +58,6 @@ describe.each(across(backends, exclusiveKinds))(
   },
 );
 
-test('confirm() reads an answer that came while the event loop was blocked', async () => {
-  const lock = redis.client().getLock('a');
-  const unit = unitOfWork(async ({ confirm }) => {
-    await lock.withLock(() => redis.admin.del('a'));
-    // From here the timers come before the sockets.
-    await tick();
-    const confirming = confirm();
-    await new Promise((resolve) => process.nextTick(resolve));
-    freezeUntil(performance.now() + 1100);
-    await confirming;
-  });
-  await expect(unit).rejects.toThrow(LockLostError);
-});
-
 describe.each(backends)('a unit of work on $backend', (on) => {
   const lockOf = (name = 'a') => on.client().getLock(name);
 

@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as tick, setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
-import { DeadlockError, detached, unitOfWork } from 'nestjs-redisson';
+import { DeadlockError, detached, LockLostError, unitOfWork } from 'nestjs-redisson';
 import { deferred, until } from '../support/until.js';
-import { blocked, range } from './helpers.js';
+import { blocked, freezeUntil, range } from './helpers.js';
 import { useRedis } from './use-redis.js';
 
 const redis = useRedis('standalone');
@@ -128,4 +128,18 @@ test('a caller who stands aside for a unit is told of an outage, not that the lo
   const codes = await Promise.all(calls.map((call) => call.catch(({ code }) => code)));
   expect(codes).toEqual(['REDIS_UNAVAILABLE', 'REDIS_UNAVAILABLE']);
   proxy.cut();
+});
+
+test('confirm() reads an answer that came while the event loop was blocked', async () => {
+  const lock = redis.client().getLock('a');
+  const unit = unitOfWork(async ({ confirm }) => {
+    await lock.withLock(() => redis.admin.del('a'));
+    // From here the timers come before the sockets.
+    await tick();
+    const confirming = confirm();
+    await new Promise((resolve) => process.nextTick(resolve));
+    freezeUntil(performance.now() + 1100);
+    await confirming;
+  });
+  await expect(unit).rejects.toThrow(LockLostError);
 });

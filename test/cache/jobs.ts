@@ -3,7 +3,15 @@ import { Redis } from 'ioredis';
 import { unitOfWork } from 'nestjs-redisson';
 import { Recorder } from '../chaos/history.js';
 import { Random } from '../chaos/random.js';
-import { cacheRead, cacheWrite, nearRowsOf, PAGES, type Rows, rowsOf } from '../chaos/workloads/cache.js';
+import {
+  cacheRead,
+  cacheWrite,
+  NAMES,
+  nearRowsOf,
+  PAGES,
+  type Rows,
+  rowsOf,
+} from '../chaos/workloads/cache.js';
 import type { JobContext } from '../support/spawn.js';
 import { User } from './entities.js';
 import { keepNear, nearOptions } from './near-support.js';
@@ -106,6 +114,8 @@ interface Run {
   evicts: boolean;
   near: boolean;
   writes: number;
+  /** The writer's longest pause. */
+  rest: number;
   /** Of the database, which must not evict. */
   url: string;
 }
@@ -113,14 +123,14 @@ interface Run {
 /** Four readers and a writer, each of which goes on until the writer has made `writes` writes. */
 export async function readAndWrite(
   { client }: JobContext,
-  { folder, seed, plain, evicts, near, writes, url }: Run,
+  { folder, seed, plain, evicts, near, writes, rest, url }: Run,
 ) {
   const database = new Redis(url);
   const rows = plain ? cacheAside(database) : near ? nearRowsOf(client) : rowsOf(client);
   const history = new Recorder(folder, seed);
   let written = 0;
 
-  async function loop(name: string, rest: number, step: typeof cacheRead) {
+  async function loop(name: string, longestPause: number, step: typeof cacheRead) {
     const random = new Random(`${seed} ${name}`);
     while (written < writes) {
       try {
@@ -130,9 +140,30 @@ export async function readAndWrite(
         // A server that evicts may take a writer's lock, or be out of memory for a moment.
         if (!evicts || !/LOCK_LOST|REDIS_UNAVAILABLE/.test((error as { code: string }).code)) throw error;
       }
-      await sleep(random.between(0, rest));
+      await sleep(random.between(0, longestPause));
     }
   }
-  await Promise.all([loop('writer', 60, cacheWrite), ...[1, 2, 3, 4].map((n) => loop(`${n}`, 8, cacheRead))]);
+  await Promise.all([
+    loop('writer', rest, cacheWrite),
+    ...[1, 2, 3, 4].map((n) => loop(`${n}`, 8, cacheRead)),
+  ]);
+  database.disconnect();
+}
+
+/** Reads until the signal `stop`. Each row has its own reader, so a copy is still read while another row loads. */
+export async function watchRows({ client, signalled }: JobContext, { folder, seed, url }: Run) {
+  const database = new Redis(url);
+  const history = new Recorder(folder, seed);
+  let isStopped = false;
+  void signalled('stop').then(() => (isStopped = true));
+
+  async function watch(name: string) {
+    const context = { client, database, history, random: new Random(`${seed} ${name}`) };
+    while (!isStopped) {
+      await cacheRead(context, nearRowsOf(client), 'row', name);
+      await sleep(5);
+    }
+  }
+  await Promise.all(NAMES.map(watch));
   database.disconnect();
 }

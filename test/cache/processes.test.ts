@@ -119,20 +119,30 @@ test('a process revives the classes that `type` declares, and misses on one that
 describe('random reads and writes of keys and tags in four processes', () => {
   const database = useRedis('standalone');
 
-  async function run({ plain = false, evicts = false, near = false }, given?: Worker[]) {
-    const workers = given ?? (await times(4, () => redis.spawn(JOBS)));
+  async function run(
+    { plain = false, evicts = false, near = false, rest = 60 },
+    given?: { writers: Worker[]; watchers: Worker[] },
+  ) {
+    const { writers, watchers } = given ?? { writers: await times(4, () => redis.spawn(JOBS)), watchers: [] };
     const folder = await mkdtemp(join(tmpdir(), 'nestjs-redisson-cache-'));
     const { url } = database.topology;
     const masters = evicts ? await redis.topology.masters() : [];
     const reliefs = await Promise.all(masters.map(({ admin }) => pressMemory(admin)));
-    try {
-      await Promise.all(
+    const runOn = (workers: Worker[], job: string, seed: string) =>
+      Promise.all(
         workers.map((worker, index) =>
-          worker.run('readAndWrite', { folder, seed: `seed-${index}`, plain, evicts, near, writes: 30, url }),
+          worker.run(job, { folder, seed: `${seed}-${index}`, plain, evicts, near, writes: 30, rest, url }),
         ),
       );
+    try {
+      await Promise.all([
+        runOn(watchers, 'watchRows', 'watcher'),
+        runOn(writers, 'readAndWrite', 'seed').then(() =>
+          watchers.forEach((worker) => worker.signal('stop')),
+        ),
+      ]);
       const history = readHistory(folder);
-      expect(history.cacheWrite).toHaveLength(120);
+      expect(history.cacheWrite).toHaveLength(30 * writers.length);
       expect(history.cacheRead!.length).toBeGreaterThan(120);
       return [...freshReads(history)];
     } finally {
@@ -149,18 +159,20 @@ describe('random reads and writes of keys and tags in four processes', () => {
     expect(await run({ near: true, evicts: true })).toEqual([]));
   describe('with near copies, and two of them slow to hear', () => {
     const server = useRedis('standalone');
+    // Writes leave time for copies to be made, so that most of them meet one.
+    const settings = { near: true, rest: 300 };
     async function spawn() {
       const proxy = await server.proxy();
-      const slow = await times(2, () => server.spawn(JOBS, { url: proxy.url }));
-      proxy.delayReplies(20);
-      return [...slow, ...(await times(2, () => server.spawn(JOBS)))];
+      const watchers = await times(2, () => server.spawn(JOBS, { url: proxy.url }));
+      proxy.delayReplies(40);
+      return { watchers, writers: await times(2, () => server.spawn(JOBS)) };
     }
 
-    test('keep it', async () => expect(await run({ near: true }, await spawn())).toEqual([]));
+    test('keep it', async () => expect(await run(settings, await spawn())).toEqual([]));
     test('break it if writers await no confirmation', async () => {
       const workers = await spawn();
-      await Promise.all(workers.map((worker) => worker.run('skipConfirmations')));
-      expect(await run({ near: true }, workers)).not.toEqual([]);
+      await Promise.all(workers.writers.map((worker) => worker.run('skipConfirmations')));
+      expect(await run(settings, workers)).not.toEqual([]);
     });
   });
   test('break it with plain cache-aside', async () => expect(await run({ plain: true })).not.toEqual([]));

@@ -153,6 +153,7 @@ export async function readAndWrite(
 /** Reads until the signal `stop`. Each row has its own reader, so a copy is still read while another row loads. */
 export async function watchRows({ client, signalled }: JobContext, { folder, seed, url }: Run) {
   const database = new Redis(url);
+  const rows = nearRowsOf(client);
   const history = new Recorder(folder, seed);
   let isStopped = false;
   void signalled('stop').then(() => (isStopped = true));
@@ -160,7 +161,7 @@ export async function watchRows({ client, signalled }: JobContext, { folder, see
   async function watch(name: string) {
     const context = { client, database, history, random: new Random(`${seed} ${name}`) };
     while (!isStopped) {
-      await cacheRead(context, nearRowsOf(client), 'row', name);
+      await cacheRead(context, rows, 'row', name);
       await sleep(5);
     }
   }

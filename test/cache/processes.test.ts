@@ -159,16 +159,20 @@ describe('random reads and writes of keys and tags in four processes', () => {
     expect(await run({ near: true, evicts: true })).toEqual([]));
   describe('with near copies, and two of them slow to hear', () => {
     const server = useRedis('standalone');
-    // Writes leave time for copies to be made, so that most of them meet one.
+    // Writes leave time for copies to be made, so that many of them meet one.
     const settings = { near: true, rest: 300 };
-    async function spawn() {
+    async function spawn(delay = 40) {
       const proxy = await server.proxy();
       const watchers = await times(2, () => server.spawn(JOBS, { url: proxy.url }));
-      proxy.delayReplies(40);
+      proxy.delayReplies(delay);
       return { watchers, writers: await times(2, () => server.spawn(JOBS)) };
     }
 
     test('keep it', async () => expect(await run(settings, await spawn())).toEqual([]));
+    test('keep it when those two write as well', async () => {
+      const { watchers, writers } = await spawn(20);
+      expect(await run({ near: true }, { writers: [...watchers, ...writers], watchers: [] })).toEqual([]);
+    });
     test('break it if writers await no confirmation', async () => {
       const workers = await spawn();
       await Promise.all(workers.writers.map((worker) => worker.run('skipConfirmations')));

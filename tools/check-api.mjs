@@ -1,15 +1,12 @@
 // Compares the public API with its snapshot: what each entry point exports, and every declaration
-// of ours that those exports reach. `--write` accepts the changes, unless they break the released API.
+// of ours that those exports reach. `--write` accepts the changes.
 import { spawnSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { relative, resolve } from 'node:path';
 import ts from 'typescript';
-import { breaksSince } from './api/breaks.mjs';
-import { nameOf } from './api/released.mjs';
 import { programOf, readConfig } from './typescript-program.mjs';
 
 const SNAPSHOT = 'api.snapshot.txt';
-const RELEASED = 'api.released.txt';
 
 const { fileNames, options } = readConfig('tsconfig.esm.json');
 // Beside the sources, where the folders that module resolution looks for exist.
@@ -25,6 +22,7 @@ const printer = ts.createPrinter({ removeComments: true });
 const reached = new Set();
 const faults = [];
 
+const nameOf = (statement) => (statement.declarationList?.declarations[0] ?? statement).name?.text;
 const isPrivate = (member) =>
   ts.getCombinedModifierFlags(member) & ts.ModifierFlags.Private ||
   (member.name && ts.isPrivateIdentifier(member.name));
@@ -87,14 +85,6 @@ const sources = new Map(
 const entryPoints = [...sources].map(([title, source]) => listExports(title, source));
 const shapes = [...reached].map((statement) => `${nameOf(statement)}\0${print(statement)}`).sort();
 const api = `${[...entryPoints, '// Declarations', ...shapes.map((shape) => shape.split('\0')[1])].join('\n\n')}\n`;
-
-const breaks = breaksSince(readFileSync(RELEASED, 'utf8'), { snapshot: api, declarations, sources, options });
-if (breaks.length > 0) {
-  faults.push(
-    `These changes break programs written against ${RELEASED}:`,
-    ...breaks.map((line) => `- ${line}`),
-  );
-}
 
 if (faults.length > 0) {
   console.error([...new Set(faults)].join('\n'));

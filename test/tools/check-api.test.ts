@@ -6,7 +6,6 @@ import { compilerOptions, project } from './project.js';
 const library = (options: string) => ({
   'package.json': JSON.stringify({ name: 'demo', exports: { '.': { import: './index.js' } } }),
   'tsconfig.esm.json': JSON.stringify({ compilerOptions, include: ['lib'] }),
-  'api.released.txt': '',
   'lib/options.ts': options,
   'lib/index.ts': `import type { Options } from './options';
     export class Demo {

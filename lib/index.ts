@@ -12,6 +12,7 @@ export {
   RedissonError,
   type RedissonErrorCode,
   RedisUnavailableError,
+  StaleSnapshotError,
 } from './core/errors.js';
 export type { CacheCallEvent, CacheEvent, CallEvent, PrimitiveKind, RedissonEvents } from './core/events.js';
 export type { HoldOptions } from './core/holds/acquisition.js';

@@ -196,6 +196,6 @@ export class ConsistentCache<T> implements Cache<T> {
 
   #tolerateOutage(error: unknown): void {
     if (!(error instanceof RedisUnavailableError)) throw error;
-    this.#parts.holds.log.warn('cache', `Cache reads count as misses for now. ${error.message}`, 10_000);
+    this.#parts.holds.log.warn('cache', `Cache reads count as misses for now. ${error.detail}`, 10_000);
   }
 }

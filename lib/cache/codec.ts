@@ -86,10 +86,10 @@ export class Values<T> {
       const warning = `is not stored, because it takes more than ${this.maxBytes} bytes. Store less, or raise maxValueBytes.`;
       return { text: undefined, value: copy, warning };
     } catch (cause) {
-      throw new InvalidArgumentError(
-        `${subject} cannot be stored: ${messageOf(cause)}. Return plain data, or set \`codec\`${this.format === JSON_FORMAT ? ', to richCodec for one' : ''}.`,
-        { cause },
-      );
+      throw new InvalidArgumentError('The value cannot be stored. Return plain data, or set `codec`.', {
+        cause,
+        detail: `${subject} cannot be stored: ${messageOf(cause)}. Return plain data, or set \`codec\`${this.format === JSON_FORMAT ? ', to richCodec for one' : ''}.`,
+      });
     }
   }
 }

@@ -125,8 +125,13 @@ export class Writes<T> {
     }
     await (end ?? evict)().catch((cause: unknown) => {
       if (!(cause instanceof RedisUnavailableError)) return fail(cause);
-      const message = `The write has run, but the cache could not be told. ${cause.message}`;
-      return fail(new RedisUnavailableError(message, { cause }));
+      const outcome = 'The write has run, but the cache could not be told.';
+      return fail(
+        new RedisUnavailableError(`${outcome} ${cause.message}`, {
+          cause,
+          detail: `${outcome} ${cause.detail}`,
+        }),
+      );
     });
     return result;
   }

@@ -42,7 +42,7 @@ async function watch(look: () => Promise<string>, json: boolean): Promise<never>
       console.log(json ? text : `\n${text}`);
     } catch (error) {
       if (!(error instanceof RedisUnavailableError)) throw error;
-      console.error(printable(error.message));
+      console.error(printable(error.detail));
     }
   }
 }

@@ -19,7 +19,9 @@ export function describe(value: unknown): string {
 }
 
 export function invalid(what: string, expected: string, value: unknown): InvalidArgumentError {
-  return new InvalidArgumentError(`${what} must be ${expected}, but is ${describe(value)}.`);
+  const detail = `${what} must be ${expected}, but is ${describe(value)}.`;
+  const isUsersText = typeof value === 'string' && value !== '';
+  return new InvalidArgumentError(isUsersText ? `${what} must be ${expected}.` : detail, { detail });
 }
 
 export function checkName(name: unknown, what = 'The name'): string {

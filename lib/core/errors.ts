@@ -6,20 +6,30 @@ export type RedissonErrorCode =
   | 'CLIENT_CLOSED'
   | 'LOCK_UPGRADE'
   | 'DEADLOCK'
+  | 'STALE_SNAPSHOT'
   | 'INVALID_ARGUMENT';
 
 const BRAND = Symbol.for('nestjs-redisson.error');
+const DETAIL = Symbol('detail');
 
-/** The base of every error that this library raises. */
+/** The base of every error that this library raises. Its `message` is safe to show to anyone. */
 export abstract class RedissonError extends Error {
   static readonly code?: RedissonErrorCode;
   readonly code: RedissonErrorCode;
 
-  constructor(message: string, options?: { cause?: unknown }) {
+  constructor(message: string, options?: { cause?: unknown; detail?: string }) {
     super(message, options);
     this.name = new.target.name;
     this.code = new.target.code!;
     Object.defineProperty(this, BRAND, { value: true });
+    // util.inspect prints a property under a symbol. JSON leaves it out, even from a copy of the error.
+    if (options?.detail !== undefined && options.detail !== message)
+      Reflect.set(this, DETAIL, options.detail);
+  }
+
+  /** The message in full, with the names, keys, hosts and pids that only operators may see. */
+  get detail(): string {
+    return (Reflect.get(this, DETAIL) as string | undefined) ?? this.message;
   }
 
   /** An app can load both the ESM and the CommonJS build; `instanceof` must hold across them. */
@@ -31,6 +41,9 @@ export abstract class RedissonError extends Error {
     );
   }
 }
+
+// Loggers such as pino list an error's fields with for...in, which includes inherited ones. JSON does not.
+Object.defineProperty(RedissonError.prototype, 'detail', { enumerable: true });
 
 /** The lock stayed busy for the whole `waitTime`. */
 export class LockNotAcquiredError extends RedissonError {
@@ -45,8 +58,9 @@ export class LimitExceededError extends RedissonError {
   constructor(
     message: string,
     readonly retryAfter?: number,
+    options?: { cause?: unknown; detail?: string },
   ) {
-    super(message);
+    super(message, options);
   }
 }
 
@@ -78,11 +92,16 @@ export class DeadlockError extends RedissonError {
   static override readonly code = 'DEADLOCK';
 }
 
+/** The transaction read before it took the lock, so it cannot see what another holder has committed since. */
+export class StaleSnapshotError extends RedissonError {
+  static override readonly code = 'STALE_SNAPSHOT';
+}
+
 export class InvalidArgumentError extends RedissonError {
   static override readonly code = 'INVALID_ARGUMENT';
 }
 
-/** Users' text as it appears in a message: quoted, with control characters escaped. */
+/** Users' text as it appears in a log or a `detail`: quoted, with control characters escaped. */
 export function quote(text: string): string {
   return JSON.stringify(text).replace(
     /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
@@ -90,7 +109,9 @@ export function quote(text: string): string {
   );
 }
 
+/** All that an error says, for a log or a `detail`. It is never safe to put in a `message`. */
 export function messageOf(error: unknown): string {
+  if (error instanceof RedissonError) return error.detail;
   const message = (error as Partial<Error> | null | undefined)?.message;
   return typeof message === 'string' ? message : String(error);
 }

@@ -146,12 +146,12 @@ export class Deadlocks {
   private announce(suspect: Suspect, cycle: BlockedCall[]): void {
     this.announced.add(suspect);
     const names = cycle.map(({ name }) => name);
-    const message =
-      `Deadlock: the holder of each lock waits for the next: ${[...names, names[0]!].map(quote).join(' -> ')}. ` +
-      'Take these locks in one order everywhere, or together as a multi-lock.';
-    this.log.error(message);
+    const cause = 'Deadlock: the holder of each lock waits for the next';
+    const advice = 'Take these locks in one order everywhere, or together as a multi-lock.';
+    const detail = `${cause}: ${[...names, names[0]!].map(quote).join(' -> ')}. ${advice}`;
+    this.log.error(detail);
     if (events.deadlock.hasSubscribers)
       events.deadlock.publish({ cycle: names, rejected: this.rejects, client: this.client });
-    if (this.rejects) suspect.fail(new DeadlockError(message));
+    if (this.rejects) suspect.fail(new DeadlockError(`${cause}. ${advice}`, { detail }));
   }
 }

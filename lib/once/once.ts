@@ -91,7 +91,10 @@ export class RecordedOnce<T> implements OnceRunner<T> {
       const lock = hold.claims[0]!.lease.resource as RecordingLock;
       if (lock.isRunning) {
         throw new InvalidArgumentError(
-          `The work for the key ${quote(String(key))} has called for that same key, and would wait for itself. Give the inner call another key.`,
+          'The work for a key has called for that same key, and would wait for itself. Give the inner call another key.',
+          {
+            detail: `The work for the key ${quote(String(key))} has called for that same key, and would wait for itself. Give the inner call another key.`,
+          },
         );
       }
       const text = lock.result?.text ?? (await record.readUnderLock())[0];
@@ -111,7 +114,10 @@ export class RecordedOnce<T> implements OnceRunner<T> {
     let refusal: Error | undefined;
     const refuse = (): Error =>
       (refusal = new LockNotAcquiredError(
-        `The work for the key ${quote(String(key))} of ${quote(this.name)} was still running after ${call.waitTime} ms. Retry later, or raise waitTime.`,
+        `The work for this key was still running after ${call.waitTime} ms. Retry later, or raise waitTime.`,
+        {
+          detail: `The work for the key ${quote(String(key))} of ${quote(this.name)} was still running after ${call.waitTime} ms. Retry later, or raise waitTime.`,
+        },
       ));
     try {
       return await acquisition.around((hold) => guarded(hold as ActiveHold), refuse);

@@ -50,7 +50,7 @@ export class RedissonThrottlerStorage implements ThrottlerStorage {
       reply = await this.#client.throttle(`${encodeURIComponent(throttlerName)}:${shortKey}`, rule);
     } catch (error) {
       if (!this.#failOpen || !(error instanceof RedisUnavailableError)) throw error;
-      this.#client.log.warn('throttler', `Requests are not throttled for now. ${error.message}`, 10_000);
+      this.#client.log.warn('throttler', `Requests are not throttled for now. ${error.detail}`, 10_000);
       reply = [0, rule.ttl, -1];
     }
     const [totalHits, resetIn, blockedFor] = reply;

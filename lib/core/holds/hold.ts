@@ -180,6 +180,8 @@ export class ActiveHold implements Hold, Owner {
     const { loss } = this;
     if (loss !== undefined) throw loss;
     if (this.released)
-      throw new LockLostError(`The hold on ${quote(this.name)} was already released. Acquire it again.`);
+      throw new LockLostError('The hold was already released. Acquire it again.', {
+        detail: `The hold on ${quote(this.name)} was already released. Acquire it again.`,
+      });
   }
 }

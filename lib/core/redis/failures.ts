@@ -26,6 +26,19 @@ const ADVICE = {
   refused: 'Check the server and the rights of its user, then retry',
 };
 
+/** What each kind says in a `message`. The reason itself may name a host, a user or a key. */
+const CAUSES: Record<keyof typeof ADVICE, string> = {
+  outage: 'Redis is unavailable',
+  passing: 'Redis could not serve the request in time',
+  demoted: 'Redis takes no writes',
+  misconfigured: 'Redis cannot be used with these settings',
+  refused: 'Redis refused the request',
+};
+
+/** The codes of Node and Redis that tell one cause from another. */
+const ERROR_CODE =
+  /\b(ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENOTFOUND|EHOSTUNREACH|WRONGPASS|NOAUTH|NOPERM|OOM|MISCONF|READONLY|LOADING|BUSY|CLUSTERDOWN|MASTERDOWN|NOREPLICAS)\b/;
+
 /** What stood in the way of one try at a request. Callers never see it, only `toError`. */
 export class Setback extends Error {
   constructor(
@@ -56,13 +69,20 @@ export class Setback extends Error {
   toError(server: string, key: string | undefined, mayHaveRun = false): Error {
     if (this.message.includes('WRONGTYPE')) {
       return new InvalidArgumentError(
-        `The Redis key ${quote(key!)} already holds other data (${this.message}). It was left alone; choose another name.`,
+        'The Redis key already holds other data (WRONGTYPE). It was left alone; choose another name.',
+        {
+          detail: `The Redis key ${quote(key!)} already holds other data (${this.message}). It was left alone; choose another name.`,
+        },
       );
     }
     const subject = key === undefined ? 'is unavailable' : `could not serve ${quote(key)}`;
-    const message = `${server} ${subject}: ${this.message.replace(/\.$/, '')}. ${this.advice}.`;
-    if (this.kind === 'passing') return new DelayedError(message);
-    return this.isFinal && !mayHaveRun ? new RefusedError(message) : new RedisUnavailableError(message);
+    const detail = `${server} ${subject}: ${this.message.replace(/\.$/, '')}. ${this.advice}.`;
+    const code = ERROR_CODE.exec(this.message)?.[0];
+    const message = `${CAUSES[this.kind]}${code ? ` (${code})` : ''}. ${this.advice}.`;
+    if (this.kind === 'passing') return new DelayedError(message, { detail });
+    return this.isFinal && !mayHaveRun
+      ? new RefusedError(message, { detail })
+      : new RedisUnavailableError(message, { detail });
   }
 }
 

@@ -70,7 +70,7 @@ export class LimitStack {
       // The method's own Redis errors are not ours to swallow, and it must not run twice.
       if (passed || !(error instanceof RedisUnavailableError)) throw error;
       if (!limits.every(({ failOpen }) => failOpen)) throw error;
-      binding.warn(`open ${this.title}`, `${this.title} is running without its limit. ${error.message}`);
+      binding.warn(`open ${this.title}`, `${this.title} is running without its limit. ${error.detail}`);
       return next();
     }
   }

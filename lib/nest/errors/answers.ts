@@ -1,9 +1,10 @@
 import { LimitExceededError, type RedissonError, type RedissonErrorCode } from '../../core/errors.js';
 
-/** Our own messages name keys and hosts, so callers get these instead. */
+/** Our own messages advise the app's developer. These are for its callers. */
 const ANSWERS: Record<RedissonErrorCode, [status: number, message: string]> = {
   LOCK_NOT_ACQUIRED: [409, 'The resource is busy. Try again.'],
   DEADLOCK: [409, 'The request conflicted with another. Try again.'],
+  STALE_SNAPSHOT: [409, 'The data changed while the request ran. Try again.'],
   LIMIT_EXCEEDED: [429, 'Too many requests. Try again later.'],
   LOCK_LOST: [503, 'The request was interrupted, and may have been partly carried out.'],
   REDIS_UNAVAILABLE: [503, 'The service is unavailable for now.'],

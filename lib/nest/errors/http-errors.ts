@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import {
   type ArgumentsHost,
   type CallHandler,
@@ -39,8 +40,8 @@ export class HttpErrors implements NestInterceptor, ExceptionFilter {
     if (!(error instanceof RedissonError) || !this.clients.mapsErrors) return error;
     const exception = toHttpException(error, host);
     // Nest logs no HttpException, and these need an operator's attention.
-    if (exception.getStatus() === 500) this.clients.log.error(error.stack ?? error.message);
-    else if (error.code === 'REDIS_UNAVAILABLE') this.clients.log.warn(error.code, error.message);
+    if (exception.getStatus() === 500) this.clients.log.error(inspect(error));
+    else if (error.code === 'REDIS_UNAVAILABLE') this.clients.log.warn(error.code, error.detail);
     return exception;
   }
 }

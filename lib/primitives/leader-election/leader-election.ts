@@ -62,9 +62,9 @@ export class Candidate implements LeaderElection {
     checkFunction(onElected, 'The argument of start()');
     if (this.#holds.isShuttingDown) throw new ClientClosedError();
     if (this.#campaign !== undefined) {
-      throw new InvalidArgumentError(
-        `The election ${quote(this.name)} has already been started. Call stop() first.`,
-      );
+      throw new InvalidArgumentError('The election has already been started. Call stop() first.', {
+        detail: `The election ${quote(this.name)} has already been started. Call stop() first.`,
+      });
     }
     return new Promise((attempted) => {
       const stop = new AbortController();
@@ -146,9 +146,9 @@ export class Candidate implements LeaderElection {
     if (this.#hold === hold) this.#hold = undefined;
     if (hold.held) await Promise.allSettled(this.#jobs.keys());
     hold.abort(
-      new LockLostError(
-        `This process no longer leads ${quote(this.name)}, because its election was stopped.`,
-      ),
+      new LockLostError('This process no longer leads, because its election was stopped.', {
+        detail: `This process no longer leads ${quote(this.name)}, because its election was stopped.`,
+      }),
     );
     await hold.release().catch(ignore);
   }

@@ -177,7 +177,10 @@ export class NamedLock implements Lock {
 
   #notAcquired({ waitTime }: Call, { holder }: Busy): LockNotAcquiredError {
     return new LockNotAcquiredError(
-      `Could not acquire the lock ${quote(this.name)} within ${waitTime} ms: it is held by ${describeHolder(holder)}. Retry later, or raise waitTime.`,
+      `Could not acquire the lock within ${waitTime} ms: someone else holds it. Retry later, or raise waitTime.`,
+      {
+        detail: `Could not acquire the lock ${quote(this.name)} within ${waitTime} ms: it is held by ${describeHolder(holder)}. Retry later, or raise waitTime.`,
+      },
     );
   }
 }

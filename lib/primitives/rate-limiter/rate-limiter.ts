@@ -52,7 +52,10 @@ export function toRate(options: RateLimiterOptions): Rate {
 export function checkPermits(name: string, permits: number, capacity: number): number {
   if (permits <= capacity) return permits;
   throw new InvalidArgumentError(
-    `${quote(name)} grants at most ${capacity} permits at once, so ${permits} can never be granted. Ask for fewer.`,
+    `The limiter grants at most ${capacity} permits at once, so ${permits} can never be granted. Ask for fewer.`,
+    {
+      detail: `${quote(name)} grants at most ${capacity} permits at once, so ${permits} can never be granted. Ask for fewer.`,
+    },
   );
 }
 

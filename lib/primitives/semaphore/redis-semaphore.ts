@@ -1,5 +1,5 @@
 import { now } from '../../core/clock.js';
-import { quote } from '../../core/errors.js';
+import { messageOf, quote } from '../../core/errors.js';
 import type { Keys } from '../../core/keys.js';
 import type { Log } from '../../core/log.js';
 import type { Transport } from '../../core/redis/transport.js';
@@ -54,7 +54,7 @@ export class RedisSemaphore implements SemaphoreStore {
       );
     };
     request.reply.catch((error: Error) =>
-      this.log.warn('give back', `Unused permits have not been returned yet. ${error.message}`),
+      this.log.warn('give back', `Unused permits have not been returned yet. ${messageOf(error)}`),
     );
   }
 

@@ -107,7 +107,8 @@ export class CountingSemaphore implements Semaphore {
     if (change === 0) return;
     if (!(await this.#store.add(change))) {
       throw new InvalidArgumentError(
-        `Adding ${change} would take ${quote(this.name)} past 2,147,483,647 permits.`,
+        `Adding ${change} would take the semaphore past 2,147,483,647 permits.`,
+        { detail: `Adding ${change} would take ${quote(this.name)} past 2,147,483,647 permits.` },
       );
     }
     this.#lines.messages.echo(this.#store.channel);

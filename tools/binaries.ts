@@ -13,11 +13,12 @@ export interface Distribution {
   readonly title: string;
   readonly program: string;
   /** The packages that a person would install, should fetching fail. */
-  readonly byHand: { readonly brew: string; readonly apt: string };
+  readonly byHand: { readonly brew: string; readonly apt?: string };
   readonly condaPackage: string;
-  readonly debianPackage: string;
+  /** Left out if Debian has none. */
+  readonly debianPackage?: string;
   /** Given the folder that Debian's packages were unpacked into, the paths in it of the programs to offer. */
-  readonly debianPrograms: (folder: string) => Promise<string[]>;
+  readonly debianPrograms?: (folder: string) => Promise<string[]>;
 }
 
 /** Each leaves the working programs in `bin/` of the given folder and changes nothing outside it. */
@@ -41,6 +42,7 @@ export async function cachedBinary(
 
   for (const [manager, fetchInto] of Object.entries(packageManagers)) {
     if (existsSync(binary) || !onPath(manager)) continue;
+    if (manager === 'apt-get' && distribution.debianPackage === undefined) continue;
     process.stderr.write(`No ${title} on PATH: fetching one with ${manager} into ${cache}\n`);
     await mkdir(cache, { recursive: true });
     const folder = await mkdtemp(`${current}-`);
@@ -58,8 +60,10 @@ export async function cachedBinary(
   }
   if (existsSync(binary)) return binary;
 
-  const install =
-    process.platform === 'darwin' ? `brew install ${byHand.brew}` : `sudo apt-get install ${byHand.apt}`;
+  const onLinux = byHand.apt
+    ? `sudo apt-get install ${byHand.apt}`
+    : `conda install -c conda-forge ${distribution.condaPackage}`;
+  const install = process.platform === 'darwin' ? `brew install ${byHand.brew}` : onLinux;
   const advice = `No ${title} server is on PATH and none could be fetched. Install one with: ${install}`;
   throw new Error([advice, ...failures].join('\n'));
 }
@@ -84,14 +88,14 @@ async function fetchWithApt(folder: string, { debianPackage, debianPrograms }: D
   // One broken source fails the update, yet the others may well have the package.
   await run('apt-get', ['-c', config, 'update']).catch((error: Error) => process.stderr.write(error.message));
   const download = ['install', '--download-only', '--reinstall', '--no-install-recommends', '--yes'];
-  await run('apt-get', ['-c', config, ...download, debianPackage]);
+  await run('apt-get', ['-c', config, ...download, debianPackage!]);
   for (const file of await readdir(archives)) {
     if (file.endsWith('.deb')) await run('dpkg', ['-x', join(archives, file), folder]);
   }
   await rm(work, { recursive: true });
 
   await mkdir(join(folder, 'bin'), { recursive: true });
-  for (const program of await debianPrograms(folder)) {
+  for (const program of await debianPrograms!(folder)) {
     await writeFile(
       join(folder, 'bin', basename(program)),
       `#!/bin/sh

@@ -4,16 +4,13 @@ import { chown, realpath, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { findPostgresBinary } from './postgres-binary.js';
-import { HOST, type ServerProcess, startServer } from './server-process.js';
+import { HOST, type ServerProcess, STAND_IN, startServer } from './server-process.js';
 
 const run = promisify(execFile);
 
 export interface PostgresServer extends ServerProcess {
   readonly url: string;
 }
-
-/** PostgreSQL refuses to run as root, so root runs it as `nobody`, who cannot enter root's own folders. */
-const STAND_IN = { user: { uid: 65534, gid: 65534 }, cacheHome: '/var/cache', parentFolder: '/tmp' };
 
 const SETTINGS = [
   `listen_addresses=${HOST}`,
@@ -25,22 +22,21 @@ const SETTINGS = [
 
 /** Starts a private, empty server on loopback that ends, at the latest, with this process. */
 export async function startPostgres(): Promise<PostgresServer> {
-  const standIn = process.getuid?.() === 0 ? STAND_IN : undefined;
-  const binary = await findPostgresBinary(standIn?.cacheHome);
+  const binary = await findPostgresBinary(STAND_IN?.cacheHome);
   // The log is read for its English words.
-  const spawnOptions = { ...standIn?.user, env: { ...process.env, LC_ALL: 'C' } };
+  const spawnOptions = { ...STAND_IN?.user, env: { ...process.env, LC_ALL: 'C' } };
   // Any local user can reach the port, and a superuser can run programs.
   const password = randomUUID();
 
   const server = await startServer({
     binary,
     spawnOptions,
-    parentFolder: standIn?.parentFolder,
+    parentFolder: STAND_IN?.parentFolder,
     async prepare(folder, port) {
       await writeFile(join(folder, 'password'), password);
-      if (standIn) {
+      if (STAND_IN) {
         for (const file of ['password', '.'])
-          await chown(join(folder, file), standIn.user.uid, standIn.user.gid);
+          await chown(join(folder, file), STAND_IN.user.uid, STAND_IN.user.gid);
       }
       const initdb = join(dirname(await realpath(binary)), 'initdb');
       const access = ['--username=postgres', '--pwfile=password', '--auth=scram-sha-256'];

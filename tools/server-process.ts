@@ -29,6 +29,11 @@ export interface Recipe {
 }
 
 export const HOST = '127.0.0.1';
+/** SQL servers refuse to run as root, so root runs them as `nobody`, who cannot enter root's own folders. */
+export const STAND_IN =
+  process.getuid?.() === 0
+    ? { user: { uid: 65534, gid: 65534 }, cacheHome: '/var/cache', parentFolder: '/tmp' }
+    : undefined;
 const START_TIMEOUT = 30_000;
 const PORT_ATTEMPTS = 20;
 // A Redis Cluster node also listens 10,000 ports higher, so a port can be free and still too high.

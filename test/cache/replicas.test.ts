@@ -11,7 +11,7 @@ test('no change is acknowledged by a master whose replica has been promoted over
   await cache.getOrLoad('b', () => 'old');
 
   const write = cache.evictAfter('a', () => replica!.admin.replicaof('NO', 'ONE'));
-  await expect(write).rejects.toThrow(/write has run.*replicas/);
+  await expect(write).rejects.toHaveProperty('detail', expect.stringMatching(/write has run.*replicas/));
   await Promise.all(
     [cache.evict('a'), cache.clear(), cache.putAfter('c', mustNotLoad)].map((change) =>
       expect(change).rejects.toThrow(RedisUnavailableError),

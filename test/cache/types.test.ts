@@ -98,7 +98,7 @@ describe.each(useBackends(redis))('on $backend', (on) => {
     ])('%s is an error', async (_, field, message) => {
       const load = open({ type: User }).getOrLoad('a', () => Object.assign(new User(), { field }));
       await expect(load).rejects.toThrow(InvalidArgumentError);
-      await expect(load).rejects.toThrow(message);
+      await expect(load).rejects.toHaveProperty('detail', expect.stringMatching(message));
     });
   });
 

@@ -103,8 +103,8 @@ test.each([
     if (method === 'putAfter') await cache.getOrLoad('sku-1', () => 'old');
     const error = await cache[method]('sku-1', () => value).catch((reason) => reason);
     expect(error).toBeInstanceOf(InvalidArgumentError);
-    expect(error.message).toMatch(/sku-1.*cannot be stored/);
-    expect(error.message).toMatch(cause);
+    expect(error.detail).toMatch(/sku-1.*cannot be stored/);
+    expect(error.detail).toMatch(cause);
     expect(await redis.admin.exists(cache.redisKey('sku-1'))).toBe(0);
   }
 });

@@ -93,7 +93,7 @@ describe.each(across(backends, kinds))('%s on %s', (_kind, _backend, kind, on) =
     expect(tried).toBeNull();
     for (const error of refused) {
       expect(error).toBeInstanceOf(kind.busy);
-      expect(error).toMatchObject({ code: kind.busy.code, message: expect.stringContaining(name) });
+      expect(error).toMatchObject({ code: kind.busy.code, detail: expect.stringContaining(name) });
     }
     expect(ran).toBe(false);
     await theirs.release();
@@ -223,7 +223,7 @@ describe.each(across(backends, kinds))('%s on %s', (_kind, _backend, kind, on) =
     const theirs = await rival.lock();
     const error = await failureOf(() => hold.release());
     expect(error).toBeInstanceOf(LockLostError);
-    expect(error).toMatchObject({ code: 'LOCK_LOST', message: expect.stringContaining(name) });
+    expect(error).toMatchObject({ code: 'LOCK_LOST', detail: expect.stringContaining(name) });
     await hold.release();
     expect(await guard.tryLock()).toBeNull();
     await theirs.release();

@@ -112,7 +112,9 @@ describe.each(useBackends(redis))('in $backend', (on) => {
     expect(() => client.getMultiLimiter()).toThrow(/number of limits must be from 1 to 16/);
     expect(() => client.getMultiLimiter(...times(17, () => limit))).toThrow(/but is 17/);
     expect(() => client.getMultiLimiter({ ...limit, name: '' })).toThrow(/limiter name/);
-    expect(() => client.getMultiLimiter({ ...limit, cost: 6 })).toThrow(/"api" grants at most 5/);
+    expect(() => client.getMultiLimiter({ ...limit, cost: 6 })).toThrow(
+      expect.objectContaining({ detail: expect.stringContaining('"api" grants at most 5') }),
+    );
     expect(() => client.getMultiLimiter([limit] as never)).toThrow(/Each limit must be an object/);
     const limiter = client.getMultiLimiter(limit);
     await expect(limiter.consume({ permits: 6 })).rejects.toBeInstanceOf(InvalidArgumentError);

@@ -8,7 +8,7 @@ import { deferred, until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 import { timed } from './watch.js';
 
-const unavailable = (cause: RegExp) => ({ code: 'REDIS_UNAVAILABLE', message: expect.stringMatching(cause) });
+const unavailable = (cause: RegExp) => ({ code: 'REDIS_UNAVAILABLE', detail: expect.stringMatching(cause) });
 
 describe('a user who may not touch the keys', () => {
   const user = { username: 'app', password: 'secret', rules: ['~allowed:*', '&*', '+@all'] };

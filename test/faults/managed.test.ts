@@ -15,7 +15,7 @@ import { callEverything, everyCall, failureOf, holdKinds } from './primitives.js
 import { putEverythingAtStake, SETTLED } from './stakes.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-const unavailable = (cause: RegExp) => ({ code: 'REDIS_UNAVAILABLE', message: expect.stringMatching(cause) });
+const unavailable = (cause: RegExp) => ({ code: 'REDIS_UNAVAILABLE', detail: expect.stringMatching(cause) });
 
 async function serversOf(topology: Topology): Promise<Node[]> {
   const masters = await topology.masters();

@@ -18,7 +18,7 @@ import { waiting } from './watch.js';
 // Each fault outlasts the first time-out of `hasty`, and ends well within the default.
 const FAULT = 1400;
 const hasty = { commandTimeout: 1000 };
-const unavailable = (cause: RegExp) => ({ code: 'REDIS_UNAVAILABLE', message: expect.stringMatching(cause) });
+const unavailable = (cause: RegExp) => ({ code: 'REDIS_UNAVAILABLE', detail: expect.stringMatching(cause) });
 
 describe('on a master with one replica', () => {
   const env = useRedis('standalone', { replicas: 1, args: ['--rdbcompression', 'no'] });

@@ -6,7 +6,7 @@ import { useRedis } from '../support/use-redis.js';
 import { callEverything, everyCall, failureOf, holdKinds, PERMITS, untilFree } from './primitives.js';
 import { timed } from './watch.js';
 
-const unconfirmed = { code: 'REDIS_UNAVAILABLE', message: expect.stringMatching(/replica/) };
+const unconfirmed = { code: 'REDIS_UNAVAILABLE', detail: expect.stringMatching(/replica/) };
 
 describe('with one replica', () => {
   const env = useRedis('standalone', { replicas: 1 });
@@ -105,7 +105,10 @@ describe('with one replica', () => {
 
   test('more replicas than there are cannot confirm', async () => {
     const client = env.client({ replicaSync: { replicas: 2, timeout: 500 } });
-    await expect(client.getLock('name').lock()).rejects.toThrow(/of 2 replicas/);
+    await expect(client.getLock('name').lock()).rejects.toHaveProperty(
+      'detail',
+      expect.stringMatching(/of 2 replicas/),
+    );
   });
 
   test('a standalone client does not wait for it unless told to', async () => {

@@ -173,7 +173,7 @@ describe('a multi-lock', () => {
     await rival.lock();
     expect(await aborted(hold.signal)).toMatchObject({
       code: 'LOCK_LOST',
-      message: expect.stringContaining('"b"'),
+      detail: expect.stringContaining('"b"'),
     });
     expect(hold.held).toBe(false);
     await expect(hold.release()).rejects.toBeInstanceOf(LockLostError);

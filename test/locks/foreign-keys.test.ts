@@ -71,8 +71,8 @@ describe.each([
       for (const call of calls) {
         const error = await failureOf(call);
         expect(error).toBeInstanceOf(InvalidArgumentError);
-        expect(error.message).toContain(name);
-        expect(error.message).toContain(type);
+        expect(error.detail).toContain(name);
+        expect(error.detail).toContain(type);
       }
     }
     expect(await redis.admin.dumpBuffer(name)).toEqual(value);

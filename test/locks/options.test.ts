@@ -101,7 +101,7 @@ describe('the options of a client', () => {
     const client = redis.client({ url: urlWith(PASSWORD, `${HOST}:${proxy.port}`), commandTimeout: 300 });
     const error = await failureOf(() => client.connect());
     expect(error).toBeInstanceOf(RedisUnavailableError);
-    expect(error.message).toContain(`${HOST}:${proxy.port}`);
+    expect(error.detail).toContain(`${HOST}:${proxy.port}`);
     expect(printed([error, redis.logs])).not.toContain(SECRET);
   });
 
@@ -118,7 +118,7 @@ describe('the options of a client', () => {
     ]).finally(() => redis.topology.restart());
     expect(errors).toEqual(errors.map(() => expect.any(RedisUnavailableError)));
     expect(errors[0].message).toContain('ECONNREFUSED');
-    expect(errors[0].message).toContain(address());
+    expect(errors[0].detail).toContain(address());
     expect(printed([errors, redis.logs])).not.toContain(SECRET);
 
     await until(() => Promise.all([client.ping(), patient.ping()]));

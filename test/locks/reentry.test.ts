@@ -325,7 +325,7 @@ describe('reading and writing in one scope', () => {
       for (const writer of [...writers, client.getMultiLock('another', name)]) {
         const error = await failureOf(() => writer.lock());
         expect(error).toBeInstanceOf(LockUpgradeError);
-        expect(error).toMatchObject({ code: 'LOCK_UPGRADE', message: expect.stringContaining(name) });
+        expect(error).toMatchObject({ code: 'LOCK_UPGRADE', detail: expect.stringContaining(name) });
         await expect(writer.tryLock()).rejects.toBeInstanceOf(LockUpgradeError);
       }
       expect(hold.held).toBe(true);

@@ -26,7 +26,10 @@ describe('inspection', () => {
     });
     expect(info.ttl).toBeGreaterThan(10_000);
     const heldBy = `held by "${hostname()}" pid ${holder.pid}`;
-    await expect(client.getLock('order').lock({ waitTime: 0 })).rejects.toThrow(heldBy);
+    await expect(client.getLock('order').lock({ waitTime: 0 })).rejects.toHaveProperty(
+      'detail',
+      expect.stringContaining(heldBy),
+    );
 
     expect(await waiter.event('log')).toContain(heldBy);
     expect((await client.inspect('order')).holders[0]!.age).toBeGreaterThanOrEqual(5000);
@@ -68,8 +71,9 @@ describe('inspection', () => {
       { name: 'both', mode: 'write', holders: [java] },
       { name: 'plain', mode: 'write', holders: [java], ttl: Infinity },
     ]);
-    await expect(client.getLock('plain').lock({ waitTime: 0 })).rejects.toThrow(
-      `Java Redisson client ${JAVA}`,
+    await expect(client.getLock('plain').lock({ waitTime: 0 })).rejects.toHaveProperty(
+      'detail',
+      expect.stringContaining(`Java Redisson client ${JAVA}`),
     );
     expect((await client.inspect('string')).holders).toMatchObject([{ id: '', client: 'other' }]);
   });

@@ -43,8 +43,8 @@ async function run(id: number, job: string, args: unknown[]): Promise<void> {
       result: await jobs[job]({ client, library, emit, signalled: (name) => signal(name).promise }, ...args),
     });
   } catch (error) {
-    const { name, message, code, stack } = error as NodeJS.ErrnoException;
-    send({ id, error: { name, message, code, stack } });
+    const { name, message, code, stack, detail } = error as NodeJS.ErrnoException & { detail?: string };
+    send({ id, error: { name, message, code, stack, detail } });
   }
 }
 

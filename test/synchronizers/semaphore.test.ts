@@ -228,7 +228,7 @@ describe('bad input', () => {
     for (const method of ['acquire', 'release', 'drainPermits', 'delete', 'availablePermits'] as const) {
       await expect(spaces[method]()).rejects.toMatchObject({
         code: 'INVALID_ARGUMENT',
-        message: expect.stringContaining('car-park'),
+        detail: expect.stringContaining('car-park'),
       });
     }
     expect(await redis.admin.get('car-park')).toBe('full');

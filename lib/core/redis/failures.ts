@@ -35,9 +35,9 @@ const CAUSES: Record<keyof typeof ADVICE, string> = {
   refused: 'Redis refused the request',
 };
 
-/** The codes of Node and Redis that tell one cause from another. */
+/** The codes and words of Node and Redis that tell one cause from another. */
 const ERROR_CODE =
-  /\b(ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENOTFOUND|EHOSTUNREACH|WRONGPASS|NOAUTH|NOPERM|OOM|MISCONF|READONLY|LOADING|BUSY|CLUSTERDOWN|MASTERDOWN|NOREPLICAS)\b/;
+  /\b(ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENOTFOUND|EHOSTUNREACH|WRONGPASS|NOAUTH|NOPERM|OOM|MISCONF|READONLY|LOADING|BUSY|CLUSTERDOWN|MASTERDOWN|NOREPLICAS|certificate|replicas)\b/;
 
 /** What stood in the way of one try at a request. Callers never see it, only `toError`. */
 export class Setback extends Error {

@@ -89,25 +89,26 @@ eachWay(redis, { polling: false }, (versions) => {
     expect(await call(a, name, 'get', KEY)).toBe('second');
   });
 
-  if (!versions.aIsCurrent) return;
+  it.each(['getOrLoad', 'putAfter'])(
+    "serves b what a's %s stored with a tag, until b evicts it",
+    async (step) => {
+      const { a, b } = versions;
+      const name = versions.name();
+      await run(a, step, name, 'old', TAGS);
+      expect(await run(b, 'getOrLoad', name, 'a miss', TAGS)).toBe('old');
+      await call(b, name, 'evictTags', TAGS);
+      expect([await call(a, name, 'get', KEY), await call(b, name, 'get', KEY)]).toEqual([
+        undefined,
+        undefined,
+      ]);
+    },
+  );
 
-  it.each(['getOrLoad', 'putAfter'])("never serves b what a's %s stored with a tag", async (step) => {
-    const { a, b } = versions;
-    const name = versions.name();
-    await run(a, step, name, 'old', TAGS);
-    expect([await call(a, name, 'get', KEY), await call(b, name, 'get', KEY)]).toEqual(['old', undefined]);
-    await call(a, name, 'evictTags', TAGS);
-    expect([await call(b, name, 'get', KEY), await run(b, 'getOrLoad', name, 'new')]).toEqual([
-      undefined,
-      'new',
-    ]);
-  });
-
-  it("does not give b a's load that a tag's eviction overtook", async () => {
+  it("does not give b a's load that b's eviction of a tag overtook", async () => {
     const { a, b } = versions;
     const name = versions.name();
     const finishLoad = await begin(a, 'getOrLoad', name, 'old', TAGS);
-    await call(a, name, 'evictTags', TAGS);
+    await call(b, name, 'evictTags', TAGS);
     const reader = await versions.asleep(b, name, run(b, 'getOrLoad', name, 'new'));
     await finishLoad();
     expect(await reader.woken()).toBe('new');
@@ -120,7 +121,7 @@ eachWay(redis, { polling: false }, (versions) => {
     await call(a, name, 'evictTags', TAGS);
     expect([await run(a, 'getOrLoad', name, 'new', TAGS), await call(b, name, 'get', KEY)]).toEqual([
       'new',
-      undefined,
+      'new',
     ]);
   });
 

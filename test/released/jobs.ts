@@ -1,5 +1,5 @@
 // Remote control of one version. These jobs may use only what the released version has.
-import { subscribe } from 'node:diagnostics_channel';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Hold, HoldOptions, LeaderElection, RedissonClient } from 'nestjs-redisson';
 import type { JobContext } from '../support/spawn.js';
@@ -136,6 +136,16 @@ export async function cache(
     return value;
   };
   return { value: await client.getCache(name, CACHE)[step](key, work, { tags }) };
+}
+
+/** One read, and whether it came from memory. */
+export async function readNear({ client }: JobContext, name: string, key: string, options) {
+  let near = false;
+  const listener = (event) => (near = event.near === true);
+  subscribe('nestjs-redisson:cache-hit', listener);
+  const value = await client.getCache(name, options).get(key);
+  unsubscribe('nestjs-redisson:cache-hit', listener);
+  return { value, near };
 }
 
 /**

@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from '@jest/globals';
 import { ENDLESS, keepNear, nearOptions } from '../cache/near-support.js';
+import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 
 const redis = useRedis();
@@ -20,12 +20,21 @@ it('keeps a copy of what the released version stored, and drops it for a current
   expect(await released.run('cache', 'getOrLoad', 'rows', 'key', {})).toEqual({ value: 'new' });
 });
 
-it("serves a copy for at most maxAge after the released version's write", async () => {
-  const maxAge = 2000;
+it('drops its copy for a writer of the released version', async () => {
   const released = await redis.spawn(RELEASED);
-  const cache = redis.client().getCache('rows', nearOptions({ lease: ENDLESS, maxAge }));
+  const cache = redis.client().getCache('rows', nearOptions({ lease: ENDLESS }));
   await keepNear(cache, 'key', 'old');
   await released.run('cache', 'putAfter', 'rows', 'key', { value: 'new' });
-  await sleep(maxAge + 1);
   expect(await cache.get('key')).toBe('new');
+});
+
+it('waits for the released version to drop its copy', async () => {
+  const released = await redis.spawn(RELEASED);
+  const read = () =>
+    released.run<{ near: boolean }>('readNear', 'rows', 'key', nearOptions({ lease: ENDLESS }));
+  const cache = redis.client().getCache('rows', { ttl: '1h' });
+  await cache.putAfter('key', () => 'old');
+  await until(async () => (await read()).near);
+  await cache.putAfter('key', () => 'new');
+  expect(await read()).toMatchObject({ value: 'new' });
 });

@@ -1,4 +1,4 @@
-// The same jobs, on the released package. This file runs from build/test/released.
+// The same jobs, on the last release. This file runs from build/test/released.
 export * from './jobs.js';
 
 const entry = '../../../test/released/package/node_modules/nestjs-redisson/dist/esm/index.js';

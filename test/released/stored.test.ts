@@ -2,12 +2,12 @@ import { expect, it } from '@jest/globals';
 import type { LockInfo } from 'nestjs-redisson';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
-import { eachWay, LOCKS, PATIENTLY, type Taken } from './versions.js';
+import { BOTH_WAYS, eachWay, LOCKS, PATIENTLY, type Taken } from './versions.js';
 
 const redis = useRedis();
 const HOUR = 3_600_000;
 
-eachWay(redis, { polling: true }, (versions) => {
+eachWay(redis, { polling: true, ways: [...BOTH_WAYS, ['0.1.0', 'current']] }, (versions) => {
   it.each(LOCKS)("shows the holder, lease and waiter of a's %s", async (kind) => {
     const { a, b } = versions;
     const name = versions.name();

@@ -28,12 +28,24 @@ const NAMINGS = [
   { title: 'a prefix and braces', keyPrefix: 'shop:', shape: (id: string) => `{é ${id}}:order` },
 ];
 
+/** Each version's jobs, and the folder from which it must have loaded the library. */
+const VERSIONS = {
+  '0.1.0': { jobs: 'released/first-release.jobs.js', folder: 'first-release' },
+  '0.2.0': { jobs: 'released/released.jobs.js', folder: 'nestjs-redisson' },
+  current: { jobs: 'released/jobs.js', folder: undefined },
+};
+type Version = keyof typeof VERSIONS;
+type Way = [a: Version, b: Version];
+
+export const BOTH_WAYS: Way[] = [
+  ['0.2.0', 'current'],
+  ['current', '0.2.0'],
+];
+
 /** Two processes on one Redis: `a` runs one version and `b` the other. */
 export interface Versions {
   readonly a: Worker;
   readonly b: Worker;
-  /** For what only the current version can do. */
-  readonly aIsCurrent: boolean;
   readonly keyPrefix: string;
   /** A name that nothing has used. */
   name(): string;
@@ -44,23 +56,21 @@ export interface Versions {
 /** Declares the tests once for each naming and each direction. Without `polling`, only a message ends a wait. */
 export function eachWay(
   redis: ReturnType<typeof useRedis>,
-  { polling }: { polling: boolean },
+  { polling, ways = BOTH_WAYS }: { polling: boolean; ways?: Way[] },
   declare: (versions: Versions) => void,
 ): void {
   describe.each(NAMINGS)('with $title', ({ keyPrefix, shape }) => {
     const workers: Record<string, Worker> = {};
 
     beforeAll(async () => {
-      const start = async (version: string, jobs: string) => {
+      const start = async (version: Version) => {
+        const { jobs, folder } = VERSIONS[version];
         const worker = (workers[version] = await spawnWorker(jobs, { ...redis.options, keyPrefix }));
         const origin = await worker.run<string>('origin');
-        expect(origin.includes('/released/package/node_modules/')).toBe(version === 'released');
+        expect(/\/released\/package\/node_modules\/([^/]+)/.exec(origin)?.[1]).toBe(folder);
         if (!polling) await worker.run('stopPolling');
       };
-      await Promise.all([
-        start('released', 'released/released.jobs.js'),
-        start('current', 'released/jobs.js'),
-      ]);
+      await Promise.all([...new Set(ways.flat())].map(start));
     });
 
     afterAll(() => Promise.all(Object.values(workers).map((worker) => worker.kill())));
@@ -75,10 +85,7 @@ export function eachWay(
       return { woken: () => until(() => ended, { what: `the waiter for ${name} to wake` }).then(() => call) };
     }
 
-    describe.each([
-      ['released', 'current'],
-      ['current', 'released'],
-    ])('a is %s and b is %s', (a, b) => {
+    describe.each(ways)('a is %s and b is %s', (a, b) => {
       declare({
         get a() {
           return workers[a]!;
@@ -86,7 +93,6 @@ export function eachWay(
         get b() {
           return workers[b]!;
         },
-        aIsCurrent: a === 'current',
         keyPrefix,
         name: () => shape(randomUUID().slice(0, 8)),
         asleep,

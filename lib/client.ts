@@ -174,13 +174,18 @@ export class RedissonClient {
   }
 
   getCache<T = unknown>(name: string, options: CacheOptions<T>): Cache<T> {
+    return this.openCache(name, options);
+  }
+
+  /** @internal For a decorated method, which learns its own classes. */
+  openCache<T>(name: string, options: CacheOptions<T>, method?: string): Cache<T> {
     const store = this.#store.cache(checkName(name, 'The cache name'));
-    return new ConsistentCache(name, options, this.#runtime.holds, store);
+    return new ConsistentCache(name, options, this.#runtime.holds, store, method);
   }
 
   /** Runs work once for each key. */
   getOnce<T = unknown>(name: string, options: OnceOptions<T>): OnceRunner<T> {
-    return this.openOnce(checkName(name, 'The name'), new OnceSettings(options));
+    return this.openOnce(checkName(name, 'The name'), new OnceSettings(options, name));
   }
 
   /** @internal With settings that are already checked. */

@@ -12,6 +12,7 @@ export {
   RedissonError,
   type RedissonErrorCode,
   RedisUnavailableError,
+  ResultUnavailableError,
   StaleSnapshotError,
 } from './core/errors.js';
 export type { CacheCallEvent, CacheEvent, CallEvent, PrimitiveKind, RedissonEvents } from './core/events.js';
@@ -44,7 +45,7 @@ export type { CacheOptions } from './cache/settings.js';
 export type { CacheKey, EntryOptions } from './cache/tags.js';
 export type { OnceOptions, OnceRunner } from './once/once.js';
 export type { Codec } from './cache/values/format.js';
-export { richCodec } from './cache/values/rich.js';
+export { richCodec } from './cache/codec.js';
 
 export {
   CacheClear,

@@ -48,8 +48,9 @@ export class ConsistentCache<T> implements Cache<T> {
     options: CacheOptions<T>,
     holds: Holds,
     store: CacheStore,
+    method = '',
   ) {
-    const settings = new CacheSettings(options, holds.lines.waitTime);
+    const settings = new CacheSettings(options, holds.lines.waitTime, `cache ${name} ${method}`);
     this.#parts = { holds, store, settings, lookup: new Lookup(holds, store) };
     this.#loads = new Loads(this.#parts);
     this.#writes = new Writes(this.#parts);

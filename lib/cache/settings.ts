@@ -23,10 +23,11 @@ export class CacheSettings<T> {
   private readonly ttl: number;
   private readonly notFoundTtl: number | undefined;
 
-  constructor(options: CacheOptions<T>, clientsWaitTime = DEFAULT_REQUEST_WAIT) {
+  /** @param writer The method or cache whose values these are. */
+  constructor(options: CacheOptions<T>, clientsWaitTime = DEFAULT_REQUEST_WAIT, writer = '') {
     checkOptions(options, CACHE_OPTIONS, "The cache's configuration");
     const { ttl, notFoundTtl, waitTime, near } = options;
-    this.values = new Values(options);
+    this.values = new Values(options, writer);
     this.ttl = toLifetime(ttl, 'ttl');
     if (notFoundTtl !== undefined) {
       this.notFoundTtl = toTimeLimit(notFoundTtl, 'notFoundTtl') && toLifetime(notFoundTtl, 'notFoundTtl');

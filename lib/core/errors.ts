@@ -7,6 +7,7 @@ export type RedissonErrorCode =
   | 'LOCK_UPGRADE'
   | 'DEADLOCK'
   | 'STALE_SNAPSHOT'
+  | 'RESULT_UNAVAILABLE'
   | 'INVALID_ARGUMENT';
 
 const BRAND = Symbol.for('nestjs-redisson.error');
@@ -95,6 +96,11 @@ export class DeadlockError extends RedissonError {
 /** The transaction read before it took the lock, so it cannot see what another holder has committed since. */
 export class StaleSnapshotError extends RedissonError {
   static override readonly code = 'STALE_SNAPSHOT';
+}
+
+/** Work under `@Once` has already run, and this duplicate cannot be given its result. */
+export class ResultUnavailableError extends RedissonError {
+  static override readonly code = 'RESULT_UNAVAILABLE';
 }
 
 export class InvalidArgumentError extends RedissonError {

@@ -1,4 +1,4 @@
-import { MARKER, MISS, VALUE_OPTIONS, type ValueOptions, Values } from '../cache/codec.js';
+import { VALUE_OPTIONS, type ValueOptions, Values } from '../cache/codec.js';
 import {
   checkFunction,
   checkName,
@@ -7,7 +7,8 @@ import {
   toLifetime,
   toTimeLimit,
 } from '../core/arguments.js';
-import { InvalidArgumentError, LockNotAcquiredError, messageOf, quote } from '../core/errors.js';
+import { now } from '../core/clock.js';
+import { InvalidArgumentError, LockNotAcquiredError, quote } from '../core/errors.js';
 import { Acquisition } from '../core/holds/acquisition.js';
 import type { ActiveHold, Hold } from '../core/holds/hold.js';
 import type { Holds } from '../core/holds/holds.js';
@@ -16,6 +17,7 @@ import { currentScope, findClaim, startCall } from '../core/holds/scope.js';
 import { DEFAULT_REQUEST_WAIT } from '../options.js';
 import { WAIT_OPTIONS, type WaitOptions } from '../core/waiting/call.js';
 import { RecordingLock } from './recording-lock.js';
+import { Results } from './results.js';
 import type { RecordStore } from './store.js';
 
 export interface OnceOptions<T = unknown> extends ValueOptions<T> {
@@ -28,7 +30,7 @@ export interface OnceOptions<T = unknown> extends ValueOptions<T> {
 /** Runs work once for each key, over all processes. */
 export interface OnceRunner<T = unknown> {
   readonly name: string;
-  /** Runs `fn`, unless it has already succeeded for this key. Every caller gets its result, as it was stored. */
+  /** Runs `fn`, unless it has already succeeded for this key. A duplicate gets its result, or `ResultUnavailableError`. */
   run<V extends T>(
     key: string | number,
     fn: (hold: Hold) => V | PromiseLike<V>,
@@ -40,24 +42,28 @@ export interface OnceRunner<T = unknown> {
 
 export const ONCE_OPTIONS = ['ttl', 'waitTime', ...VALUE_OPTIONS] as const;
 
-/** Records work whose result could not be stored. */
-const NO_RESULT = `${MARKER}ran`;
+/** Ends the wait of a duplicate, because another has read the record for it. */
+class Recorded {
+  constructor(readonly text: string) {}
+}
 
 export class OnceSettings<T> {
   readonly ttl: number;
   readonly waitTime: number | undefined;
   readonly values: Values<T>;
 
-  constructor(options: OnceOptions<T>) {
+  /** @param writer The method or name whose results these are. */
+  constructor(options: OnceOptions<T>, writer: string) {
     checkOptions(options, ONCE_OPTIONS, 'The configuration of getOnce()');
     this.ttl = toLifetime(options.ttl, 'ttl');
     this.waitTime = options.waitTime === undefined ? undefined : toTimeLimit(options.waitTime, 'waitTime');
-    this.values = new Values(options);
+    this.values = new Values(options, `once ${writer}`);
   }
 }
 
 export class RecordedOnce<T> implements OnceRunner<T> {
   readonly #settings: OnceSettings<T>;
+  readonly #results: Results<T>;
   readonly #holds: Holds;
   readonly #open: (entry: string) => [Resource, RecordStore];
 
@@ -68,6 +74,7 @@ export class RecordedOnce<T> implements OnceRunner<T> {
     open: (entry: string) => [lock: Resource, record: RecordStore],
   ) {
     this.#settings = settings;
+    this.#results = new Results(name, settings.values, holds.log);
     this.#holds = holds;
     this.#open = open;
   }
@@ -84,8 +91,10 @@ export class RecordedOnce<T> implements OnceRunner<T> {
     const waitTime = this.#settings.waitTime ?? holds.lines.waitTime ?? DEFAULT_REQUEST_WAIT;
     const call = startCall(holds.lines, 'lock', plainLock.name, options, waitTime);
 
+    const decode = (text: string): Promise<V> => this.#results.decode(text, key) as Promise<V>;
+
     const [earlier] = await record.read();
-    if (earlier !== null) return this.#decode(earlier) as V;
+    if (earlier !== null) return decode(earlier);
 
     const guarded = async (hold: ActiveHold): Promise<V> => {
       const lock = hold.claims[0]!.lease.resource as RecordingLock;
@@ -97,11 +106,11 @@ export class RecordedOnce<T> implements OnceRunner<T> {
           },
         );
       }
-      const text = lock.result?.text ?? (await record.readUnderLock())[0];
-      if (text !== null) return this.#decode(text) as V;
+      const text = lock.result?.text ?? (await this.#readForWaiters(lock, record));
+      if (text !== null) return decode(text);
       // Unlike a lock's own body, this one starts a round trip after the grant.
       if (hold.loss) throw hold.loss;
-      const { value } = await lock.run(this.#settings.ttl, async () => this.#encode(await fn(hold)));
+      const { value } = await lock.run(this.#settings.ttl, async () => this.#results.encode(await fn(hold)));
       return value as V;
     };
 
@@ -122,10 +131,11 @@ export class RecordedOnce<T> implements OnceRunner<T> {
     try {
       return await acquisition.around((hold) => guarded(hold as ActiveHold), refuse);
     } catch (error) {
+      if (error instanceof Recorded) return decode(error.text);
       // Those in the way may have been other duplicates, who were only reading the result.
       const [text] = refusal !== undefined ? await record.read() : [null];
       if (text === null) throw error;
-      return this.#decode(text) as V;
+      return decode(text);
     }
   }
 
@@ -143,29 +153,15 @@ export class RecordedOnce<T> implements OnceRunner<T> {
     return this.#open(`${encodeURIComponent(this.name)}:${text}`);
   }
 
-  #encode(value: T): { text: string; value: T } {
-    const subject = `A result of ${quote(this.name)}`;
-    const warn = (message: string): void => this.#holds.log.warn(`once ${message}`, message, 60_000);
-    const outcome = ' The work counts as done, and its duplicates get undefined.';
-    try {
-      const encoded = this.#settings.values.encode(value, subject);
-      if (encoded.warning) warn(`${subject} ${encoded.warning}${encoded.text === undefined ? outcome : ''}`);
-      return { text: encoded.text ?? NO_RESULT, value: encoded.value };
-    } catch (error) {
-      warn(messageOf(error) + outcome);
-      return { text: NO_RESULT, value };
-    }
-  }
-
-  #decode(text: string): T | undefined {
-    const value = this.#settings.values.decode(text);
-    if (value !== MISS) return value;
-    if (text !== NO_RESULT)
-      this.#holds.log.warn(
-        `once ${this.name}`,
-        `A stored result of ${quote(this.name)} cannot be read, so its duplicates get undefined.`,
-        60_000,
-      );
-    return undefined;
+  /**
+   * Reads the record under the lock, and passes it to the duplicates who would each take the lock only to read it.
+   * Those who arrive during the read stay in line, since the key may have been forgotten before they came.
+   */
+  async #readForWaiters(lock: Resource, record: RecordStore): Promise<string | null> {
+    const line = this.#holds.lines.find(lock.line);
+    const askedAt = now();
+    const [text] = await record.readUnderLock();
+    if (text !== null) line?.failWhere((call) => call.startedAt <= askedAt, new Recorded(text));
+    return text;
   }
 }

@@ -1,3 +1,4 @@
+import { SharedReads } from '../cache/shared-reads.js';
 import type { Keys } from '../core/keys.js';
 import { Script } from '../core/redis/script.js';
 import type { Transport } from '../core/redis/transport.js';
@@ -53,10 +54,19 @@ const forget = new Script<number, [record: string], []>({
   return redis.call('DEL', record)`,
 });
 
-export function redisRecord(transport: Transport, keys: Keys, entry: string): RecordStore {
-  const key = keys.own('done', keys.main(entry));
+/** One client's records, by entry. */
+export function redisRecords(transport: Transport, keys: Keys): (entry: string) => RecordStore {
+  const reads = new SharedReads(transport, read);
+  return (entry) => redisRecord(transport, reads, keys.own('done', keys.main(entry)));
+}
+
+function redisRecord(
+  transport: Transport,
+  reads: SharedReads<[text: string | null]>,
+  key: string,
+): RecordStore {
   return {
-    read: () => transport.run(read, [key], []),
+    read: () => reads.read(key),
     async readUnderLock() {
       const reply = await transport.run(check, [key], [LONGEST_BESIDE_GRANTS]);
       if (typeof reply !== 'number') return reply;

@@ -26,7 +26,8 @@ test('a hit and a miss have the same shape, and share no object', async () => {
   const cache = products();
   const row = { at: new Date(0), missing: undefined };
   const miss = await cache.getOrLoad('a', () => row);
-  expect(Object.entries(miss)).toEqual([['at', '1970-01-01T00:00:00.000Z']]);
+  expect(miss).toStrictEqual(row);
+  expect(miss).not.toBe(row);
   const [one, two] = await Promise.all([cache.get('a'), cache.get('a')]);
   expect(one).toEqual(miss);
   expect(one).not.toBe(two);
@@ -88,23 +89,13 @@ describe('a codec', () => {
   });
 });
 
-const circular: Record<string, unknown> = {};
-circular.self = circular;
-
-test.each([
-  ['a BigInt', 1n, /BigInt/],
-  ['a cycle', circular, /circular/],
-  ['NaN', { price: NaN }, /NaN/],
-  ['a Map', { index: new Map() }, /Map/],
-  ['a function', () => {}, /function/],
-])('%s is a clear error that leaves the entry empty', async (_, value, cause) => {
-  const cache = products();
+test('a codec that throws is a clear error, and leaves the entry empty', async () => {
+  const cache = products({ codec: { encode: JSON.stringify, decode: JSON.parse } });
+  await cache.getOrLoad('sku-1', () => 'old');
   for (const method of ['putAfter', 'getOrLoad'] as const) {
-    if (method === 'putAfter') await cache.getOrLoad('sku-1', () => 'old');
-    const error = await cache[method]('sku-1', () => value).catch((reason) => reason);
+    const error = await cache[method]('sku-1', () => 1n).catch((reason) => reason);
     expect(error).toBeInstanceOf(InvalidArgumentError);
-    expect(error.detail).toMatch(/sku-1.*cannot be stored/);
-    expect(error.detail).toMatch(cause);
+    expect(error.detail).toMatch(/sku-1.*cannot be stored.*BigInt/);
     expect(await redis.admin.exists(cache.redisKey('sku-1'))).toBe(0);
   }
 });

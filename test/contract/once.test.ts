@@ -1,5 +1,5 @@
 import { describe, expect, it, jest } from '@jest/globals';
-import { LockNotAcquiredError, richCodec, unitOfWork } from 'nestjs-redisson';
+import { LockNotAcquiredError, ResultUnavailableError, richCodec, unitOfWork } from 'nestjs-redisson';
 import { deferred, until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 import { useBackends } from './backends.js';
@@ -81,6 +81,15 @@ describe.each(useBackends(redis))('getOnce() in $backend', (on) => {
     await until(async () => (await once.run('key', () => 3)) === 3);
   });
 
+  it('gives duplicates the types of the first result, with no option', async () => {
+    class Payment {
+      at = new Date(5);
+      cents = 5n;
+    }
+    expect(await open().run('key', () => new Payment())).toStrictEqual(new Payment());
+    expect(await open().run('key', () => null)).toStrictEqual(new Payment());
+  });
+
   it("uses the cache's codecs and types", async () => {
     class Receipt {
       at = new Date(5);
@@ -92,20 +101,20 @@ describe.each(useBackends(redis))('getOnce() in $backend', (on) => {
   });
 
   it.each([
-    ['has no JSON', 5n],
+    ['has a function', { retry() {} }],
     ['is too long', 'x'.repeat(200)],
   ])('records work whose result %s', async (_, result) => {
     const work = jest.fn(() => result);
     expect(await open({ maxValueBytes: 100 }).run('key', work)).toBe(result);
-    expect(await open().run('key', work)).toBeUndefined();
+    await expect(open().run('key', work)).rejects.toThrow(ResultUnavailableError);
+    await expect(open().run('key', work)).rejects.toThrow(/already run.*could not be stored/);
     expect(work).toHaveBeenCalledTimes(1);
     expect(on.logs).toEqual([expect.stringContaining('The work counts as done')]);
   });
 
   it('does not run again for a result that it cannot read', async () => {
     await open({ codec: { encode: () => 'not JSON', decode: () => 1 } }).run('key', () => 1);
-    expect(await open().run('key', () => 2)).toBeUndefined();
-    expect(on.logs).toEqual([expect.stringContaining('cannot be read')]);
+    await expect(open().run('key', () => 2)).rejects.toThrow(/already run.*cannot read its result/);
   });
 
   it('refuses bad input, and work that calls for its own key', async () => {

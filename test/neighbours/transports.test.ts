@@ -48,10 +48,10 @@ describe.each(NESTS)('on Nest $version', (nest) => {
     });
   });
 
-  it('GraphQL serves the Date of a cached row, with `type` or richCodec', async () => {
+  it('GraphQL serves the Date of a cached row, with `type` and without', async () => {
     const program = run('cached-rows', { url: redis.topology.url });
     const order = { placedAt: '1970-01-01T00:00:00.000Z' };
-    const answer = { data: { typed: order, rich: order } };
+    const answer = { data: { typed: order, plain: order } };
     expect(JSON.parse(await program.line('{'))).toEqual({ miss: answer, hit: answer, loads: 2 });
   });
 });

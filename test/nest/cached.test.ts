@@ -147,17 +147,20 @@ it('tags and @CacheClear empty the pages of a list, and a star draws a warning',
 });
 
 it('an excluded field never reaches an HTTP response, with `type` or without', async () => {
+  let loads = 0;
   @Controller()
   @UseInterceptors(ClassSerializerInterceptor)
   class Users {
     @Get('typed')
     @Cached('typed', { ...PRICES, type: User })
     async typed() {
+      loads++;
       return [new User()];
     }
     @Get('untyped')
     @Cached('untyped', PRICES)
     async untyped() {
+      loads++;
       return [new User()];
     }
   }
@@ -167,6 +170,6 @@ it('an excluded field never reaches an HTTP response, with `type` or without', a
       { id: 7, joined: '1970-01-01T00:00:00.000Z', addresses: [{ city: 'Lyon' }] },
     ]);
   }
-  expect(await redis.keys()).toEqual([expect.stringContaining(':typed')]);
-  expect(redis.logs).toEqual([expect.stringMatching(/"untyped".*not stored.*User/)]);
+  expect(loads).toBe(2);
+  expect(redis.logs).toEqual([]);
 });

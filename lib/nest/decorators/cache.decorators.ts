@@ -144,7 +144,7 @@ function compileCache<T>(
     let cache = caches.get(binding);
     if (cache === undefined) {
       checkUse?.(binding);
-      caches.set(binding, (cache = binding.client.getCache(name, cacheOptions as CacheOptions)));
+      caches.set(binding, (cache = binding.client.openCache(name, cacheOptions as CacheOptions, site.title)));
     }
     return cache;
   };

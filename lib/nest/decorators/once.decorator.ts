@@ -22,7 +22,7 @@ export function Once<Args extends unknown[] = []>(
       );
     const { name = 'default', client: _, ...rest } = options;
     checkName(name, 'name');
-    const settings = new OnceSettings(rest);
+    const settings = new OnceSettings(rest, site.title);
     const methodKey = compileOneKey(key, site);
     return (invocation, proceed) => {
       const { binding, signal } = invocation;

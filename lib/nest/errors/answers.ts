@@ -5,6 +5,7 @@ const ANSWERS: Record<RedissonErrorCode, [status: number, message: string]> = {
   LOCK_NOT_ACQUIRED: [409, 'The resource is busy. Try again.'],
   DEADLOCK: [409, 'The request conflicted with another. Try again.'],
   STALE_SNAPSHOT: [409, 'The data changed while the request ran. Try again.'],
+  RESULT_UNAVAILABLE: [409, 'The request has already been carried out, and its result is not available.'],
   LIMIT_EXCEEDED: [429, 'Too many requests. Try again later.'],
   LOCK_LOST: [503, 'The request was interrupted, and may have been partly carried out.'],
   REDIS_UNAVAILABLE: [503, 'The service is unavailable for now.'],

@@ -3,7 +3,7 @@ import { ApolloDriver } from '@nestjs/apollo';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { Field, GraphQLModule, ObjectType, Query, Resolver } from '@nestjs/graphql';
-import { Cached, RedissonModule, richCodec } from 'nestjs-redisson';
+import { Cached, RedissonModule } from 'nestjs-redisson';
 
 const { url } = JSON.parse(process.argv[2]!);
 const ORDERS = { cache: 'orders', ttl: '1m' };
@@ -28,8 +28,8 @@ class OrderResolver {
   }
 
   @Query(() => Order)
-  @Cached('rich', { ...ORDERS, codec: richCodec })
-  async rich() {
+  @Cached('plain', ORDERS)
+  async plain() {
     return load();
   }
 }
@@ -49,7 +49,7 @@ async function main() {
   const request = {
     method: 'POST',
     headers: { 'content-type': 'application/json' },
-    body: JSON.stringify({ query: '{ typed { placedAt } rich { placedAt } }' }),
+    body: JSON.stringify({ query: '{ typed { placedAt } plain { placedAt } }' }),
   };
   const ask = async () => (await fetch(`${await app.getUrl()}/graphql`, request)).json();
   const answers = { miss: await ask(), hit: await ask(), loads };

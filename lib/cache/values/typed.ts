@@ -1,0 +1,56 @@
+import { DefaultDeserializer, serialize } from 'node:v8';
+import { isMongooseModel } from './classes.js';
+import type { Budget } from './format.js';
+import type { KnownClasses, Origin } from './known-classes.js';
+import { Snapshot } from './snapshot.js';
+
+type Lists = Map<string, object[]>;
+
+/** Set on every object again, because V8 makes them in Node's realm, where `instanceof` fails under Jest. */
+const PROTOTYPES = new Map<string, object | null>([
+  ['null', null],
+  ...[Object, Array, Date, Map, Set, RegExp, ArrayBuffer].map(
+    ({ name, prototype }) => [name, prototype] as const,
+  ),
+]);
+
+/** Node's own returns each typed array as a view of its input or of the shared pool, which hold other data too. */
+class Deserializer extends DefaultDeserializer {
+  _readHostObject(): ArrayBufferView {
+    // @ts-expect-error Node documents this method, and its types leave it out.
+    const view = super._readHostObject() as ArrayBufferView;
+    const { buffer } = new Uint8Array(view.buffer, view.byteOffset, view.byteLength).slice();
+    if (Buffer.isBuffer(view)) return Buffer.from(buffer);
+    return new (Reflect.get(globalThis, view.constructor.name) as typeof DataView)(buffer);
+  }
+}
+
+/**
+ * V8's structured clone, in base64. It keeps the identity of objects, so the lists that travel with a value
+ * point into it, and reviving a class is setting a prototype: no constructor or setter runs.
+ */
+export function encodeTyped(value: unknown, known: KnownClasses, budget: Budget): string {
+  const { root, builtIns, instances } = new Snapshot(value, budget);
+  const byName = new Map([...instances].map(([type, objects]) => [type.name, objects]));
+  return serialize([root, builtIns, byName, known.originOf(instances.keys())]).toString('base64');
+}
+
+export function decodeTyped(text: string, known: KnownClasses): unknown {
+  const reader = new Deserializer(Buffer.from(text, 'base64'));
+  reader.readHeader();
+  const [root, builtIns, instances, origin] = reader.readValue() as [unknown, Lists, Lists, Origin?];
+  for (const [name, objects] of builtIns)
+    for (const object of objects) Object.setPrototypeOf(object, PROTOTYPES.get(name)!);
+  const classes = known.resolve(instances, origin);
+  for (const [name, objects] of instances) {
+    const type = classes.get(name);
+    if (type === undefined) throw new Error(`this process does not know its class ${name}`);
+    if (isMongooseModel(type)) throw new Error('a Mongoose document cannot be revived');
+    const prototype = type.prototype as object;
+    for (const object of objects) {
+      Object.setPrototypeOf(object, prototype);
+      if (prototype.constructor !== type) object.constructor = type;
+    }
+  }
+  return root;
+}

@@ -49,8 +49,10 @@ export interface RedissonOptions {
   waitTime?: Duration;
   /** The longest time without an answer from Redis before a call fails. Default: 5 s. */
   commandTimeout?: Duration;
-  /** Count a grant only once replicas have it. Default: on with Sentinel or Cluster. */
+  /** Count a grant only once replicas have it. Default: on wherever the server has a replica. */
   replicaSync?: ReplicaSyncOptions | boolean;
+  /** Keep locks and `@Once` records on a server that may evict them when it is full. Default: false. */
+  allowEviction?: boolean | string;
   /** Default: `'report'`, which logs and publishes the cycle. `'reject'` also fails one member. */
   onDeadlock?: 'report' | 'reject';
   /** Turn this library's errors into answers for callers, over HTTP and every other transport. Default: true. */
@@ -77,8 +79,9 @@ export interface Settings {
   readonly crashTimeout: number | undefined;
   readonly waitTime: number | undefined;
   readonly commandTimeout: number;
-  /** Undefined leaves it to the topology. */
+  /** Undefined: on once the server is known or seen to have replicas. */
   readonly replicaSync: ReplicaSyncSettings | false | undefined;
+  readonly allowEviction: boolean;
   readonly onDeadlock: 'report' | 'reject';
   readonly mapHttpErrors: boolean;
   readonly abortOnDisconnect: boolean;
@@ -104,6 +107,7 @@ const KNOWN: readonly (keyof RedissonOptions)[] = [
   'waitTime',
   'commandTimeout',
   'replicaSync',
+  'allowEviction',
   'onDeadlock',
   'mapHttpErrors',
   'abortOnDisconnect',
@@ -128,6 +132,7 @@ export function toSettings(options: RedissonOptions): Settings {
     waitTime: waitTime === undefined ? undefined : toTimeLimit(waitTime, 'waitTime'),
     commandTimeout,
     replicaSync: toReplicaSync(options.replicaSync),
+    allowEviction: toFlag(options.allowEviction ?? false, 'allowEviction'),
     onDeadlock: toChoice(options.onDeadlock ?? 'report', 'onDeadlock', ['report', 'reject']),
     mapHttpErrors: toFlag(options.mapHttpErrors ?? true, 'mapHttpErrors'),
     abortOnDisconnect: toFlag(options.abortOnDisconnect ?? false, 'abortOnDisconnect'),

@@ -15,10 +15,11 @@ import { CrashWatch } from './crashes/crash-watch.js';
 import { Deadlocks } from './diagnosis/deadlocks.js';
 import { SlowWaits } from './diagnosis/slow-waits.js';
 import { type RedissonOptions, type Settings, toSettings } from './options.js';
-import { checkConnection, checkSettings } from './servers/checks.js';
+import { checkConnection, checkReplicaSync } from './servers/checks.js';
 import { type Endpoint, toEndpoint } from './servers/endpoint.js';
 import { RecentReleases } from './servers/releases.js';
 import { ReplicaSync } from './servers/replica-sync.js';
+import { ServerWatch } from './servers/server-watch.js';
 import { topologyOf } from './servers/topologies.js';
 
 /** How long the last releases may hold up a shutdown. Their leases end anyway. */
@@ -43,18 +44,19 @@ export class Runtime {
     const settings = (this.settings = toSettings(options));
     const identity = new Identity();
     const log = (this.log = new Log(settings.logger));
-    // Eviction does a cache no harm. The store releases the warning when anything else is made.
-    log.withhold('eviction');
     this.endpoint = toEndpoint(options);
     const links = new Links(topologyOf(this.endpoint, settings.commandTimeout), settings.commandTimeout, () =>
       this.holds.checkSoon(),
     );
     this.keys = new Keys(this.endpoint.prefix, links.topology.clustered);
-    const { failsOver } = links.topology;
+    const watch = (links.inspector = new ServerWatch(links, settings));
     const replicaSync =
-      (settings.replicaSync ?? failsOver) ? new ReplicaSync(links.topology, settings, log) : undefined;
+      settings.replicaSync === false ? undefined : new ReplicaSync(links.topology, settings, watch);
     this.transport = new Transport(links, this.keys, identity, settings.commandTimeout, replicaSync);
-    if (settings.replicaSync || failsOver) this.transport.onReleased = new RecentReleases(this.transport).add;
+    const releases = new RecentReleases(this.transport);
+    this.transport.onReleased = (batch, link) => {
+      if (watch.hasSeenReplica || links.topology.failsOver || settings.replicaSync) releases.add(batch, link);
+    };
     this.lines = new Lines(messages ?? new Subscriber(links, log), identity, settings);
     this.holds = new Holds(
       settings.lockWatchdogTimeout,
@@ -92,7 +94,7 @@ export class Runtime {
 
   connect(): Promise<void> {
     return (this.connecting ??= this.ping()
-      .then(() => checkSettings(this.transport, this.settings, this.log))
+      .then(() => checkReplicaSync(this.transport))
       .catch((error: unknown) => {
         this.connecting = undefined;
         throw error;

@@ -10,7 +10,6 @@ const MAX_TOPICS = 1000;
 /** Writes from background work, so it never throws and never floods. */
 export class Log {
   private readonly quietUntil = new Map<string, number>();
-  private readonly withheld = new Map<string, string | undefined>();
 
   constructor(private readonly logger: RedissonLogger) {}
 
@@ -27,20 +26,7 @@ export class Log {
   }
 
   warnOnce(topic: string, message: string): void {
-    if (this.withheld.has(topic)) this.withheld.set(topic, message);
-    else this.warn(topic, message, Infinity);
-  }
-
-  /** Keeps back what `warnOnce` says about the topic, until `release`. */
-  withhold(topic: string): void {
-    this.withheld.set(topic, undefined);
-  }
-
-  release(topic: string): void {
-    if (this.withheld.size === 0) return;
-    const message = this.withheld.get(topic);
-    this.withheld.delete(topic);
-    if (message !== undefined) this.warnOnce(topic, message);
+    this.warn(topic, message, Infinity);
   }
 
   error(message: string): void {

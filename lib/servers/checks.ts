@@ -1,9 +1,8 @@
-import type { Log } from '../core/log.js';
 import { RefusedError } from '../core/redis/failures.js';
-import { command } from '../core/redis/operation.js';
+import { command, type Operation } from '../core/redis/operation.js';
 import { Script } from '../core/redis/script.js';
 import type { Transport } from '../core/redis/transport.js';
-import type { Settings } from '../options.js';
+import { parseInfo, readInfo } from './info.js';
 import { ReplicaSync } from './replica-sync.js';
 
 /** A script that writes, so that a replica, or a user without the right to run one, fails at start. */
@@ -14,7 +13,9 @@ const probe = new Script<number, [key: string], []>({
   body: `
   return redis.call('DEL', key)`,
 });
-const readInfo = command(({ redis }, section: string) => redis.info(section));
+
+/** Sends nothing. It fails where any other `durable` operation would. */
+const durable: Operation<[undefined], [], []> = { ...command(async () => undefined), durable: true };
 
 /**
  * Resolves if Redis runs this user's scripts and takes writes, and otherwise rejects with the cause.
@@ -25,33 +26,37 @@ export async function checkConnection(transport: Transport, key: string): Promis
   await Promise.all(keys.map((each) => transport.run(probe, [each], [])));
 }
 
-/** Warns of settings that put locks at risk. Rejects if `replicaSync` was asked for and cannot be had. */
-export async function checkSettings(transport: Transport, settings: Settings, log: Log): Promise<void> {
+/** Rejects if a master has replicas, or is told to expect them, and cannot wait for them. */
+export async function checkReplicaSync(transport: Transport): Promise<void> {
   const { replicaSync, links } = transport;
-  const checks = links.topology.sampleSlots().map(async (slot) => {
-    const sections = ['memory', 'replication'].map((section) => transport.run(readInfo, [], [section], slot));
-    const info = await Promise.all(sections).then(String, (error) =>
-      error instanceof RefusedError ? '' : undefined,
-    );
-    if (info === undefined) return;
-    const policy = /^maxmemory_policy:(\S+)/m.exec(info)?.[1];
-    if (policy !== undefined && policy !== 'noeviction') {
-      log.warnOnce(
-        'eviction',
-        `Redis has maxmemory-policy ${policy}, so it may evict a held lock when it reaches maxmemory. Set it to noeviction.`,
-      );
-    }
-    if (/^connected_slaves:0/m.test(info)) return;
-    if (replicaSync instanceof ReplicaSync) {
-      const tryWait = command((link) => replicaSync.tryWait(link));
-      const [refusal] = await transport.run(tryWait, [], [], slot).catch(() => []);
-      if (refusal) throw refusal.toError(links.topology.name, undefined);
-    } else if (settings.replicaSync === undefined && info.includes('connected_slaves:')) {
-      log.warnOnce(
-        'replicas',
-        'This Redis has replicas, but grants do not wait for them, so a failover can give a held lock to a second holder. Set replicaSync to true, or to false to accept that.',
-      );
-    }
+  if (!(replicaSync instanceof ReplicaSync)) return;
+  const tryWait = command(async (link) => {
+    if (!replicaSync.isNeeded) return undefined;
+    const { replicas } = parseInfo((await readInfo(link.redis, 'replication')) ?? '');
+    return replicas === 0 ? undefined : replicaSync.tryWait(link);
   });
-  await Promise.all(checks);
+  const refusals = await onEveryMaster(transport, tryWait);
+  const refusal = refusals.find((each) => each !== undefined);
+  if (refusal) throw refusal.toError(links.topology.name, undefined);
+}
+
+/** Rejects if a master may evict a held lock, unless `allowEviction` is set. */
+export async function checkEviction(transport: Transport): Promise<void> {
+  await onEveryMaster(transport, durable);
+}
+
+/** A master that is down does not stop the start. Its first grant meets the same checks. */
+function onEveryMaster<Reply>(
+  transport: Transport,
+  operation: Operation<[Reply], [], []>,
+): Promise<(Reply | undefined)[]> {
+  const ask = async (slot: number): Promise<Reply | undefined> => {
+    try {
+      return (await transport.run(operation, [], [], slot))[0];
+    } catch (error) {
+      if (error instanceof RefusedError) throw error;
+      return undefined;
+    }
+  };
+  return Promise.all(transport.links.topology.sampleSlots().map(ask));
 }

@@ -33,16 +33,15 @@ export class Subscriber {
   private readonly wired = new WeakSet<Link>();
   private readonly unsentBarriers = new Map<Link, Promise<void>>();
   private readonly unsentChanges = new Map<Link, Change>();
-  private sharded: boolean;
+  /** Links to Redis 6.2, which has no sharded channels. Its successor at the same address may have them. */
+  private readonly unsharded = new WeakSet<Link>();
   /** Redis refuses a whole command for one forbidden channel. */
   private wasRefused = false;
 
   constructor(
     private readonly links: Links,
     private readonly log: Log,
-  ) {
-    this.sharded = links.topology.clustered;
-  }
+  ) {}
 
   /** Adds the listener if it is new, and subscribes if the channel's current master has not been asked. */
   listen(channel: string, listener: Listener): void {
@@ -106,6 +105,10 @@ export class Subscriber {
     return link;
   }
 
+  private isSharded(link: Link): boolean {
+    return this.links.topology.clustered && !this.unsharded.has(link);
+  }
+
   private wire(link: Link): void {
     this.wired.add(link);
     const deliver = (channel: string, message: string): void => {
@@ -131,7 +134,7 @@ export class Subscriber {
     subscription.link = link;
     await link.dialled;
     if (subscription.link !== link) return;
-    const { sharded } = this;
+    const sharded = this.isSharded(link);
     try {
       await this.change(link, sharded ? 'ssubscribe' : 'subscribe', channel);
     } catch (error) {
@@ -139,7 +142,7 @@ export class Subscriber {
       subscription.link = undefined;
       const { message: reason, kind } = Setback.of(error);
       if (sharded && reason.includes('unknown command')) {
-        this.sharded = false;
+        this.unsharded.add(link);
         return this.subscribe(channel, subscription, link);
       }
       if (kind === 'refused') {
@@ -161,13 +164,18 @@ export class Subscriber {
     subscription.link = undefined;
     subscription.live = false;
     if (link?.state === 'ready')
-      this.change(link, this.sharded ? 'sunsubscribe' : 'unsubscribe', channel).catch(ignore);
+      this.change(link, this.isSharded(link) ? 'sunsubscribe' : 'unsubscribe', channel).catch(ignore);
   }
 
   /** Thousands of lines may come or go in one turn of the event loop. Sharded channels cannot share a command. */
   private change(link: Link, verb: Change['verb'], channel: string): Promise<unknown> {
     let change = this.unsentChanges.get(link);
-    if (change?.verb !== verb || change.channels.length === MAX_CHANNELS || this.sharded || this.wasRefused) {
+    if (
+      change?.verb !== verb ||
+      change.channels.length === MAX_CHANNELS ||
+      this.isSharded(link) ||
+      this.wasRefused
+    ) {
       const channels: string[] = [];
       const done = nextTurn().then(() => {
         this.unsentChanges.delete(link);

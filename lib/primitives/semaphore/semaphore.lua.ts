@@ -39,6 +39,7 @@ export const addPermits = new Script<number, [counter: string], [permits: number
 
 export const setPermits = new Script<number, [counter: string], [permits: number, channel: string]>({
   name: 'semaphore.set',
+  durable: true,
   keys: ['counter'],
   args: ['permits', 'channel'],
   uses: [READ_COUNTER, ANNOUNCE],

@@ -9,6 +9,7 @@ import { CLAIMED, GIVEN_UP, MAX_BACKLOG, MAX_STARTS, TAKEN, type TickStore } fro
 
 const join = new Script<number, [seen: string], [time: number, life: number]>({
   name: 'ticks.join',
+  durable: true,
   keys: ['seen'],
   args: ['time', 'life'],
   uses: [EXTEND],

@@ -92,12 +92,21 @@ async function checkWritable(client: RedissonClient): Promise<Verdict> {
   }
 }
 
-function checkEviction({ info: { maxmemory_policy: policy } }: Facts): Verdict {
+function checkEviction({ info: { maxmemory, maxmemory_policy: policy } }: Facts): Verdict {
   if (policy === undefined)
-    return { status: 'warn', detail: 'The eviction policy is hidden.', fix: ALLOW_INFO };
+    return {
+      status: 'warn',
+      detail: 'The eviction policy is hidden, so the app cannot check it.',
+      fix: ALLOW_INFO,
+    };
   if (policy === 'noeviction') return { status: 'ok', detail: 'maxmemory-policy is noeviction.' };
-  const detail = `maxmemory-policy is ${policy}, so a held lock can be evicted.`;
-  return { status: 'warn', detail, fix: 'Set it to noeviction, or keep only caches here.' };
+  if (maxmemory === '0') return { status: 'ok', detail: 'There is no maxmemory, so nothing is evicted.' };
+  const detail = `maxmemory-policy is ${policy}, so this server serves only caches and rate limits.`;
+  return {
+    status: 'warn',
+    detail,
+    fix: 'For locks, set it to noeviction, or accept the risk with allowEviction: true.',
+  };
 }
 
 function checkReplicas(
@@ -105,18 +114,24 @@ function checkReplicas(
   failsOver: boolean,
 ): Verdict {
   if (count === '0') return { status: 'ok', detail: 'No replicas: locks last as long as this server does.' };
+  if (count === undefined && !failsOver) {
+    if (waitRefusal === undefined)
+      return { status: 'ok', detail: 'Grants wait for a replica once one answers WAIT.' };
+    return {
+      status: 'warn',
+      detail: 'INFO and WAIT are both refused, so replicas cannot be seen.',
+      fix: ALLOW_INFO,
+    };
+  }
   const replicas = count === undefined ? 'Replicas cannot be counted' : `Replicas: ${count}`;
   if (waitRefusal !== undefined) {
-    const detail = `${replicas}, and WAIT is refused, so a failover can give a held lock to a second holder.`;
-    return { status: 'warn', detail, fix: 'Allow WAIT (+wait), or set replicaSync: false to accept that.' };
+    const detail = `${replicas}, and WAIT is refused, so the app does not start.`;
+    const fix = 'Allow WAIT (+wait), or set replicaSync: false to accept two holders after a failover.';
+    return { status: 'fail', detail, fix };
   }
-  if (count === undefined) {
-    const detail = `${replicas}, so replicaSync expects one, and grants fail while there is none.`;
-    return { status: 'warn', detail, fix: ALLOW_INFO };
-  }
-  if (failsOver) return { status: 'ok', detail: `${replicas}, and grants wait for one.` };
-  const detail = `${replicas}, but with url, grants do not wait for them by default.`;
-  return { status: 'warn', detail, fix: 'Set replicaSync: true in the app.' };
+  if (count !== undefined) return { status: 'ok', detail: `${replicas}, and grants wait for one.` };
+  const detail = `${replicas}, so replicaSync expects one, and grants fail while there is none.`;
+  return { status: 'warn', detail, fix: ALLOW_INFO };
 }
 
 function checkSlots({ transport }: Runtime): Verdict {

@@ -34,10 +34,10 @@ export async function connect({
   sentinelPassword,
   command: name,
 }: CommandLine): Promise<RedissonClient> {
-  // The findings of a check say what its warnings would.
-  const logger = name === 'check' ? { warn: ignore, error: ignore } : console;
+  // A check reports what would be logged or refused as findings of its own.
+  const checking = { logger: { warn: ignore, error: ignore }, allowEviction: true, replicaSync: false };
   const open = (server: RedissonOptions): RedissonClient =>
-    new RedissonClient({ ...server, keyPrefix: prefix, logger });
+    new RedissonClient({ ...server, keyPrefix: prefix, ...(name === 'check' && checking) });
   const { host, port, db, username, password, tls } = toEndpoint({ url }).redis.options as RedisOptions;
   const access = { username, password, tls: tls as ConnectionOptions | undefined };
   if (sentinel !== undefined) {

@@ -1,6 +1,7 @@
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import { checkFunction, checkObject, checkOptions, invalid, toCount } from '../core/arguments.js';
 import { InvalidArgumentError } from '../core/errors.js';
+import { Setback } from '../core/redis/failures.js';
 import type { RedissonOptions } from '../options.js';
 import { Credentials, isCluster } from './credentials.js';
 
@@ -65,9 +66,19 @@ function createRedis(url: string | undefined, options: RedissonOptions['redis'] 
       "With Sentinel, give at least one of redis.sentinels and the master's redis.name.",
     );
   }
-  const lazy = { disconnectTimeout: DISCONNECT_TIMEOUT, ...(options as RedisOptions), lazyConnect: true };
+  const lazy = {
+    disconnectTimeout: DISCONNECT_TIMEOUT,
+    reconnectOnError: isDemotion,
+    ...(options as RedisOptions),
+    lazyConnect: true,
+  };
   if (url === undefined) return new Redis(lazy);
   return new Redis(checkUrl(tidy(url)), lazy);
+}
+
+/** After a failover behind one address, ioredis would otherwise stay with the old master. */
+function isDemotion(error: Error): boolean {
+  return Setback.of(error).kind === 'demoted';
 }
 
 /** A URL from the environment may come with spaces, a carriage return or capitals in its scheme. */

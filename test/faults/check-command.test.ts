@@ -55,13 +55,16 @@ describe('on a bare server', () => {
 });
 
 describe('on a server that evicts and has a replica', () => {
-  const env = useRedis('standalone', { replicas: 1, args: ['--maxmemory-policy', 'volatile-lru'] });
+  const env = useRedis('standalone', {
+    replicas: 1,
+    args: ['--maxmemory', '1gb', '--maxmemory-policy', 'volatile-lru'],
+  });
 
-  test('check warns of both, with the fixes', async () => {
+  test('check warns of the eviction, with the fix', async () => {
     const { code, stdout } = await run(env.topology.url, []);
     expect(code).toBeUndefined();
     expect(stdout).toMatch(/^eviction +warn .*volatile-lru.*\n +Fix: .*noeviction/m);
-    expect(stdout).toMatch(/^replicas +warn .*\n +Fix: Set replicaSync: true/m);
+    expect(stdout).toMatch(/^replicas +ok .*grants wait for one/m);
   });
 
   test('check fails at the replica', async () => {
@@ -79,10 +82,10 @@ describe('on a cluster without WAIT', () => {
     args: ['--cluster-require-full-coverage', 'no'],
   });
 
-  test('check warns of it, and fails once a slot has no master', async () => {
+  test('check fails on it, and also once a slot has no master', async () => {
     const { url, admin } = await env.topology.masterOf('');
     const { code, status, text } = await check(url);
-    expect([code, status]).toEqual([0, { ...ALL_WELL, replicas: 'warn' }]);
+    expect([code, status]).toEqual([1, { ...ALL_WELL, replicas: 'fail' }]);
     expect(text.replicas).toMatch(/WAIT is refused.*replicaSync: false/);
 
     for (const node of [admin, (await env.topology.replicasOf(await env.topology.masterOf('')))[0]!.admin])

@@ -58,25 +58,22 @@ describe('one endpoint in front of shards', () => {
 describe('a cluster with replicas and no WAIT', () => {
   const env = useRedis('cluster', { shards: 1, withoutWait: true });
 
-  test.each([true, false])('works, and warns once (connected first: %s)', async (connects) => {
-    const client = env.client();
-    if (connects) await client.connect();
-    expect(env.logs).toHaveLength(connects ? 1 : 0);
+  test.each([undefined, true])(
+    'refuses to start, and grants nothing (replicaSync: %s)',
+    async (replicaSync) => {
+      const client = env.client({ replicaSync });
+      await expect(client.connect()).rejects.toMatchObject(unavailable(/WAIT.*replicaSync to false/));
+      await expect(client.getLock('name').lock()).rejects.toMatchObject(
+        unavailable(/WAIT.*replicaSync to false/),
+      );
+      await until(async () => (await env.admin.exists('name')) === 0);
+    },
+  );
+
+  test('works where replicaSync is off', async () => {
+    const client = env.client({ replicaSync: false });
+    await client.connect();
     expect(await callEverything(client, 'name')).toEqual(everyCall('ok'));
-    expect(env.logs).toEqual([expect.stringMatching(/refuses WAIT.*replicaSync to false/)]);
-  });
-
-  test('refuses to start, and grants nothing, where replicaSync was asked for', async () => {
-    const client = env.client({ replicaSync: true });
-    await expect(client.connect()).rejects.toMatchObject(unavailable(/WAIT.*replicaSync to false/));
-    await expect(client.getLock('name').lock()).rejects.toMatchObject(
-      unavailable(/WAIT.*replicaSync to false/),
-    );
-    await until(async () => (await env.admin.exists('name')) === 0);
-  });
-
-  test('is not mentioned where replicaSync is off', async () => {
-    await env.client({ replicaSync: false }).connect();
     expect(env.logs).toEqual([]);
   });
 });
@@ -98,13 +95,6 @@ describe('a cluster that announces no addresses', () => {
 
 describe('a server with a replica, reached by url', () => {
   const env = useRedis('standalone', { replicas: 1 });
-
-  test('is warned of once, unless replicaSync is set', async () => {
-    await Promise.all([true, false].map((replicaSync) => env.client({ replicaSync }).connect()));
-    expect(env.logs).toEqual([]);
-    await env.client().connect();
-    expect(env.logs).toEqual([expect.stringMatching(/has replicas, but grants do not wait/)]);
-  });
 
   test('fails connect() and ping() at the replica, and names the cause', async () => {
     const [replica] = await env.topology.replicasOf(await env.topology.masterOf(''));

@@ -39,7 +39,7 @@ describe('with one replica', () => {
       freeze();
       const client = env.client({ replicaSync: { timeout: 200 } });
       await expect(open(client, name).tryLock()).rejects.toMatchObject(unconfirmed);
-      await untilFree(rival(env.client(), name));
+      await untilFree(rival(env.client({ replicaSync: false }), name));
     });
 
     test('fails within waitTime, however long replicas may take', async () => {
@@ -49,7 +49,7 @@ describe('with one replica', () => {
       const { result, took } = await timed(() => failureOf(open(client, name).lock({ waitTime: 300 })));
       expect(result).toMatchObject(unconfirmed);
       expect(took).toBeLessThan(3000);
-      await untilFree(rival(env.client(), name));
+      await untilFree(rival(env.client({ replicaSync: false }), name));
     });
   });
 
@@ -111,9 +111,10 @@ describe('with one replica', () => {
     );
   });
 
-  test('a standalone client does not wait for it unless told to', async () => {
+  test('a standalone client waits for it unless told not to', async () => {
     freeze();
-    expect(await callEverything(env.client(), 'name')).toEqual(everyCall('ok'));
+    await expect(env.client().getLock('default').lock({ waitTime: 300 })).rejects.toMatchObject(unconfirmed);
+    expect(await callEverything(env.client({ replicaSync: false }), 'name')).toEqual(everyCall('ok'));
   });
 });
 

@@ -24,7 +24,9 @@ import { failureOf, heldName, useApps } from './apps.js';
 
 const { redis, start, track } = useApps();
 const other = useRedis('standalone');
-const evicting = useRedis('standalone', { args: ['--maxmemory-policy', 'allkeys-lru'] });
+const evicting = useRedis('standalone', {
+  args: ['--maxmemory', '1gb', '--maxmemory-policy', 'allkeys-lru'],
+});
 const log = (line: string) => void redis.logs.push(line);
 const second = (options: RedissonOptions = {}) =>
   RedissonModule.forRoot({ url: other.topology.url, logger: { warn: log, error: log }, ...options });
@@ -82,18 +84,21 @@ describe('a named client', () => {
     expect(await app.get(Service).run()).toBeGreaterThan(0);
   });
 
-  it('may evict without a warning, until it is asked for a lock', async () => {
-    class Prices extends Stock {
+  it('may evict if it only caches and limits', async () => {
+    class Prices {
+      @RateLimited(5, { per: '1m', ...SECOND })
       @Cached('#{0}', { cache: 'prices', ttl: '1m', ...SECOND })
       async of(id: number) {
-        return this.here(() => id);
+        return id;
       }
+
+      @Locked('price')
+      async change() {}
     }
     const imports = [second({ name: 'second', url: evicting.topology.url })];
     const prices = (await start({ imports, providers: [Prices] })).get(Prices);
-    expect([await prices.of(7), await evicting.admin.dbsize(), redis.logs]).toEqual([7, 1, []]);
-    await prices.there(heldName);
-    expect(redis.logs).toEqual([expect.stringContaining('maxmemory-policy allkeys-lru')]);
+    await prices.change();
+    expect([await prices.of(7), await evicting.admin.dbsize(), redis.logs]).toEqual([7, 2, []]);
   });
 
   it('comes from forRootAsync, and is injected by name', async () => {

@@ -1,4 +1,5 @@
 import { startCluster } from './topologies/cluster.js';
+import { startEndpoint } from './topologies/endpoint.js';
 import { startSentinel } from './topologies/sentinel.js';
 import { startStandalone } from './topologies/standalone.js';
 
@@ -9,6 +10,11 @@ export type { StandaloneTopology } from './topologies/standalone.js';
 export type { ReplicatedTopology, Topology, TopologyOptions } from './topologies/topology.js';
 export { startCluster, startSentinel, startStandalone };
 
-export const topologies = { standalone: startStandalone, sentinel: startSentinel, cluster: startCluster };
+export const topologies = {
+  standalone: startStandalone,
+  sentinel: startSentinel,
+  cluster: startCluster,
+  endpoint: startEndpoint,
+};
 
 export type TopologyName = keyof typeof topologies;

@@ -19,3 +19,13 @@ const REDIS: Distribution = {
 export async function findRedisBinary(): Promise<string> {
   return process.env.REDIS_SERVER || onPath('redis-server') || onPath('valkey-server') || cachedBinary(REDIS);
 }
+
+/** The oldest supported version, for tests of an upgrade. Debian no longer has it. */
+export function findOldestRedisBinary(): Promise<string> {
+  return cachedBinary({
+    title: 'Redis-6.2',
+    program: 'redis-server',
+    byHand: { brew: 'micromamba' },
+    condaPackage: 'redis-server=6.2',
+  });
+}

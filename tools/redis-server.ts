@@ -10,6 +10,8 @@ export interface RedisServer extends ServerProcess {
 }
 
 export interface RedisServerOptions {
+  /** Default: that of `findRedisBinary`. */
+  binary?: string;
   /** Default: a free one. */
   port?: number;
   /** Further command-line arguments, such as `['--requirepass', 'secret']`. */
@@ -22,7 +24,7 @@ export interface RedisServerOptions {
 export async function startRedis(options: RedisServerOptions = {}): Promise<RedisServer> {
   const { args = [], config = [] } = options;
   const recipe: Recipe = {
-    binary: await findRedisBinary(),
+    binary: options.binary ?? (await findRedisBinary()),
     async prepare(folder, port) {
       const configFile = join(folder, 'redis.conf');
       await writeFile(configFile, [`bind ${HOST}`, `port ${port}`, ...config].join('\n'));

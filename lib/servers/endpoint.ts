@@ -1,9 +1,10 @@
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
-import { checkFunction, checkObject, checkOptions, invalid, toCount } from '../core/arguments.js';
+import { checkFunction, checkOptions, invalid, toCount } from '../core/arguments.js';
 import { InvalidArgumentError } from '../core/errors.js';
 import { Setback } from '../core/redis/failures.js';
 import type { RedissonOptions } from '../options.js';
 import { Credentials, isCluster } from './credentials.js';
+import { checkClusterOptions, checkRedisOptions, isRedisOption } from './ioredis-options.js';
 
 /** The ioredis client that says where Redis is. It is the users' connection; ours are modelled on it. */
 export interface Endpoint {
@@ -16,17 +17,6 @@ export interface Endpoint {
 
 /** How long a silent server can keep the process alive after `close()`. */
 const DISCONNECT_TIMEOUT = 500;
-
-/** Other clients' names for the address. ioredis would ignore them, and connect to some other server. */
-const FOREIGN_OPTIONS = {
-  url: 'url, beside redis',
-  uri: 'url, beside redis',
-  hostname: 'redis.host',
-  socket: 'redis.host and redis.port',
-  database: 'redis.db',
-  user: 'redis.username',
-  ssl: 'redis.tls',
-};
 
 /** Checks the connection options. Nothing connects yet. */
 export function toEndpoint(options: RedissonOptions): Endpoint {
@@ -54,11 +44,7 @@ export function toEndpoint(options: RedissonOptions): Endpoint {
 }
 
 function createRedis(url: string | undefined, options: RedissonOptions['redis'] = {}): Redis {
-  checkObject(options, 'redis');
-  for (const [foreign, ours] of Object.entries(FOREIGN_OPTIONS)) {
-    if (foreign in options)
-      throw new InvalidArgumentError(`redis.${foreign} is not an ioredis option. Use ${ours}.`);
-  }
+  checkRedisOptions(options, 'redis');
   if (options.port !== undefined) toCount(options.port, 'redis.port', 1, 65_535);
   if (options.db !== undefined) toCount(options.db, 'redis.db');
   if (options.sentinels && (options.sentinels.length === 0 || !options.name)) {
@@ -100,6 +86,8 @@ function checkUrl(url: string): string {
   if (parsed.hostname === '') refuse('names no host');
   if (!/^\/?\d*$/.test(parsed.pathname) || parsed.hash)
     refuse('has something other than a database number after the host');
+  if (![...parsed.searchParams.keys()].every(isRedisOption))
+    refuse('has a query parameter that is not an ioredis option');
   try {
     decodeURIComponent(parsed.username + parsed.password);
   } catch {
@@ -113,6 +101,7 @@ function createCluster(cluster: NonNullable<RedissonOptions['cluster']>): Cluste
   if (!Array.isArray(cluster.nodes) || cluster.nodes.length === 0) {
     throw new InvalidArgumentError('cluster.nodes must list at least one node.');
   }
+  checkClusterOptions(cluster.options ?? {});
   const redisOptions = { disconnectTimeout: DISCONNECT_TIMEOUT, ...cluster.options?.redisOptions };
   return new Cluster(cluster.nodes.map(tidy), { ...cluster.options, redisOptions, lazyConnect: true });
 }

@@ -140,13 +140,13 @@ const serverFaults: Record<string, (servers: Servers, key: string) => Promise<un
   async 'planned failover'({ history, topology, seats }, key) {
     const old = await topology.masterOf(key);
     const from = clock() - REPLICATION_LAG;
-    // A cluster hands over without loss. Sentinel promotes the replica while the old master still serves.
+    // A cluster and FAILOVER hand over without loss. Sentinel promotes the replica while the old master still serves.
     const recordSplit = async () => {
       await until(async () => (await topology.masterOf(key)) !== old, { timeout: 45_000 });
       await Promise.all(seats.map((seat) => seat.awake));
       history.record('failover', { from, until: clock() + NOTICE, split: true });
     };
-    await Promise.all([topology.failOver(key), !topology.options.cluster && recordSplit()]);
+    await Promise.all([topology.failOver(key), topology.options.redis?.sentinels && recordSplit()]);
   },
 };
 

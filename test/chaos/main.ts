@@ -1,4 +1,4 @@
-// npm run chaos -- [--duration 45s] [--seed 1] [--topology sentinel,cluster] [--unsafe] [--crash-timeout 800ms]
+// npm run chaos -- [--duration 45s] [--seed 1] [--topology sentinel,cluster,endpoint,standalone] [--unsafe] [--crash-timeout 800ms]
 // The topologies share the duration. The seed fixes the faults and each worker's choices, but not their timing.
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';

@@ -82,6 +82,8 @@ export async function run(settings: RunOptions): Promise<string[]> {
 }
 
 async function portsOf(topology: Topology): Promise<number[]> {
+  const { url } = topology.options;
+  if (url !== undefined) return [Number(new URL(url).port)];
   const masters = await topology.masters();
   const replicas = await Promise.all(masters.map((master) => topology.replicasOf(master)));
   return [...masters, ...replicas.flat()].map(({ port }) => port);

@@ -32,6 +32,11 @@ describe('the options of a client', () => {
     return error.message;
   }
 
+  const clusterWith = (options: object) => ({
+    url: undefined,
+    cluster: { nodes: [{ host: HOST, port: 1 }], options },
+  });
+
   test.each<[string, object]>([
     ['lockWatchdogTimout', { lockWatchdogTimout: 1000 }],
     ['password', { password: PASSWORD }],
@@ -49,6 +54,12 @@ describe('the options of a client', () => {
     ['logger', { logger: {} }],
     ['redis.port', { redis: { port: 'abc', password: PASSWORD } }],
     ['redis.db', { redis: { db: -1 } }],
+    ['redis.DB is not an ioredis option. Use db.', { redis: { DB: 3 } }],
+    ['redis.pasword is not an ioredis option', { redis: { pasword: PASSWORD } }],
+    ['redis.ssl is not an ioredis option. Use tls.', { redis: { ssl: true } }],
+    ['Use redisOptions.password', clusterWith({ password: PASSWORD })],
+    ['cluster.options.redisOptions.TLS', clusterWith({ redisOptions: { TLS: {} } })],
+    ['allowEviction', { allowEviction: 'sometimes' }],
     ['in one way', { cluster: { nodes: [] } }],
   ])('a refusal names %s, given %j', async (cause, options) => {
     expect(await refusalOf({ url: urlWith(PASSWORD), ...options })).toContain(cause);
@@ -61,6 +72,7 @@ describe('the options of a client', () => {
     `redis://:${SECRET}@`,
     `redis://:${SECRET}@ADDRESS99999`,
     `redis://:${SECRET}@ADDRESS/orders`,
+    `redis://ADDRESS?pasword=${SECRET}`,
     `redis://:${SECRET}#1@ADDRESS`,
     `redis://:${SECRET}/1@ADDRESS`,
     `redis://:${SECRET}%@ADDRESS`,

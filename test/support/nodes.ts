@@ -19,6 +19,8 @@ export interface NodeOptions {
   tls?: boolean | 'by name';
   /** Servers know no WAIT, as on some managed services. */
   withoutWait?: boolean;
+  /** The server to run, as it is set when each node starts. */
+  binary?: string;
   /** Further arguments for every server that holds data. */
   args?: string[];
 }
@@ -80,7 +82,11 @@ export class Nodes {
       const rules = user.rules ?? ['~*', '&*', '+@all'];
       config.push(`user ${user.username} on ">${user.password}" ${rules.join(' ')}`);
     }
-    return this.start({ port, config }, [...extraArgs, ...args], this.adminAccess);
+    return this.start(
+      { port, config, binary: this.options.binary },
+      [...extraArgs, ...args],
+      this.adminAccess,
+    );
   }
 
   startSentinel(config: string[]): Promise<Node> {

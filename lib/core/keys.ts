@@ -54,6 +54,11 @@ export class Keys {
     return key.startsWith(this.internal(''));
   }
 
+  /** Whether it belongs to a cache. That includes the locks that order a cache's writes. */
+  isOfCache(key: string): boolean {
+    return key.startsWith(this.internal('cache'));
+  }
+
   private inSlotOf(key: string, javaForm: string): string {
     if (!this.clustered || !BRACE.test(key)) return javaForm;
     const tagged = this.prefix + javaForm;

@@ -86,6 +86,13 @@ describe('on a server that evicts', () => {
     expect(env.logs).toEqual([]);
   });
 
+  test('a lock is refused, and a cache write beside it is not', async () => {
+    const client = env.client();
+    const cache = client.getCache('products', { ttl: '1m' });
+    const outcomes = await Promise.allSettled([client.getLock('a').lock(), cache.putAfter(1, () => 2)]);
+    expect(outcomes).toMatchObject([{ reason: refusal('allkeys-lru') }, { value: 2 }]);
+  });
+
   test.each([true, ' TRUE '])('everything works with allowEviction: %j', async (allowEviction) => {
     expect(await callEverything(env.client({ allowEviction }), 'name')).toEqual(everyCall('ok'));
     expect(env.logs).toEqual([]);

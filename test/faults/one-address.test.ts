@@ -182,10 +182,10 @@ describe('when the replica is promoted and the old master goes on taking writes'
   });
 });
 
-describe('a cluster that fails over behind an address that stays', () => {
+describe.each(['cluster', 'url'])('a cluster that fails over behind the address in %s', (option) => {
   const env = useRedis('cluster', { shards: 1 });
 
-  test.each(['cluster', 'url'])('is followed by a client with %s', async (option) => {
+  test('is followed', async () => {
     const old = await env.topology.masterOf('');
     const address = await startProxy(old.port);
     const at = { host: HOST, port: address.port };

@@ -37,7 +37,7 @@ const CAUSES: Record<keyof typeof ADVICE, string> = {
 
 /** The codes and words of Node and Redis that tell one cause from another. */
 const ERROR_CODE =
-  /\b(ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENOTFOUND|EHOSTUNREACH|WRONGPASS|NOAUTH|NOPERM|OOM|MISCONF|READONLY|LOADING|BUSY|CLUSTERDOWN|MASTERDOWN|NOREPLICAS|certificate|replicas)\b/;
+  /\b(ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENOTFOUND|EHOSTUNREACH|WRONGPASS|NOAUTH|NOPERM|OOM|MISCONF|READONLY|LOADING|BUSY|CLUSTERDOWN|MASTERDOWN|NOREPLICAS|DB index|certificate|replicas)\b/;
 
 /** What stood in the way of one try at a request. Callers never see it, only `toError`. */
 export class Setback extends Error {

@@ -1,6 +1,7 @@
 import { Redis } from 'ioredis';
 import { expect, test } from '@jest/globals';
-import { ClientClosedError, LockLostError } from 'nestjs-redisson';
+import { Test } from '@nestjs/testing';
+import { ClientClosedError, LockLostError, RedissonClient, RedissonModule } from 'nestjs-redisson';
 import { kinds } from '../contract/kinds.js';
 import { deferred, until } from '../support/until.js';
 import { useRedis } from './use-redis.js';
@@ -166,5 +167,37 @@ test('the process exits by itself, whether or not Redis answers', async () => {
     expect(worker.emitted('failed')).toEqual(['CLIENT_CLOSED', 'LOCK_LOST']);
     expect(worker.stderr).toBe('');
   }
-  expect(await redis.keys('*reachable*')).toEqual([]);
+  const left = await redis.keys('*reachable*');
+  expect(left).toContain('reachable:read');
+  expect(left.filter((key) => !key.includes('reachable:read'))).toEqual([]);
+});
+
+test.each(kinds)('a $kind that was left to expire stays until its leaseTime ends', async (kind) => {
+  const name = redis.name();
+  const client = redis.client();
+  const hold = await kind.open(client, name).lock({ leaseTime: '1h' });
+  await client.close();
+  expect(hold.held).toBe(false);
+  expect(await kind.rival(redis.client(), name).tryLock()).toBeNull();
+});
+
+test('a leaseTime hold is released if its work is still running, or if its owner answers the abort', async () => {
+  const client = redis.client();
+  const bare = await client.getLock('bare').lock({ leaseTime: '1h' });
+  const released = aborted(bare.signal).then(() => failureOf(() => bare.release()));
+  const work = failureOf(() =>
+    client.getLock('running').withLock(() => deferred().promise, { leaseTime: '1h' }),
+  );
+  await until(() => redis.admin.exists('running'));
+  await client.close();
+  expect(await Promise.race([released, work])).toBeInstanceOf(LockLostError);
+  expect(await leftovers()).toEqual([]);
+});
+
+test('a Nest app that closes leaves a leaseTime hold to expire', async () => {
+  const imports = [RedissonModule.forRoot({ ...redis.options, shutdownTimeout: 200 })];
+  const app = await (await Test.createTestingModule({ imports }).compile()).init();
+  await app.get(RedissonClient).getLock('daily-report').tryLock({ leaseTime: '1h' });
+  await app.close();
+  expect(await redis.admin.pttl('daily-report')).toBeGreaterThan(3_500_000);
 });

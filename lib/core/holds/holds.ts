@@ -61,9 +61,14 @@ export class Holds implements WaitingClient {
     for (const lease of this.keeper.leases) this.takeAway(lease);
   }
 
+  /**
+   * Ends a hold at shutdown. One with a `leaseTime` and no code running under it stays in Redis, since its
+   * owner may have left it to expire so that a job does not run again. The owner can still release it.
+   */
   takeAway(lease: ActiveLease): void {
     lease.lose('the client shut down before it was released');
-    void lease.giveUp(false);
+    const isLeftToExpire = lease.endsAt < Infinity && lease.scopes === 0;
+    if (!isLeftToExpire) void lease.giveUp(false);
   }
 }
 

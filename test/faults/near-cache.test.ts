@@ -87,7 +87,9 @@ describe('on one server', () => {
     void proxy.failNext('near.announce');
     let hasRun = false;
     const writer = redis.client({ url: proxy.url }).getCache('rows', HOUR);
-    await expect(writer.evictAfter('key', () => (hasRun = true))).rejects.toThrow(/injected failure/);
+    await expect(writer.evictAfter('key', () => (hasRun = true))).rejects.toMatchObject({
+      detail: expect.stringContaining('injected failure'),
+    });
     expect(hasRun).toBe(false);
   });
 
@@ -181,6 +183,121 @@ describe('on one server', () => {
     await redis.topology.restart();
     await writer.evict('key');
     expect(await cache.get('key')).toBeUndefined();
+  });
+
+  const LOSSES: [string, () => Promise<unknown>][] = [
+    ['a restart', () => redis.topology.restart()],
+    [
+      'a killed subscription and a flush',
+      () => redis.admin.client('KILL', 'TYPE', 'pubsub').then(() => redis.admin.flushall()),
+    ],
+  ];
+
+  test.each(LOSSES)(
+    'after %s, a writer whose last list of holders was empty outlasts a new one',
+    async (_, lose) => {
+      const [earlier, writer] = [redis.client(), plain()];
+      await keepNear(earlier.getCache('rows', nearOptions({ lease: '2s' })), 'other', 1);
+      await writer.evict('other');
+      await earlier.close();
+      await writer.evict('other');
+      expect(await holders()).toEqual([]);
+
+      const { proxy, cache } = await holderBehindProxy('2s');
+      proxy.silence();
+      await lose();
+      await writer.evict('key');
+      expect(await cache.get('key')).toBeUndefined();
+    },
+  );
+
+  test('a writer notices a second loss of the registry', async () => {
+    const [earlier, writer] = [redis.client(), plain()];
+    await keepNear(earlier.getCache('rows', nearOptions()), 'other', 1);
+    await writer.evict('other');
+    await earlier.close();
+    await redis.admin.flushall();
+    await writer.evict('other');
+
+    const { proxy, cache } = await holderBehindProxy();
+    proxy.silence();
+    await LOSSES[1]![1]();
+    await writer.evict('key');
+    expect(await cache.get('key')).toBeUndefined();
+  });
+
+  test('after a flush, a writer outlasts a holder that it never saw and whose subscription alone was cut', async () => {
+    const writer = plain();
+    await keepNear(redis.client().getCache('rows', nearOptions({ lease: ENDLESS })), 'other', 1);
+    await writer.evict('other');
+    const { proxy, cache } = await holderBehindProxy();
+    proxy.cutServers();
+    proxy.silence();
+    await until(async () => (await redis.admin.pubsub('NUMSUB', REGISTRY))[1] === 1);
+    await redis.admin.flushall();
+    await writer.evict('key');
+    expect(await cache.get('key')).toBeUndefined();
+  });
+
+  test('a holder that joins as the registry is lost keeps nothing under that lease', async () => {
+    await plain().putAfter('key', () => 'old');
+    const proxy = await redis.proxy();
+    const counting = proxy.holdRequests(
+      ({ command, args }) => command === 'subscribe' && args.includes(REGISTRY),
+    );
+    const cache = redis.client({ url: proxy.url }).getCache('rows', nearOptions({ lease: ENDLESS }));
+    await cache.get('key');
+    await counting.caught;
+    await redis.admin.del(REGISTRY);
+    await keepNear(redis.client().getCache('rows', nearOptions({ lease: ENDLESS })), 'other', 1);
+    await counting.deliver();
+    await until(() => isNear(cache, 'key'));
+    await plain().evict('key');
+    expect(await cache.get('key')).toBeUndefined();
+  });
+
+  test('many caches start, and come back after a flush, without listing the channels for each', async () => {
+    const listings = async () => {
+      const stats = await redis.admin.info('commandstats');
+      return Number(/pubsub\|channels:calls=(\d+)/.exec(stats)?.[1] ?? 0);
+    };
+    const caches = [redis.client(), redis.client()].flatMap((client) =>
+      Array.from({ length: 200 }, (_, index) => client.getCache(`rows ${index}`, nearOptions())),
+    );
+    const allJoined = () =>
+      until(async () => {
+        await Promise.all(caches.map((cache) => cache.get('key')));
+        const registries = await redis.keys('*cache-near:*');
+        const fields = await Promise.all(registries.map((key) => redis.admin.hkeys(key)));
+        return fields.flat().filter((field) => field.includes(':')).length >= caches.length;
+      });
+    const before = await listings();
+    await allJoined();
+    expect(await listings()).toBe(before);
+    await redis.admin.flushall();
+    await allJoined();
+    // A holder on a busy machine may be slow to leave.
+    expect((await listings()) - before).toBeLessThan(50);
+  });
+
+  test('a lost registry whose name has pattern characters is rebuilt', async () => {
+    const name = 'a[b]*?\\';
+    const cache = redis.client().getCache(name, nearOptions({ lease: ENDLESS }));
+    await keepNear(cache, 'key', 'old');
+    await redis.admin.flushall();
+    await redis.client().getCache(name, HOUR).evict('key');
+    expect(await cache.get('key')).toBeUndefined();
+  });
+
+  test('a user without PUBSUB keeps nothing near, since a flush would hide its copies from writers', async () => {
+    await redis.admin.call('ACL', 'SETUSER', 'blind', 'on', 'nopass', '~*', '&*', '+@all', '-pubsub');
+    const cache = redis
+      .client({ redis: { username: 'blind', password: 'any' } })
+      .getCache('rows', nearOptions());
+    await cache.putAfter('key', () => 'old');
+    await until(async () => (await cache.get('key'), redis.logs.length > 0));
+    expect(redis.logs[0]).toMatch(/Cache hits come from Redis instead of memory.*needs PUBSUB NUMSUB/);
+    expect(await holders()).toEqual([]);
   });
 
   test('copies are kept and dropped while Redis is out of memory', async () => {

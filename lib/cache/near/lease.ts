@@ -3,6 +3,7 @@ import { ignore, now, settleWithin } from '../../core/clock.js';
 import { ClientClosedError, messageOf } from '../../core/errors.js';
 import type { Holds } from '../../core/holds/holds.js';
 import { usable } from '../../core/holds/lease.js';
+import type { Listener } from '../../core/redis/subscriber.js';
 import { Copies } from './copies.js';
 import { AFTERLIFE } from './registry.lua.js';
 import type { News, Registry } from './registry.js';
@@ -14,6 +15,9 @@ const MAX_IDLE = 300_000;
 /** A client's first try may come before it knows its masters. */
 const SUBSCRIBE_TRIES = 20;
 const SUBSCRIBE_INTERVAL = 50;
+
+/** By then the holders of a lost registry have left by themselves, unless they are frozen or have long leases. */
+const REBUILD_DELAY = 1000;
 
 const beats = new Map<number, Promise<unknown>>();
 
@@ -40,8 +44,9 @@ export class NearLease {
   private validFrom = Infinity;
   private validUntil = Infinity;
   private readAt = now();
-  /** Set until the subscription is live. */
-  private onSubscribed: (() => void) | undefined;
+  private hasAskedToJoin = false;
+  /** Each channel that it listens to. */
+  private readonly listeners = new Map<string, Listener>();
 
   constructor(
     private readonly holds: Holds,
@@ -63,32 +68,63 @@ export class NearLease {
   private async live(): Promise<void> {
     const { registry, id } = this;
     const interval = this.settings.lease / RENEWALS_PER_LEASE;
-    const subscribed = new Promise<void>((resolve) => (this.onSubscribed = resolve));
-    for (let tries = 0; this.onSubscribed !== undefined && this.endedAt === undefined; tries++) {
-      if (tries === SUBSCRIBE_TRIES) return;
-      this.listen();
-      await settleWithin(SUBSCRIBE_INTERVAL, subscribed);
-    }
-    if (this.endedAt !== undefined) return;
-
-    let askedAt = now();
-    const [last, warmUp] = await registry.join(id);
-    // There is no copy yet, so no earlier announcement matters.
-    if (this.seen < last) this.confirm(last);
-    if (!this.extend(askedAt)) return;
-    this.validFrom = now() + warmUp;
+    if (!(await this.subscribe(registry.key + id, this.hear))) return;
+    const warmAt = await this.join();
+    // Nothing is published on the registry's name. Its subscribers show that a missing registry had holders.
+    if (warmAt === undefined || !(await this.subscribe(registry.key, ignore))) return;
+    // The registry may have been lost before that subscription began.
+    if (!(await this.renew(interval))) return;
+    this.validFrom = warmAt;
     // This client's own writes then know whom to wait for, should Redis restart.
     registry.roster().catch(ignore);
 
     for (;;) {
       await nextBeat(interval);
-      askedAt = now();
-      if (askedAt >= this.validUntil || askedAt > this.readAt + MAX_IDLE) return;
-      this.listen();
+      if (now() >= this.validUntil || now() > this.readAt + MAX_IDLE) return;
+      // This mends the subscriptions, or finds that they are broken.
+      for (const [channel, listener] of this.listeners) this.holds.lines.messages.listen(channel, listener);
       if (registry.rosterAge > AFTERLIFE / 2) registry.roster().catch(ignore);
-      const last = await registry.renew(id);
-      if (last === 0 || !(await this.catchUp(last, interval)) || !this.extend(askedAt)) return;
+      if (!(await this.renew(interval))) return;
     }
+  }
+
+  /** False if the subscription did not come up. Once it has, any interruption ends the lease. */
+  private async subscribe(channel: string, onMessage: (message: string) => void): Promise<boolean> {
+    if (this.endedAt !== undefined) return false;
+    let isLive = false;
+    let onLive = ignore;
+    const live = new Promise<void>((resolve) => (onLive = resolve));
+    const listener: Listener = (message) => {
+      if (message !== undefined) return onMessage(message);
+      // The first such call says that the subscription is live, and any other that it was interrupted.
+      if (isLive) return this.end();
+      isLive = true;
+      onLive();
+    };
+    this.listeners.set(channel, listener);
+    for (let tries = 0; tries < SUBSCRIBE_TRIES && !isLive && this.endedAt === undefined; tries++) {
+      this.holds.lines.messages.listen(channel, listener);
+      await settleWithin(SUBSCRIBE_INTERVAL, live);
+    }
+    return isLive && this.endedAt === undefined;
+  }
+
+  /** Resolves to the time from which it may keep copies, or undefined if the lease has ended meanwhile. */
+  private async join(mayRebuild = false): Promise<number | undefined> {
+    if (this.endedAt !== undefined) return undefined;
+    this.hasAskedToJoin = true;
+    const [last, warmUp] = await this.registry.join(this.id, mayRebuild);
+    if (last === 0) return sleep(REBUILD_DELAY, undefined, { ref: false }).then(() => this.join(true));
+    // There is no copy yet, so no earlier announcement matters.
+    if (this.seen < last) this.confirm(last);
+    return now() + warmUp;
+  }
+
+  /** False if the lease cannot go on. */
+  private async renew(patience: number): Promise<boolean> {
+    const askedAt = now();
+    const last = await this.registry.renew(this.id);
+    return last !== 0 && (await this.catchUp(last, patience)) && this.extend(askedAt);
   }
 
   /** False if the lease has ended or lapsed meanwhile. */
@@ -114,23 +150,7 @@ export class NearLease {
     return isHeard;
   }
 
-  /** Also mends the subscriptions, or finds that they are broken. */
-  private listen(): void {
-    const { messages } = this.holds.lines;
-    messages.listen(this.registry.key, this.beCounted);
-    messages.listen(this.registry.key + this.id, this.hear);
-  }
-
-  /** Nothing is published there. Each lease needs a listener of its own. */
-  private readonly beCounted = (): void => {};
-
-  private readonly hear = (message: string | undefined): void => {
-    if (message === undefined) {
-      // The first such call says that the subscription is live, and any other that it was interrupted.
-      (this.onSubscribed ?? this.end)();
-      this.onSubscribed = undefined;
-      return;
-    }
+  private readonly hear = (message: string): void => {
     try {
       const [, previous, number, news] = /^(\d+) (\d+) (.*)$/s.exec(message)!;
       const [writer, keys] = JSON.parse(news!) as News;
@@ -158,10 +178,9 @@ export class NearLease {
     this.validUntil = 0;
     this.copies.drop(null);
     holds.onShutdown.delete(this.end);
-    holds.lines.messages.unlisten(registry.key, this.beCounted);
-    holds.lines.messages.unlisten(registry.key + id, this.hear);
+    for (const [channel, listener] of this.listeners) holds.lines.messages.unlisten(channel, listener);
     // Until it has left, writers wait for it. Those that fail to join come too often for each to keep trying.
     const until = this.validFrom === Infinity ? 0 : now() + this.settings.lease;
-    if (this.onSubscribed === undefined) void holds.transport.persist(until, () => registry.leave(id));
+    if (this.hasAskedToJoin) void holds.transport.persist(until, () => registry.leave(id));
   };
 }

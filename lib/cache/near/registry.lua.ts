@@ -16,8 +16,10 @@ export type RosterReply = [epoch: number, age: number, last: number, holders: Ho
  * when it last went from no holder to one. Any other field is a holder: `<lease>:<id>` to `<expiry> <confirmed>`.
  * Numbers follow Redis's clock, so none is used again after a loss of data.
  *
- * Each holder subscribes to the registry's name, and to that name followed by its own. Neither an eviction nor a
- * flush ends a subscription, so a missing registry is rebuilt from them, with a whole lease for each holder.
+ * Each holder subscribes to the registry's name followed by its own, and once it has joined, to the registry's
+ * name too. Neither an eviction nor a flush ends a subscription, so a missing registry whose name has subscribers
+ * was lost. It is rebuilt from the holders' channels, with a whole lease for each. That lists every channel of the
+ * server, so it must not happen for each cache as an app starts, or as its holders come back after a flush.
  */
 const REGISTRY = `
 local function pubsub(kind, ...)
@@ -51,8 +53,16 @@ local function create(registry)
   redis.call('HDEL', registry, '')
   redis.call('HSET', registry, 'epoch', integer(now_us()), 'last', integer(now_us()), 'since', integer(now_ms()))
   redis.call('PEXPIRE', registry, 2 * ${AFTERLIFE})
-  for _, channel in ipairs(pubsub('CHANNELS')) do
-    local holder = string.sub(channel, 1, #registry) == registry and string.match(channel, '^%d+:.+', #registry + 1)
+end
+
+local function rebuild(registry)
+  local channels = pubsub('CHANNELS', string.gsub(registry, '[%*%?%[%]\\\\]', '\\\\%0') .. '*')
+  if channels.err then
+    error('the near cache needs PUBSUB CHANNELS: ' .. channels.err, 0)
+  end
+  create(registry)
+  for _, channel in ipairs(channels) do
+    local holder = string.match(channel, '^%d+:.+', #registry + 1)
     if holder then
       admit(registry, holder, 0, 0)
     end
@@ -60,13 +70,18 @@ local function create(registry)
 end
 
 -- The number of the last announcement, or nil if there is no registry and nobody who needs one.
-local function open(registry)
+local function open(registry, is_needed)
   local last = redis.call('HGET', registry, 'last')
-  if not last and (pubsub('NUMSUB', registry)[2] or 0) > 0 then
+  if last then
+    return tonumber(last)
+  elseif (pubsub('NUMSUB', registry)[2] or 0) > 0 then
+    rebuild(registry)
+  elseif is_needed then
     create(registry)
-    return now_us()
+  else
+    return nil
   end
-  return last and tonumber(last) or nil
+  return now_us()
 end
 
 local function roster(registry)
@@ -91,31 +106,32 @@ local NOBODY = { 0, 0, 0, {} }`;
 
 const uses = [CLOCK, ANNOUNCE, REGISTRY];
 
-export const readRoster = new Script<RosterReply, [registry: string], []>({
+/** A writer that has seen a holder lately asks to `keep` a registry, even an empty one, so that it notices its loss. */
+export const readRoster = new Script<RosterReply, [registry: string], [keep: 0 | 1]>({
   name: 'near.roster',
   keys: ['registry'],
-  args: [],
+  args: ['keep'],
   uses,
   bulky: true,
   // A master that is being replaced would not know of those who joined on its successor.
   renews: true,
   body: `
-  return open(registry) and roster(registry) or NOBODY`,
+  return open(registry, keep == '1') and roster(registry) or NOBODY`,
 });
 
 /**
  * Tells each holder `<previous number> <number> <news>`. Replicas must have the number, or a holder who missed
  * the message could renew on a new master without learning of it.
  */
-export const announceChange = new Script<RosterReply, [registry: string], [news: string]>({
+export const announceChange = new Script<RosterReply, [registry: string], [news: string, keep: 0 | 1]>({
   name: 'near.announce',
   keys: ['registry'],
-  args: ['news'],
+  args: ['news', 'keep'],
   uses,
   bulky: true,
   needsReplicas: () => true,
   body: `
-  local previous = open(registry)
+  local previous = open(registry, keep == '1')
   if not previous then
     return NOBODY
   end
@@ -129,19 +145,30 @@ export const announceChange = new Script<RosterReply, [registry: string], [news:
   return reply`,
 });
 
-/** Replies with the number of the last announcement, and how long the holder must wait before it keeps anything. */
-export const joinRegistry = new Script<[last: number, warmUp: number], [registry: string], [holder: string]>({
+/**
+ * Replies with the number of the last announcement, and how long the holder must wait before it keeps anything.
+ * The number is 0, and nothing is done, if the registry was lost and `may_rebuild` is not set.
+ */
+export const joinRegistry = new Script<
+  [last: number, warmUp: number],
+  [registry: string],
+  [holder: string, mayRebuild: 0 | 1]
+>({
   name: 'near.join',
   keys: ['registry'],
-  args: ['holder'],
+  args: ['holder', 'may_rebuild'],
   uses,
   bulky: true,
   impatient: true,
   needsReplicas: () => true,
   body: `
-  if not open(registry) then
-    create(registry)
+  local subscribers = pubsub('NUMSUB', registry)
+  if subscribers.err then
+    error('the near cache needs PUBSUB NUMSUB: ' .. subscribers.err, 0)
+  elseif may_rebuild == '0' and subscribers[2] > 0 and redis.call('EXISTS', registry) == 0 then
+    return { 0, 0 }
   end
+  open(registry, true)
   local _, _, last, holders = unpack(roster(registry))
   local since = #holders > 0 and tonumber(redis.call('HGET', registry, 'since')) or now_ms()
   admit(registry, holder, parse(redis.call('HGET', registry, holder)))
@@ -159,7 +186,7 @@ export const renewHolder = new Script<number, [registry: string], [holder: strin
   impatient: true,
   needsReplicas: (last) => last !== 0,
   body: `
-  local last = open(registry)
+  local last = tonumber(redis.call('HGET', registry, 'last'))
   local expiry, confirmed = parse(redis.call('HGET', registry, holder))
   if not last or expiry <= now_ms() then
     return 0

@@ -11,6 +11,12 @@ import {
   type RosterReply,
 } from './registry.lua.js';
 
+/**
+ * After a flush that leaves every known holder subscribed, a writer waits at most this long for one that it has
+ * not seen and that has lost its subscription too. It is the default lease.
+ */
+const MAX_WAIT_FOR_UNSEEN = 1000;
+
 /** Who kept a cache near at one moment. */
 export interface Roster {
   /** Differs once Redis has lost the registry. */
@@ -29,6 +35,8 @@ export class Registry {
   /** Until when holders that Redis has forgotten may still be serving. */
   forgottenUntil = 0;
   private known: (Roster & { askedAt: number }) | undefined;
+  /** When each length of lease was last seen in a roster. */
+  private readonly leasesSeenAt = new Map<number, number>();
 
   /** @param key Followed by a holder's id or a writer's name, it is also their channel. */
   constructor(
@@ -46,15 +54,18 @@ export class Registry {
   }
 
   async roster(): Promise<Roster> {
-    return this.learn(now(), await this.transport.run(readRoster, [this.key], []));
+    return this.learn(now(), await this.transport.run(readRoster, [this.key], [this.keep]));
   }
 
   async announce(news: News): Promise<Roster> {
-    return this.learn(now(), await this.transport.run(announceChange, [this.key], [JSON.stringify(news)]));
+    return this.learn(
+      now(),
+      await this.transport.run(announceChange, [this.key], [JSON.stringify(news), this.keep]),
+    );
   }
 
-  join(holder: string): Promise<[last: number, warmUp: number]> {
-    return this.transport.run(joinRegistry, [this.key], [holder]);
+  join(holder: string, mayRebuild: boolean): Promise<[last: number, warmUp: number]> {
+    return this.transport.run(joinRegistry, [this.key], [holder, mayRebuild ? 1 : 0]);
   }
 
   renew(holder: string): Promise<number> {
@@ -69,17 +80,30 @@ export class Registry {
     return this.transport.run(leaveRegistry, [this.key], [holder]);
   }
 
+  private get keep(): 0 | 1 {
+    return this.longestRecentLease() > 0 ? 1 : 0;
+  }
+
+  /** 0 if no holder has been seen within the registry's afterlife. */
+  private longestRecentLease(): number {
+    for (const [lease, seenAt] of this.leasesSeenAt)
+      if (now() - seenAt > AFTERLIFE) this.leasesSeenAt.delete(lease);
+    return Math.max(0, ...this.leasesSeenAt.keys());
+  }
+
   private learn(askedAt: number, [epoch, age, last, replies]: RosterReply): Roster {
     const time = now();
     const holders = new Map(
       replies.map(([id, remaining, confirmed]) => [id, { endsAt: time + remaining, confirmed }]),
     );
-    // A restart ends the subscriptions too, and a holder that is frozen or cut off does not notice.
-    if (this.known !== undefined && this.known.epoch !== epoch && this.rosterAge < AFTERLIFE) {
-      const lostBy = epoch === 0 ? time : time - age;
-      for (const id of this.known.holders.keys())
-        if (!holders.has(id)) this.forgottenUntil = Math.max(this.forgottenUntil, lostBy + parseInt(id));
+    // A new epoch means that Redis lost the registry. A holder that lost its subscription with it, and is cut
+    // off, serves on unaware. It may have joined since the last roster, so any lease seen lately counts.
+    if (this.known !== undefined && this.known.epoch !== epoch) {
+      const isIntact = this.hadHolders && [...this.known.holders.keys()].every((id) => holders.has(id));
+      const wait = Math.min(this.longestRecentLease(), isIntact ? MAX_WAIT_FOR_UNSEEN : Infinity);
+      this.forgottenUntil = Math.max(this.forgottenUntil, time - age + wait);
     }
+    for (const id of holders.keys()) this.leasesSeenAt.set(parseInt(id), time);
     this.known = { epoch, last, holders, askedAt };
     return this.known;
   }

@@ -95,6 +95,7 @@ export class Runtime {
   connect(): Promise<void> {
     return (this.connecting ??= this.ping()
       .then(() => checkReplicaSync(this.transport))
+      .then(() => this.crashWatch?.start())
       .catch((error: unknown) => {
         this.connecting = undefined;
         throw error;

@@ -6,6 +6,8 @@ import type { Keys } from '../core/keys.js';
 import type { Transport } from '../core/redis/transport.js';
 import type { Waiter } from '../core/waiting/waiter.js';
 import { LockKeys } from '../primitives/lock/keys.js';
+import type { LockResource } from '../primitives/lock/resource.js';
+import type { PermitResource } from '../primitives/permit-semaphore/permit-semaphore.js';
 import { Evictor } from './evictor.js';
 import { lockOccupants, permitOccupants } from './occupants.js';
 import { Presence } from './presence.js';
@@ -26,13 +28,24 @@ export class CrashWatch {
     const { identity, keeper, log } = holds;
     const presenceOf = (client: string): string => keys.own('presence', keys.main(client));
     this.evictor = new Evictor(transport, presenceOf, identity.client, timeout, log);
-    this.presence = new Presence(transport, presenceOf(identity.client), timeout, log, (reason) => {
-      for (const lease of keeper.leases) if (this.watched.has(lease)) lease.lose(reason);
-    });
+    this.presence = new Presence(
+      transport,
+      presenceOf(identity.client),
+      timeout,
+      holds.watchdog,
+      (reason) => {
+        for (const lease of keeper.leases) if (this.watched.has(lease)) lease.lose(reason);
+      },
+    );
+  }
+
+  /** Rejects if the Redis user lacks a right that `crashTimeout` needs. */
+  start(): Promise<void> {
+    return runInScope(undefined, () => this.presence.start());
   }
 
   /** Changes a new lock or semaphore in place, so that it keeps whatever its kind adds to the contract. */
-  watch<Kind extends Resource>(resource: Kind): Kind {
+  watch<Kind extends LockResource | PermitResource>(resource: Kind): Kind {
     const { transport, presence } = this;
     const occupants =
       resource.mode === 'pooled'
@@ -46,11 +59,29 @@ export class CrashWatch {
       presence.outlast(duration);
       return renew(lease, duration);
     };
+    if ('used' in resource) {
+      resource.used = this.inOrder(resource.used.bind(resource));
+    } else {
+      resource.state = this.inOrder(resource.state.bind(resource));
+      resource.force = this.inOrder(resource.force.bind(resource));
+    }
     return resource;
   }
 
   close(): void {
     this.presence.close();
+  }
+
+  private join(): Promise<void> | undefined {
+    // The heartbeat's timer must not keep its first caller's scope alive.
+    return runInScope(undefined, () => this.presence.join());
+  }
+
+  /** Keeps a call behind the attempts that were made before it, and are waiting for the first heartbeat. */
+  private inOrder<Args extends unknown[], Reply>(
+    send: (...args: Args) => Promise<Reply>,
+  ): (...args: Args) => Promise<Reply> {
+    return (...args) => this.presence.joining?.then(() => send(...args)) ?? send(...args);
   }
 
   private attempt(
@@ -60,36 +91,36 @@ export class CrashWatch {
     look: (holder: string | undefined) => Promise<number>,
   ): Taken {
     const { presence } = this;
-    const askedAt = now();
     this.watched.add(lease);
-    let request = take(lease, waiter);
-    let resends = 0;
+    lease.checkOwner = presence.checkDeadline;
     presence.outlast(lease.duration);
-    // The heartbeat's timer must not keep its first caller's scope alive.
-    void runInScope(undefined, () => presence.join());
+    let request: Taken | undefined;
+    let askedAt = Infinity;
+    let resends = 0;
 
-    const settle = async (reply: TakeReply): Promise<TakeReply> => {
-      while (!isGrant(reply)) {
+    const ask = async (): Promise<TakeReply> => {
+      askedAt = now();
+      for (;;) {
+        request = take(lease, waiter);
+        const reply = await request.reply;
+        if (isGrant(reply)) return reply;
         const [retryIn, holder] = reply;
         const wait = await look(holder ?? undefined);
         if (wait === Infinity) return reply;
         if (wait > 0 || waiter.line.id !== '') return [retryIn < 0 ? wait : Math.min(retryIn, wait), holder];
         // A caller who does not wait has no next attempt.
         resends += request.sends - 1;
-        request = take(lease, waiter);
-        reply = await request.reply;
       }
-      await presence.join();
-      return reply;
     };
     return {
-      reply: request.reply.then(settle),
+      // Redis must know the client first, or a crash right after the grant would leave nobody to find dead.
+      reply: this.join()?.then(ask) ?? ask(),
       get sends() {
-        return request.sends + resends;
+        return (request?.sends ?? 0) + resends;
       },
       // A grant that a verdict may yet undo is one whose time has run out: the core gives it up and asks again.
       get sentAt() {
-        return presence.covers(Math.min(askedAt, request.sentAt)) ? request.sentAt : -Infinity;
+        return request && presence.covers(askedAt) ? request.sentAt : -Infinity;
       },
     };
   }

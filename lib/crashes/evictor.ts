@@ -2,6 +2,7 @@ import { now, settleWithin } from '../core/clock.js';
 import { messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import type { Transport } from '../core/redis/transport.js';
+import { POLL_INTERVAL } from '../core/waiting/line.js';
 import type { Occupant, Occupants } from './occupants.js';
 import { judge, Verdict } from './presence.lua.js';
 
@@ -13,6 +14,10 @@ export class Evictor {
   /** For a client, or a resource with many occupants: the time before which another look would find nothing. */
   private readonly clients = new Map<string, number>();
   private readonly resources = new Map<string, number>();
+  /** The verdict on each client that has been asked for and has not come yet. */
+  private readonly pending = new Map<string, Promise<number>>();
+  /** The time between looks where no holder's setting is known. A long `crashTimeout` here must not delay a short one. */
+  private readonly interval: number;
 
   constructor(
     private readonly transport: Transport,
@@ -20,14 +25,16 @@ export class Evictor {
     private readonly ownClient: string,
     private readonly timeout: number,
     private readonly log: Log,
-  ) {}
+  ) {
+    this.interval = Math.min(timeout, POLL_INTERVAL);
+  }
 
   /** Follows a refusal. Resolves to the milliseconds until the next look, or 0 after an eviction. Never rejects. */
   async look(key: string, occupants: Occupants, holder: string | undefined): Promise<number> {
     const sole = holder === undefined ? undefined : occupants.sole(holder);
     const known = sole ? this.restOf(clientOf(sole)) : remaining(this.resources, key);
     if (known > 0) return known;
-    let wait = this.timeout;
+    let wait = this.interval;
     const looking = (sole ? this.clear([sole]) : this.clearAmong(key, occupants)).then(
       (result) => (wait = result),
       (error: unknown) =>
@@ -44,7 +51,6 @@ export class Evictor {
     return wait;
   }
 
-  /** Each verdict is asked for after its occupants were seen, and serves no others: its client may come back. */
   private async clear(occupants: Occupant[]): Promise<number> {
     const byClient = new Map<string | undefined, Occupant[]>();
     for (const occupant of occupants) {
@@ -54,18 +60,32 @@ export class Evictor {
     const waits = [...byClient].map(
       async ([client, own]) => this.restOf(client) || this.tryClient(client!, own),
     );
-    return Math.min(this.timeout, ...(await Promise.all(waits)));
+    return Math.min(this.interval, ...(await Promise.all(waits)));
   }
 
+  /**
+   * All waiters share the verdict that a client lives. But a client that was found dead may come back and
+   * take new leases, so an eviction needs a verdict that was asked for after its occupants were seen.
+   */
   private async tryClient(client: string, occupants: Occupant[]): Promise<number> {
-    const verdict = await this.transport.run(judge, [this.presenceOf(client)], []);
-    if (verdict === Verdict.dead) {
-      await Promise.all(occupants.map((occupant) => occupant.evict()));
-      return 0;
-    }
-    const wait = verdict > 0 ? verdict : verdict === Verdict.blocked ? this.timeout / 2 : this.timeout;
-    remember(this.clients, client, wait);
+    const shared = this.pending.get(client);
+    const wait = (shared && (await shared)) || (await this.judge(client));
+    if (wait === Verdict.dead) await Promise.all(occupants.map((occupant) => occupant.evict()));
     return wait;
+  }
+
+  /** Resolves to the milliseconds until the client is worth another look, or 0 if it is dead. */
+  private judge(client: string): Promise<number> {
+    const judging = this.transport
+      .run(judge, [this.presenceOf(client)], [])
+      .then((verdict) => {
+        const wait = verdict === Verdict.unknown ? this.interval : verdict;
+        remember(this.clients, client, wait);
+        return wait;
+      })
+      .finally(() => this.pending.delete(client));
+    this.pending.set(client, judging);
+    return judging;
   }
 
   private restOf(client: string | undefined): number {

@@ -6,24 +6,56 @@ import { CLOCK } from '../core/redis/shared.lua.js';
  *
  *   term    counts up each time that the client has given up all its holds
  *   due     when its last heartbeat stops protecting it
- *   server  the master that last saw its subscription. A restart or a promotion changes that id
+ *   grace   how long each heartbeat protects it
+ *   server  the replication id of the master that may judge it, and
+ *   run     that master's run id. Any other master never had the client's subscription
  *   ended   the last term in which it was found dead
- *
- * Both functions return nil if Redis does not tell.
  */
 const PRESENCE = `${CLOCK}
-local function this_server()
-  local info = redis.pcall('INFO', 'replication')
-  return type(info) == 'string' and string.match(info, 'master_replid:(%x+)') or nil
+local infos = {}
+local function info(section, field)
+  infos[section] = infos[section] or redis.pcall('INFO', section)
+  return type(infos[section]) == 'string' and string.match(infos[section], field .. ':(%x+)') or nil
+end
+
+-- A promotion changes the replication id, and keeps the old one as the second. A master also changes
+-- it when its first replica attaches, or its last has long gone, but then it clears the second.
+local function is_this_master(server, run)
+  if server == info('replication', 'master_replid') then
+    return true
+  end
+  return run == info('server', 'run_id') and string.find(info('replication', 'master_replid2') or '', '^0+$')
 end
 
 local function subscribers(channel)
   return redis.pcall('PUBSUB', 'NUMSUB', channel)[2]
 end`;
 
+/** Replies with the ACL rules that `crashTimeout` needs and the user lacks. The key must not exist. */
+export const findMissingRights = new Script<string[], [unused: string], []>({
+  name: 'presence.rights',
+  keys: ['unused'],
+  args: [],
+  uses: [PRESENCE],
+  body: `
+  local missing = {}
+  local function need(rule, is_allowed)
+    missing[#missing + 1] = not is_allowed and rule or nil
+  end
+  need('+info', info('replication', 'master_replid'))
+  need('+pubsub', subscribers(unused))
+  for _, command in ipairs({ 'hmget', 'hrandfield', 'zrandmember' }) do
+    need('+' .. command, not redis.pcall(command, unused, 1).err)
+  end
+  return missing`,
+});
+
 export const Beat = { heard: 0, unheard: 1, unknowable: 2, ended: 3 } as const;
 
-/** A client that knows that it has no subscription says so, and cannot be found dead until it has one again. */
+/**
+ * This master may judge the client from now on if it sees the subscription, or if the client knows that it
+ * has none and so relies on its heartbeats alone.
+ */
 export const heartbeat = new Script<
   (typeof Beat)[keyof typeof Beat],
   [presence: string],
@@ -40,24 +72,20 @@ export const heartbeat = new Script<
   end
   -- A write that Redis allows when out of memory; after one, it allows the rest.
   redis.call('PEXPIRE', presence, life)
-  redis.call('HSET', presence, 'term', term, 'due', integer(now_ms() + grace))
+  redis.call('HSET', presence, 'term', term, 'due', integer(now_ms() + grace), 'grace', grace)
   redis.call('PEXPIRE', presence, life)
-  if subscribed == '0' then
-    redis.call('HDEL', presence, 'server')
-    return ${Beat.unheard}
-  end
-  local server, listeners = this_server(), subscribers(presence)
+  local server, listeners = info('replication', 'master_replid'), subscribers(presence)
   if not server or not listeners then
     return ${Beat.unknowable}
-  elseif listeners == 0 then
-    return ${Beat.unheard}
   end
-  redis.call('HSET', presence, 'server', server)
-  return ${Beat.heard}`,
+  if subscribed == '0' or listeners > 0 then
+    redis.call('HSET', presence, 'server', server, 'run', info('server', 'run_id') or '')
+  end
+  return subscribed == '1' and listeners > 0 and ${Beat.heard} or ${Beat.unheard}`,
 });
 
-/** Any other verdict is the number of milliseconds for which a heartbeat still protects the client. */
-export const Verdict = { dead: 0, blocked: -1, unknown: -2 } as const;
+/** Any other verdict is the number of milliseconds after which to ask again. It follows the judged client's setting. */
+export const Verdict = { dead: 0, unknown: -1 } as const;
 
 /** A death counts once replicas have it, since a master that has been replaced sees every client leave. */
 export const judge = new Script<number, [presence: string], []>({
@@ -67,13 +95,15 @@ export const judge = new Script<number, [presence: string], []>({
   uses: [PRESENCE],
   needsReplicas: (verdict) => verdict === Verdict.dead,
   body: `
-  local term, due, server, ended = unpack(redis.call('HMGET', presence, 'term', 'due', 'server', 'ended'))
-  if not server or server ~= this_server() then
+  local term, due, grace, server, run, ended =
+    unpack(redis.call('HMGET', presence, 'term', 'due', 'grace', 'server', 'run', 'ended'))
+  if not server or not is_this_master(server, run) then
     return ${Verdict.unknown}
   elseif ended ~= term and tonumber(due) > now_ms() then
     return due - now_ms()
   elseif ended ~= term and subscribers(presence) ~= 0 then
-    return ${Verdict.blocked}
+    -- Its event loop is blocked, and it may be killed at any time. Version 0.2.0 stores no grace.
+    return grace and math.ceil(grace / 3) or ${Verdict.unknown}
   end
   -- A write that Redis allows when out of memory; after one, it allows the rest.
   redis.call('PEXPIRE', presence, math.max(1, redis.call('PTTL', presence)))

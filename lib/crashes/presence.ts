@@ -1,9 +1,9 @@
 import { ignore, now, settleWithin } from '../core/clock.js';
 import { RedisUnavailableError } from '../core/errors.js';
-import type { Log } from '../core/log.js';
+import { RefusedError } from '../core/redis/failures.js';
 import type { Link } from '../core/redis/link.js';
 import type { Transport } from '../core/redis/transport.js';
-import { Beat, depart, heartbeat } from './presence.lua.js';
+import { Beat, depart, findMissingRights, heartbeat } from './presence.lua.js';
 import { Subscription } from './subscription.js';
 
 // All in crash time-outs.
@@ -16,6 +16,8 @@ const BEAT_INTERVAL = 1.5 * TICK;
 const PATIENCE = 1 + TICK;
 /** How long a heartbeat protects the client in Redis. */
 const GRACE = 1.5;
+/** How long a client without a subscription relies on a heartbeat. It leaves a tick to notice, and one to spare. */
+const UNSUBSCRIBED_PATIENCE = GRACE - 2 * TICK;
 
 const MAX_TRIES = 3;
 
@@ -28,8 +30,13 @@ const MAX_TRIES = 3;
  * subscription, gets none. A running client ends its term, and with it every lease that it has or has asked
  * for, once its last answered heartbeat is PATIENCE old. Only a client that is blocked and cut off at once
  * finds out late.
+ *
+ * While a client knows that it has no subscription, Redis cannot tell whether it is blocked or dead. Each
+ * heartbeat is then a plain lease: the client counts it on the real clock, blocked or not.
  */
 export class Presence {
+  /** Set while `join` is under way. */
+  joining: Promise<void> | undefined;
   private readonly subscription: Subscription;
   private term = 1;
   /** Whether Redis has answered a heartbeat of this term. */
@@ -40,9 +47,11 @@ export class Presence {
   private askedAt = 0;
   private provenAt = 0;
   private tickedAt = 0;
-  private longestLease = 0;
+  /** When the term ends unless a heartbeat is answered. Infinity while the subscription protects the client. */
+  private deadline = Infinity;
+  /** False until the user's rights have been checked, and again once a heartbeat has found one missing. */
+  private hasRights = false;
   private ticker: NodeJS.Timeout | undefined;
-  private joining: Promise<void> | undefined;
   private closed = false;
 
   /** @param onEnded Must end every lease of the term. */
@@ -50,16 +59,25 @@ export class Presence {
     private readonly transport: Transport,
     private readonly key: string,
     private readonly timeout: number,
-    private readonly log: Log,
+    private longestLease: number,
     private readonly onEnded: (reason: string) => void,
   ) {
-    this.subscription = new Subscription(transport.links, key, log);
+    this.subscription = new Subscription(transport.links, key);
   }
 
   /** Whether no verdict so far can touch a lease that was first asked for at this time. */
   covers(time: number): boolean {
+    this.checkDeadline();
     return this.isKnown && time >= this.termStart;
   }
+
+  /** Ends the term if it is overdue. It reads the clock, so it is right before timers have run. */
+  readonly checkDeadline = (): void => {
+    if (now() < this.deadline) return;
+    this.endTerm(
+      `its subscription was down, and no heartbeat was answered within crashTimeout (${this.timeout} ms)`,
+    );
+  };
 
   /** Keeps the record in Redis for as long as a lease of this duration could be left behind. */
   outlast(duration: number): void {
@@ -69,16 +87,22 @@ export class Presence {
     if (this.isKnown) this.beat().catch(ignore);
   }
 
-  /** Undefined if Redis knows this client already. The promise may be ignored. */
+  /** Like `join`, but it awaits the answer to the subscription however short `crashTimeout` is. */
+  async start(): Promise<void> {
+    await this.subscription.open();
+    await this.join();
+  }
+
+  /** Resolves once Redis could find this client dead. Undefined if that is so already. */
   join(): Promise<void> | undefined {
-    if (this.joining !== undefined || this.isKnown || this.closed) return this.joining;
+    this.checkDeadline();
+    const isReady = this.isKnown && this.hasRights && this.subscription.refusal === undefined;
+    if (this.joining !== undefined || isReady || this.closed) return this.joining;
     if (this.ticker === undefined) {
       this.tickedAt = now();
       this.ticker = setInterval(() => this.tick(), Math.min(TICK * this.timeout, 2 ** 31 - 1)).unref();
     }
-    this.joining = this.introduce().finally(() => (this.joining = undefined));
-    this.joining.catch(ignore);
-    return this.joining;
+    return (this.joining = this.introduce().finally(() => (this.joining = undefined)));
   }
 
   close(): void {
@@ -88,7 +112,7 @@ export class Presence {
   }
 
   private async introduce(): Promise<void> {
-    await settleWithin(Math.min(this.timeout, this.transport.timeout), this.subscription.open());
+    await this.checkRights();
     for (let tries = 0; tries < MAX_TRIES; tries++) {
       await this.beat();
       if (this.isKnown || this.closed) return;
@@ -98,12 +122,28 @@ export class Presence {
     );
   }
 
+  /** Opens the subscription too, which is the only way to learn whether it is allowed. */
+  private async checkRights(): Promise<void> {
+    const { transport, subscription } = this;
+    const [missing] = await Promise.all([
+      transport.run(findMissingRights, [`${this.key}:unused`], []),
+      settleWithin(Math.min(this.timeout, transport.timeout), subscription.open()),
+    ]);
+    const { refusal } = subscription;
+    if (refusal !== undefined) missing.push('+subscribe with access to channels');
+    this.hasRights = missing.length === 0;
+    if (this.hasRights) return;
+    const message = `crashTimeout needs rights that the Redis user lacks: ${missing.join(', ')}. Allow them, or leave crashTimeout out.`;
+    throw new RefusedError(message, { detail: refusal && `${message} Redis answered: ${refusal}` });
+  }
+
   private tick(): void {
     const time = now();
     this.runningTime += Math.min((time - this.tickedAt) / this.timeout, LONGEST_TICK);
     this.tickedAt = time;
     if (this.isKnown && this.runningTime - this.provenAt >= PATIENCE)
       this.endTerm(`Redis did not answer within crashTimeout (${this.timeout} ms)`);
+    this.checkDeadline();
     if (this.runningTime - this.askedAt < BEAT_INTERVAL) return;
     this.beat().catch(ignore);
     if (this.subscription.current === undefined) this.resubscribe().catch(ignore);
@@ -121,11 +161,16 @@ export class Presence {
     const askedAt = (this.askedAt = this.runningTime);
     const grace = Math.ceil(GRACE * this.timeout);
     const life = grace + Math.ceil(this.longestLease);
+    const deadline = now() + UNSUBSCRIBED_PATIENCE * this.timeout;
+    if (link === undefined && this.deadline === Infinity) this.deadline = deadline;
     const answer = await this.transport.run(heartbeat, [this.key], [term, link ? 1 : 0, grace, life]);
+    this.checkDeadline();
     if (term !== this.term) return;
     if (answer === Beat.ended)
       return this.endTerm('this process was cut off, and taken for dead (crashTimeout)');
-    if (link !== undefined) this.review(link, answer);
+    this.deadline = Math.max(this.deadline, deadline);
+    if (answer === Beat.unknowable) this.hasRights = false;
+    else if (link !== undefined) this.review(link, answer);
     if (this.runningTime - askedAt >= PATIENCE) return;
     this.provenAt = Math.max(this.provenAt, askedAt);
     if (!this.isKnown && term > 1) this.termStart = now();
@@ -133,16 +178,14 @@ export class Presence {
   }
 
   private review(link: Link, answer: number): void {
-    if (answer === Beat.heard) return this.subscription.confirm(link);
     if (answer === Beat.unheard) return this.subscription.doubt(link);
-    this.log.warnOnce(
-      'presence',
-      "crashTimeout needs INFO and PUBSUB NUMSUB in scripts, so this client's holds would outlast a crash by a whole lease. Allow them, or leave crashTimeout out.",
-    );
+    this.subscription.confirm(link);
+    if (link === this.subscription.current) this.deadline = Infinity;
   }
 
   private endTerm(reason: string): void {
     this.term++;
+    this.deadline = Infinity;
     this.isKnown = false;
     this.onEnded(reason);
   }

@@ -1,5 +1,4 @@
 import { ignore } from '../core/clock.js';
-import type { Log } from '../core/log.js';
 import { Setback } from '../core/redis/failures.js';
 import type { Link } from '../core/redis/link.js';
 import type { Links } from '../core/redis/links.js';
@@ -9,6 +8,8 @@ import type { Links } from '../core/redis/links.js';
  * no messages, so no buffer overflows and no time-out closes it while the event loop is blocked.
  */
 export class Subscription {
+  /** Why the last try was refused, if the user may not subscribe. */
+  refusal: string | undefined;
   private link: Link | undefined;
   /** The link that a heartbeat has found in Redis. */
   private proven: Link | undefined;
@@ -18,7 +19,6 @@ export class Subscription {
   constructor(
     private readonly links: Links,
     private readonly channel: string,
-    private readonly log: Log,
   ) {}
 
   /** Undefined while it is known not to be subscribed. */
@@ -30,7 +30,7 @@ export class Subscription {
   open(): Promise<void> {
     if (this.current) return Promise.resolve();
     return (this.opening ??= this.subscribe()
-      .catch((error: unknown) => this.report(error))
+      .catch((error: unknown) => this.noteRefusal(error))
       .finally(() => (this.opening = undefined)));
   }
 
@@ -60,14 +60,12 @@ export class Subscription {
     // Not sharded even on a cluster: nothing is published, and each node counts its own subscribers.
     await link.answered(link.redis.subscribe(this.channel));
     this.link = link;
+    this.refusal = undefined;
   }
 
-  private report(error: unknown): void {
+  /** Any other failure passes, such as the one that Redis 8 gives while it is out of memory. */
+  private noteRefusal(error: unknown): void {
     const { kind, message } = Setback.of(error);
-    if (kind !== 'refused') return;
-    this.log.warnOnce(
-      'presence',
-      `crashTimeout needs a subscription, so this client's holds would outlast a crash by a whole lease: ${message}`,
-    );
+    if (kind === 'refused' && !message.startsWith('OOM')) this.refusal = message;
   }
 }

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import type { Hold, RedissonClient } from 'nestjs-redisson';
 import type { JobContext } from '../support/spawn.js';
 
@@ -53,6 +54,18 @@ export async function holdAll({ client }: JobContext, name: string) {
 export async function hold({ client }: JobContext, kind: Kind, name: string, times = 1) {
   const taken = await Promise.all(Array.from({ length: times }, () => take(client, kind, name)));
   holds.push(...(taken as Hold[]));
+}
+
+/** On a client that has not connected yet. */
+export function holdOnNewClient({ library }: JobContext, options: object, name: string) {
+  return new library.RedissonClient(options).getLock(name).lock();
+}
+
+/** Blocks the event loop until the test makes the file, and tells the states right after. */
+export function blockUntilFileExists({ emit }: JobContext, file: string) {
+  emit('blocking');
+  while (!existsSync(file)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+  return states();
 }
 
 export const queue = ({ client }: JobContext, name: string) => client.getFairLock(name).lock();

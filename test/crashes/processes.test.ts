@@ -102,8 +102,8 @@ describe('crashTimeout', () => {
     const off = { lockWatchdogTimeout: '10m' } as const;
     const workers = await Promise.all([env.spawn(JOBS, off), env.spawn(JOBS, ON)]);
     await workers[0].run('holdAll', plain);
-    expect(await env.keys('*presence*')).toEqual([]);
-    expect(await env.admin.pubsub('CHANNELS', '*presence*')).toEqual([]);
+    expect(await env.keys(`*presence*/${workers[0].pid}/*`)).toEqual([]);
+    expect(await env.admin.pubsub('CHANNELS', '*presence*')).toHaveLength(1);
     await workers[1].run('holdAll', optedIn);
     await Promise.all(workers.map((worker) => worker.kill()));
     const java = env.name();
@@ -128,6 +128,80 @@ describe('crashTimeout', () => {
     expect(await env.keys('*presence*')).toHaveLength(2);
     const requests = proxy.requests.filter(({ bytes }) => bytes.includes(':presence:'));
     expect(requests.length).toBeLessThan(20);
+  });
+
+  test('100 waiters behind one client share their verdicts', async () => {
+    const proxy = await env.proxy();
+    const holder = await env.spawn(JOBS, ON);
+    const names = Array.from({ length: 100 }, () => env.name());
+    await Promise.all(names.map((name) => holder.run('hold', 'lock', name)));
+    const presence = await presenceOf(env.topology, holder.pid);
+    const rival = env.client({ ...ON, url: proxy.url });
+    const startedAt = performance.now();
+    const waits = names.map((name) => rival.getLock(name).tryLock({ waitTime: 2 * TIMEOUT }));
+    expect(await Promise.all(waits)).toEqual(names.map(() => null));
+    const verdicts = proxy.requests.flatMap(({ args }) => args).filter((key) => key === presence);
+    expect(verdicts.length).toBeGreaterThan(0);
+    // A late heartbeat shortens the time for which a verdict holds.
+    expect(verdicts.length).toBeLessThanOrEqual(1 + (2 * (performance.now() - startedAt)) / TIMEOUT);
+  });
+
+  test("a waiter's long crashTimeout does not delay a blocked holder's short one", async () => {
+    const name = env.name();
+    const holder = await env.spawn(JOBS, { ...ON, crashTimeout: 500 });
+    const rival = env.client({ ...ON, crashTimeout: '10m' });
+    await holder.run('holdAll', name);
+    const presence = await presenceOf(env.topology, holder.pid);
+    holder.pause();
+    await until(async () => (await redisTime()) > Number(await env.admin.hget(presence, 'due')));
+    expect(entered(await contest(rival, name, 0))).toEqual(all(false));
+    await holder.kill();
+    expect(entered(await contest(rival, name, 10_000))).toEqual(all(true));
+  });
+
+  test("a waiter's long crashTimeout does not hide a permit holder who came later", async () => {
+    const name = env.name();
+    const rival = env.client({ ...ON, crashTimeout: '10m' });
+    const own = await take(rival, 'permits', name);
+    expect(await take(rival, 'permits', name)).toBeNull();
+    await own!.release();
+    const holder = await env.spawn(JOBS, { ...ON, crashTimeout: 500 });
+    await holder.run('hold', 'permits', name);
+    await holder.kill();
+    expect(await take(rival, 'permits', name, { waitTime: 10_000 })).not.toBeNull();
+  });
+
+  test('a process that dies during its first acquisition leaves nothing held', async () => {
+    const [name, proxy] = [env.name(), await env.proxy()];
+    const holder = await env.spawn(JOBS);
+    // A subscription takes a new connection, and so is slower than a grant.
+    const subscribing = proxy.holdRequests('subscribe');
+    const grant = proxy.holdReplies('lock.acquire');
+    holder.start('holdOnNewClient', { ...ON, url: proxy.url }, name);
+    await subscribing.caught;
+    await until(() => env.admin.exists(name));
+    await grant.caught;
+    await holder.kill();
+    proxy.cut();
+    expect(await take(env.client(ON), 'lock', name, { waitTime: 10_000 })).not.toBeNull();
+  });
+
+  test("a new client's calls on one name keep their order", async () => {
+    const client = env.client(ON);
+    const [lock, forced] = [client.getLock(env.name()), client.getLock(env.name())];
+    const permits = client.getPermitExpirableSemaphore(env.name(), { permits: 3 });
+    const calls = [lock.tryLock(), lock.isLocked(), permits.tryAcquire(), permits.availablePermits()];
+    const forcing = Promise.all([forced.tryLock().catch(() => {}), forced.forceUnlock()]);
+    expect(await Promise.all(calls)).toEqual([expect.anything(), true, expect.anything(), 2]);
+    expect((await forcing)[1]).toBe(true);
+  });
+
+  test('a hold that was left to expire outlives a client that closes', async () => {
+    const name = env.name();
+    const holder = await env.spawn(JOBS, { ...ON, crashTimeout: 500 });
+    await holder.run('hold', 'timed', name);
+    expect(await holder.close()).toBe(0);
+    expect(await take(env.client(ON), 'lock', name, { waitTime: 1500 })).toBeNull();
   });
 
   test('the record of a client outlasts a longer lease at once, not from the next heartbeat', async () => {

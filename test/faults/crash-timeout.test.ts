@@ -1,10 +1,12 @@
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from '@jest/globals';
-import type { Hold } from 'nestjs-redisson';
+import { Test } from '@nestjs/testing';
+import { type Hold, RedissonModule } from 'nestjs-redisson';
 import { KINDS, rivalOf, take } from '../crashes/jobs.js';
 import { all, contest, entered, JOBS, ON, presenceOf, seenByMaster, TIMEOUT } from '../crashes/support.js';
+import { HOST, Nodes, replicated } from '../support/nodes.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 
@@ -59,17 +61,35 @@ describe('a holder that is cut off', () => {
     expect(entered(await contest(rival, name, 30_000))).toEqual(all(true));
   });
 
-  test('is not taken for dead while blocked, once it knows that it cannot subscribe', async () => {
+  /** Resolves once the holder has sent heartbeats without a subscription for longer than one protects it. */
+  async function holdUnsubscribed() {
     const [name, proxy] = [env.name(), await env.proxy()];
-    const holder = await env.spawn(JOBS, { ...TOLERANT, url: proxy.url });
+    const holder = await env.spawn(JOBS, { ...ON, crashTimeout: 2 * TIMEOUT, url: proxy.url });
     await holder.run('holdAll', name);
-    const presence = await presenceOf(env.topology, holder.pid);
     proxy.cutSubscribers();
-    await until(async () => (await env.admin.hexists(presence, 'server')) === 0);
-    holder.pause();
-    expect(entered(await contest(env.client(ON), name, 2 * TOLERANT.crashTimeout))).toEqual(all(false));
-    holder.resume();
+    const rival = env.client(ON);
+    expect(entered(await contest(rival, name, 3.5 * TIMEOUT))).toEqual(all(false));
     expect(await holder.run('states')).toEqual(all('held'));
+    return { name, holder, rival };
+  }
+
+  test('from its subscription alone keeps everything, and frees it by dying', async () => {
+    const { name, holder, rival } = await holdUnsubscribed();
+    await holder.kill();
+    expect(entered(await contest(rival, name, 15_000))).toEqual(all(true));
+  });
+
+  test('from its subscription and then blocked knows of its loss before its event loop turns', async () => {
+    const { name, holder, rival } = await holdUnsubscribed();
+    const folder = mkdtempSync(join(tmpdir(), 'nestjs-redisson-gate-'));
+    try {
+      const states = holder.run('blockUntilFileExists', join(folder, 'open'));
+      const holds = await contest(rival, name, 15_000);
+      writeFileSync(join(folder, 'open'), '');
+      expect([entered(holds), await states]).toEqual([all(true), all('lost')]);
+    } finally {
+      rmSync(folder, { recursive: true });
+    }
   });
 
   test('while blocked loses everything, and learns of it from its first heartbeat', async () => {
@@ -142,18 +162,67 @@ describe('a holder that is cut off', () => {
   });
 });
 
-describe.each(['-info', '-pubsub', '-subscribe'])('a user with %s', (rule) => {
-  const user = { username: 'app', password: 'secret', rules: ['~*', '&*', '+@all', rule] };
-  const env = useRedis('standalone', { user });
+describe('a user without a right that crashTimeout needs', () => {
+  const env = useRedis('standalone');
+  const setRights = (...rules: string[]) =>
+    env.admin.call('ACL', 'SETUSER', 'app', 'reset', 'on', '>secret', '~*', '&*', '+@all', ...rules);
+  const APP = { ...ON, redis: { username: 'app', password: 'secret' } };
 
-  test('is told, and is never taken for dead', async () => {
+  test.each([
+    ['-info', '+info'],
+    ['-pubsub', '+pubsub'],
+    ['-hmget', '+hmget'],
+    ['-hrandfield', '+hrandfield'],
+    ['-zrandmember', '+zrandmember'],
+    ['-subscribe', '+subscribe with access to channels'],
+    ['resetchannels', '+subscribe with access to channels'],
+  ])('with %s cannot start an app or take a lock', async (rule, cure) => {
+    await setRights(rule);
+    const refusal = `crashTimeout needs rights that the Redis user lacks: ${cure}. Allow them`;
+    const imports = [RedissonModule.forRoot({ ...env.options, ...APP })];
+    await expect(Test.createTestingModule({ imports }).compile()).rejects.toThrow(refusal);
+    const lock = env.client(APP).getLock(env.name());
+    await expect(lock.lock()).rejects.toThrow(refusal);
+    expect(await env.admin.exists(lock.name)).toBe(0);
+    await setRights();
+    expect((await lock.lock()).held).toBe(true);
+  });
+
+  test('keeps its holds when the right is taken away, and gets no new ones', async () => {
+    await setRights();
+    const client = env.client({ ...APP, crashTimeout: 2 * TIMEOUT });
+    const hold = await client.getLock(env.name()).lock();
+    await setRights('-pubsub');
+    const refusal = await until(() =>
+      client
+        .getLock(env.name())
+        .withLock(() => '')
+        .catch((error: Error) => error.message),
+    );
+    expect(refusal).toContain('lacks: +pubsub.');
+    expect(hold.held).toBe(true);
+  });
+});
+
+describe("a server's first replica", () => {
+  const env = useRedis('standalone');
+  const replicationId = async () => /master_replid:(\w+)/.exec(await env.admin.info('replication'))![1];
+
+  test('does not hide a death that came before it', async () => {
     const name = env.name();
-    const holder = await env.spawn(JOBS, { ...ON, crashTimeout: 500 });
-    await holder.run('hold', 'lock', name);
-    await until(() => holder.emitted<string>('log').some((line) => line.startsWith('crashTimeout needs')));
-    holder.pause();
-    const rival = env.client({ ...ON, url: env.topology.url });
-    expect(await take(rival, 'lock', name, { waitTime: 1500 })).toBeNull();
+    const holder = await env.spawn(JOBS, ON);
+    await holder.run('holdAll', name);
+    await holder.kill();
+    const before = await replicationId();
+    const nodes = await Nodes.create({});
+    try {
+      await nodes.startData(['--replicaof', HOST, String(env.topology.port)]);
+      await replicated(await env.topology.masterOf(name), 1);
+      expect(await replicationId()).not.toBe(before);
+      expect(entered(await contest(env.client(ON), name, 10_000))).toEqual(all(true));
+    } finally {
+      await nodes.stop();
+    }
   });
 });
 
@@ -192,6 +261,19 @@ describe('a new server takes nobody for dead', () => {
         outlive(env, async () => {
           await env.admin.save();
           await env.topology.restart();
+        }),
+      ).resolves.toBeUndefined());
+  });
+
+  describe('a server that keeps its process', () => {
+    const env = useRedis('standalone');
+    test('after it was a replica for a while', () =>
+      expect(
+        outlive(env, async () => {
+          // Its own address leads to no master, so it keeps its data.
+          await env.admin.replicaof(HOST, env.topology.port);
+          await env.admin.client('KILL', 'TYPE', 'pubsub');
+          await env.admin.replicaof('NO', 'ONE');
         }),
       ).resolves.toBeUndefined());
   });

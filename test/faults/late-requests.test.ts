@@ -140,6 +140,23 @@ describe('a request for a semaphore permit', () => {
     expect(await available()).toBe(PERMITS);
   });
 
+  test('that is aborted gives the permit back once, though the first try at that is lost', async () => {
+    const request = proxy.holdRequests('semaphore.acquire');
+    const giving = proxy.holdRequests('semaphore.add');
+    const abort = new AbortController();
+    const failure = failureOf(impatient.getSemaphore(name).acquire({ signal: abort.signal }));
+    await request.caught;
+    abort.abort();
+    await failure;
+    await request.deliver();
+    await giving.caught;
+    await answered('receipt.revoke', impatient);
+    await giving.deliver();
+    await until(async () => (await available()) === PERMITS);
+    await impatient.close();
+    expect(await available()).toBe(PERMITS);
+  });
+
   test.each([
     { script: 'semaphore.acquire', call: () => client.getSemaphore(name).acquire(), left: PERMITS - 1 },
     { script: 'semaphore.add', call: () => client.getSemaphore(name).release(), left: PERMITS + 1 },

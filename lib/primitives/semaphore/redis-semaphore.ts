@@ -1,4 +1,3 @@
-import { now } from '../../core/clock.js';
 import { messageOf, quote } from '../../core/errors.js';
 import type { Keys } from '../../core/keys.js';
 import type { Log } from '../../core/log.js';
@@ -13,6 +12,9 @@ import {
   setPermits,
   takePermits,
 } from './semaphore.lua.js';
+
+const FIRST_RETRY_DELAY = 250;
+const MAX_RETRY_DELAY = 5000;
 
 export class RedisSemaphore implements SemaphoreStore {
   readonly channel: string;
@@ -43,18 +45,17 @@ export class RedisSemaphore implements SemaphoreStore {
     return (await this.transport.run(addPermits, [this.key], [permits, this.channel])) === 1;
   }
 
-  /** It is repeated only when Redis shows that it did not run. */
-  giveBack(permits: number, until = now() + this.transport.environment.receiptLife): void {
+  /** It is repeated only when Redis shows that it did not run, and then for as long as the client is open. */
+  giveBack(permits: number, retryDelay = FIRST_RETRY_DELAY): void {
     if (permits === 0) return;
     const request = this.transport.submit(addPermits, [this.key], [permits, this.channel]);
-    request.onUnrun = () => {
-      if (now() < until) return void setTimeout(() => this.giveBack(permits, until), 250).unref();
-      this.log.error(
-        `${permits} unused permits of ${quote(this.name)} could not be returned. Add them with addPermits().`,
-      );
-    };
+    const retry = (): void => this.giveBack(permits, Math.min(2 * retryDelay, MAX_RETRY_DELAY));
+    request.onUnrun = () => void setTimeout(retry, retryDelay).unref();
     request.reply.catch((error: Error) =>
-      this.log.warn('give back', `Unused permits have not been returned yet. ${messageOf(error)}`),
+      this.log.warn(
+        'give back',
+        `Unused permits of ${quote(this.name)} have not been returned yet. ${messageOf(error)}`,
+      ),
     );
   }
 

@@ -234,6 +234,20 @@ describe('a lost hold', () => {
     expect(await lock.isLocked()).toBe(false);
   });
 
+  test('that was handed over after a forced unlock is told at the next renewal', async () => {
+    const lock = redis.client({ lockWatchdogTimeout: '3s' }).getLock(redis.name());
+    // On a busy machine the time for a hand-over can pass, and the second caller then asks Redis.
+    const handed = await until(async () => {
+      const [first, second] = [lock.lock(), lock.lock()];
+      const hold = await first;
+      await redis.admin.del(lock.name);
+      await hold.release().catch(() => {});
+      const next = await second;
+      return (await lock.isLocked()) ? next.release() : next;
+    });
+    expect(String(await aborted(handed!.signal))).toContain('a forced unlock');
+  });
+
   test('fails the nested calls that run or wait for a turn in it', async () => {
     const { name, lock } = setUp();
     const hold = await lock.lock();

@@ -45,7 +45,7 @@ export class Runtime {
     const identity = new Identity();
     const log = (this.log = new Log(settings.logger));
     this.endpoint = toEndpoint(options);
-    const links = new Links(topologyOf(this.endpoint, settings.commandTimeout), settings.commandTimeout, () =>
+    const links = new Links(topologyOf(this.endpoint, settings), settings.commandTimeout, () =>
       this.holds.checkSoon(),
     );
     this.keys = new Keys(this.endpoint.prefix, links.topology.clustered);

@@ -19,6 +19,8 @@ export interface View {
   /** It is turning a replica into the master, and cannot name it yet. */
   readonly isPromoting: boolean;
   readonly peers: string[];
+  /** Its user may ask only for the address, so a failover that is under way would not show. */
+  readonly isPartial: boolean;
 }
 
 /** The connections to one sentinel. */
@@ -55,9 +57,12 @@ export class Sentinel {
 
     const ask = <Reply>(question: string): Promise<Reply> =>
       link.redis.call('SENTINEL', question, name) as Promise<Reply>;
-    // Only the address is needed to connect, so a user who may ask nothing else still gets in.
-    const orNothing = (error: unknown): Promise<never[]> =>
-      isRefusal(error) ? Promise.resolve([]) : Promise.reject(error);
+    let isPartial = false;
+    const orNothing = (error: unknown): never[] => {
+      if (!isRefusal(error)) throw error;
+      isPartial = true;
+      return [];
+    };
     const [address, master, peers] = await link.answered(
       Promise.all([
         ask<string[] | null>('GET-MASTER-ADDR-BY-NAME'),
@@ -71,6 +76,7 @@ export class Sentinel {
     return {
       master: address.join(':'),
       epoch: Number(master['config-epoch'] ?? 0),
+      isPartial,
       isPromoting: PROMOTING.includes(master['failover-state']!),
       peers: peers
         .map(toFields)

@@ -4,6 +4,7 @@ import { quote } from '../core/errors.js';
 import { reasonOf, Setback } from '../core/redis/failures.js';
 import { PLAIN_CONNECTION } from '../core/redis/link.js';
 import { Topology } from '../core/redis/topology.js';
+import type { Settings } from '../options.js';
 import { mapAddress, splitAddress } from './addresses.js';
 import { coalesce } from './coalesce.js';
 import type { Credentials } from './credentials.js';
@@ -15,6 +16,11 @@ const GRACE = 500;
 const ABSENCE = 1000;
 
 const PROMOTING = new Setback('passing', 'Sentinel is replacing the master');
+const PARTIAL_VIEW = new Setback(
+  'refused',
+  'the sentinels do not let this user see a failover that is under way',
+  "Give the sentinels' user +sentinel|master and +sentinel|sentinels, or set replicaSync to false to accept two holders after a failover",
+);
 
 /**
  * Follows the master that the sentinels name. ioredis believes the first that answers, but the old master
@@ -30,7 +36,7 @@ export class SentinelTopology extends Topology {
   constructor(
     private readonly model: Redis,
     private readonly credentials: Credentials,
-    private readonly timeout: number,
+    private readonly settings: Pick<Settings, 'commandTimeout' | 'replicaSync'>,
   ) {
     super();
     this.name = `The Sentinel master ${quote(model.options.name!)}`;
@@ -67,6 +73,8 @@ export class SentinelTopology extends Topology {
       if (this.sentinels.size === 0) this.meet([]);
       views = await this.askAll();
       if (this.meet(views.flatMap(({ peers }) => peers))) views = await this.askAll();
+      if (this.settings.replicaSync !== false && views.every(({ isPartial }) => isPartial))
+        return PARTIAL_VIEW;
       return this.follow(views);
     } catch (error) {
       return Setback.from(`no sentinel could be asked (${reasonOf(error)})`, 'outage');
@@ -120,7 +128,10 @@ export class SentinelTopology extends Topology {
     for (const [address, family = options.family] of wanted) {
       const { sentinelUsername: username, sentinelPassword: password, sentinelTLS: tls } = options;
       const access = { ...splitAddress(address), family, username, password, tls };
-      this.sentinels.set(address, new Sentinel(access, this.timeout, () => void this.refresh()));
+      this.sentinels.set(
+        address,
+        new Sentinel(access, this.settings.commandTimeout, () => void this.refresh()),
+      );
     }
     return wanted.size > 0;
   }

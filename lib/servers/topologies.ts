@@ -1,16 +1,17 @@
 import type { Redis } from 'ioredis';
 import { PLAIN_CONNECTION } from '../core/redis/link.js';
 import { Topology } from '../core/redis/topology.js';
+import type { Settings } from '../options.js';
 import { ClusterTopology } from './cluster.js';
 import { type Credentials, isCluster } from './credentials.js';
 import type { Endpoint } from './endpoint.js';
 import { SentinelTopology } from './sentinels.js';
 
-export function topologyOf({ redis, credentials }: Endpoint, timeout: number): Topology {
-  if (isCluster(redis)) return new ClusterTopology(redis, credentials, timeout);
+export function topologyOf({ redis, credentials }: Endpoint, settings: Settings): Topology {
+  if (isCluster(redis)) return new ClusterTopology(redis, credentials, settings.commandTimeout);
   // As in ioredis, a custom connector comes before sentinels.
   if (redis.options.sentinels && !redis.options.Connector)
-    return new SentinelTopology(redis, credentials, timeout);
+    return new SentinelTopology(redis, credentials, settings);
   return new SingleEndpoint(redis, credentials);
 }
 

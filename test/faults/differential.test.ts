@@ -141,11 +141,14 @@ describe('with sentinels', () => {
     expect(await both(env, withRedis({ sentinelCommandTimeout: 500 }))()).toHaveLength(2);
   });
 
-  test('their user may only ask for the address', async () => {
+  test('their user may only ask for the address, which takes replicaSync: false', async () => {
     for (const { admin } of env.topology.sentinels)
       await admin.call('ACL', 'SETUSER', 'app', 'on', '>secret', '+sentinel|get-master-addr-by-name');
     const access = { sentinelUsername: 'app', sentinelPassword: 'secret', updateSentinels: false };
-    expect(await both(env, withRedis(access))()).toHaveLength(2);
+    const refusal = /\+sentinel\|master.*replicaSync to false/;
+    await expect(env.client(withRedis(access)).connect()).rejects.toThrow(refusal);
+    await expect(env.client(withRedis(access)).getLock('a').lock()).rejects.toThrow(refusal);
+    expect(await both(env, { ...withRedis(access), replicaSync: false })()).toHaveLength(2);
   });
 });
 

@@ -28,7 +28,8 @@ async function isListening(master: Node, name: string): Promise<boolean> {
 }
 
 test('a client that has waited on a 6.2 cluster is still woken after its upgrade', async () => {
-  const open = () => new RedissonClient({ ...cluster.options, shutdownTimeout: 200 });
+  const logger = { warn: () => {}, error: () => {} };
+  const open = () => new RedissonClient({ ...cluster.options, shutdownTimeout: 200, logger });
   const [holder, waiter] = [open(), open()];
   clients.push(holder, waiter);
   const hold = await holder.getLock('stock').lock();

@@ -11,7 +11,7 @@ const LAYERS = [
   ['options'],
   ['servers'],
   ['diagnosis', 'transactions'],
-  ['primitives'],
+  ['primitives', 'databases'],
   ['cache', 'crashes'],
   ['once'],
   ['store', 'runtime'],
@@ -26,7 +26,8 @@ const SCOPES = { '@nestjs': ['nest', 'testing', 'throttler'], '@opentelemetry': 
 
 const root = process.argv[2] ?? '.';
 const topOf = (path) => path.split('/')[0];
-const partOf = (path) => posix.parse(path.split('/')[1] ?? '').name;
+/** Each folder in lib/integrations is a part of its own. */
+const partOf = (path) => posix.parse(path.replace('lib/integrations/', 'lib/').split('/')[1] ?? '').name;
 const layerOf = (path) => LAYERS.findIndex((parts) => parts.includes(partOf(path)));
 const corePartOf = (path) => posix.parse(path.split('/')[2] ?? '').name;
 const coreLayerOf = (path) => CORE_LAYERS.indexOf(corePartOf(path));

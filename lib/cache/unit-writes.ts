@@ -1,10 +1,10 @@
-import { now } from '../core/clock.js';
+import { ignore, now, settleWithin } from '../core/clock.js';
 import { LockNotAcquiredError, messageOf } from '../core/errors.js';
 import type { Holds } from '../core/holds/holds.js';
-import { currentScope, findClaim, type Unit, unitsIn } from '../core/holds/scope.js';
+import { currentScope, findClaim, openByHand, type Unit, unitsIn } from '../core/holds/scope.js';
 import { DelayedError } from '../core/redis/failures.js';
 import { NamedLock } from '../primitives/lock/lock.js';
-import { unitOfWork } from '../transactions/unit-of-work.js';
+import type { Transaction } from '../transactions/transaction.js';
 import type { Report } from './report.js';
 import { type CacheStore, empty } from './store.js';
 
@@ -13,6 +13,11 @@ const WAIT_FOR_WRITER = 1000;
 /** How long the last eviction is retried through an outage. */
 const RETRY_TIME = 60_000;
 
+type Steps = Pick<Report, 'hidden' | 'evicted' | 'onWait'>;
+
+/** For a step that belongs to a write which has been reported already. */
+const UNREPORTED: Steps = { hidden: ignore, evicted: ignore, onWait: undefined };
+
 export function isInUnit(): boolean {
   return unitsIn(currentScope()).length > 0;
 }
@@ -20,7 +25,22 @@ export function isInUnit(): boolean {
 /** Whether the running call chain is inside a write of one of these entries or tags. */
 export function isWriting(holds: Holds, store: CacheStore, keys: readonly string[]): boolean {
   const scope = currentScope();
-  return scope !== undefined && keys.some((key) => findClaim(scope, holds, store.writers(key, 'read').key));
+  return keys.some(
+    (key) => isPending(holds, key) || (scope && findClaim(scope, holds, store.writers(key, 'read').key)),
+  );
+}
+
+/**
+ * Whether a hand-driven transaction of this process has written the entry or tag without hiding it yet. Any
+ * caller may be that transaction, so none gets a hit.
+ */
+export function isPending(holds: Holds, key: string): boolean {
+  if (openByHand.size === 0) return false;
+  return [...openByHand].some((unit) => (unit as Transaction).preparations.has(idOf(holds, key)));
+}
+
+function idOf({ identity }: Holds, key: string): string {
+  return `${identity.client} ${key}`;
 }
 
 /** Whether one of these units has written the entry or tag, so that a hit would not show its own change. */
@@ -33,7 +53,7 @@ export function sharedWriters(
   holds: Holds,
   store: CacheStore,
   keys: readonly string[],
-  { onWait }: Report,
+  { onWait }: Steps,
   confirmBy?: number,
 ): NamedLock {
   const resources = keys.map((key) => store.writers(key, 'read'));
@@ -50,55 +70,95 @@ export class UnitWrites {
     private readonly store: CacheStore,
   ) {}
 
-  /** A unit of its own, so that the keys stay hidden even if the write outlives the caller's unit. */
-  write<R>(
+  async write<R>(
     keys: readonly string[],
     waitTime: number,
     write: () => R | Promise<R>,
-    report: Report,
+    report: Steps,
   ): Promise<R> {
-    return unitOfWork(async () => {
-      for (const key of keys) this.emptyAtLastEnd(key, report);
-      await this.hide(keys, waitTime, report);
-      report.hidden();
-      return write();
-    });
-  }
+    const units = unitsIn(currentScope());
+    // Usually the outermost unit ends last, but an inner one or this write may outlive it if it is not awaited.
+    const haveEnded = (): boolean => units.every(({ released }) => released);
+    for (const unit of units)
+      for (const key of keys) unit.atEnd(this.holds, key, () => haveEnded() && this.empty([key], report));
 
-  private async hide(keys: readonly string[], waitTime: number, report: Report): Promise<void> {
-    const deadline = now() + waitTime;
-    const writers = sharedWriters(this.holds, this.store, keys, report, deadline);
-    const evict = (): Promise<unknown> => empty(this.store, keys);
+    let finish = ignore;
+    const written = new Promise<void>((resolve) => (finish = resolve));
     try {
-      await writers.withLock(evict, { waitTime: Math.min(waitTime, WAIT_FOR_WRITER) });
-    } catch (error) {
-      // The short wait is for writers. A passing fault may take all of the caller's.
-      const left = deadline - now();
-      if (error instanceof DelayedError && left > 0) return this.hide(keys, left, report);
-      if (!(error instanceof LockNotAcquiredError)) throw error;
-      // That writer's lock hides the entry for now, and the eviction voids its value. We are next in line.
-      writers.withLock(evict, { waitTime }).catch((cause: unknown) => {
-        this.holds.log.warn(
-          'hide',
-          `A cache entry is not hidden until its unit of work ends. ${messageOf(cause)}`,
-        );
-      });
-      await evict();
+      await this.hide(keys, waitTime, report, written);
+      report.hidden();
+      return await write();
+    } finally {
+      if (haveEnded()) await this.empty(keys, report).catch((error: unknown) => this.warn(error));
+      finish();
     }
   }
 
-  /** Usually the outermost unit ends last, but one that is not awaited may outlive it. */
-  private emptyAtLastEnd(key: string, report: Report): void {
-    const units = unitsIn(currentScope());
-    const evict = (): Promise<unknown> => empty(this.store, [key]);
-    const finish = async (): Promise<void> => {
-      if (!units.every(({ released }) => released)) return;
-      await evict().catch((error: unknown) => {
-        void this.holds.transport.persist(now() + RETRY_TIME, evict);
-        throw error;
+  /**
+   * For a write that was made outside any unit, and may yet belong to a hand-driven transaction: nothing tells
+   * which one a call is in until it sends a statement. Readers go on caching the committed row meanwhile.
+   *
+   * @param used The transactions that the write has sent statements to. They hide the keys before they commit.
+   */
+  followByHand(keys: readonly string[], waitTime: number, used?: ReadonlySet<Unit>): void {
+    for (const transaction of openByHand as Set<Transaction>) {
+      for (const key of keys) {
+        transaction.atEnd(this.holds, `after ${key}`, () =>
+          settleWithin(WAIT_FOR_WRITER, this.empty([key]).catch(ignore)),
+        );
+        if (!used?.has(transaction)) continue;
+        const hide = (): Promise<void> =>
+          transaction.run(() => this.write([key], waitTime, ignore, UNREPORTED));
+        transaction.preparations.set(idOf(this.holds, key), hide);
+      }
+    }
+  }
+
+  /** Resolves once the keys are hidden. The units keep them so, and so does this call until `written`. */
+  private async hide(
+    keys: readonly string[],
+    waitTime: number,
+    report: Steps,
+    written: Promise<void>,
+  ): Promise<void> {
+    const deadline = now() + waitTime;
+    const writers = sharedWriters(this.holds, this.store, keys, report, deadline);
+    const hideWithin = (waitTime: number): Promise<void> =>
+      new Promise((resolve, reject) => {
+        writers
+          .withLock(
+            () =>
+              empty(this.store, keys)
+                .then(resolve)
+                .then(() => written),
+            { waitTime },
+          )
+          .catch(reject);
       });
-      report.evicted();
-    };
-    for (const unit of units) unit.atEnd(this.holds, key, finish);
+    try {
+      await hideWithin(Math.min(waitTime, WAIT_FOR_WRITER));
+    } catch (error) {
+      // The short wait is for writers. A passing fault may take all of the caller's.
+      const left = deadline - now();
+      if (error instanceof DelayedError && left > 0) return this.hide(keys, left, report, written);
+      if (!(error instanceof LockNotAcquiredError)) throw error;
+      // That writer's lock hides the entry for now, and the eviction voids its value. We are next in line.
+      hideWithin(waitTime).catch((cause: unknown) => this.warn(cause));
+      await empty(this.store, keys);
+    }
+  }
+
+  /** The last eviction, which is retried through an outage. */
+  private async empty(keys: readonly string[], report?: Steps): Promise<void> {
+    const evict = (): Promise<unknown> => empty(this.store, keys);
+    await evict().catch((error: unknown) => {
+      void this.holds.transport.persist(now() + RETRY_TIME, evict);
+      throw error;
+    });
+    report?.evicted();
+  }
+
+  private warn(error: unknown): void {
+    this.holds.log.warn('hide', `A cache entry could not be hidden for a transaction. ${messageOf(error)}`);
   }
 }

@@ -2,6 +2,8 @@ import { ignore } from '../core/clock.js';
 import { LockLostError, messageOf, RedisUnavailableError } from '../core/errors.js';
 import type { ActiveHold } from '../core/holds/hold.js';
 import { type ActiveLease, GONE } from '../core/holds/lease.js';
+import { currentScope } from '../core/holds/scope.js';
+import { hasJustCommitted, markCommitted } from '../core/holds/units.js';
 import { NamedLock } from '../primitives/lock/lock.js';
 import { escapesClearing } from './clearing.js';
 import { type Encoded, MARKER } from './codec.js';
@@ -30,6 +32,7 @@ export class Writes<T> {
   /** Empties entries, tags or everything, for a change that is made already. */
   async evict(keys: readonly string[], report: Report): Promise<void> {
     if (isInUnit()) return this.emptyAround(keys, report, ignore);
+    this.inUnit.followByHand(keys, this.cache.settings.waitTime);
     await empty(this.cache.store, keys);
     report.evicted();
   }
@@ -56,7 +59,9 @@ export class Writes<T> {
       ]);
       report.hidden();
       const mayStore = isSoleCopy && stamps && escapesClearing(holds, store);
-      return this.run(hold, write, end, async (result) => {
+      return this.run(hold, [entry], write, end, async (result) => {
+        // The row is not committed yet.
+        if ([...(hold.usedByHand ?? [])].some(({ released }) => !released)) return end;
         const { text, value } = put?.encode(result) ?? {};
         if (text === undefined || !stamps || !(await mayStore)) return end;
         return () => end(withStamps(stamps, text), settings.ttlOf(value as T));
@@ -83,7 +88,7 @@ export class Writes<T> {
           await evict();
           report.hidden();
           const end = (): Promise<void> => evict().then(() => report.evicted());
-          done = { result: await this.run(hold as ActiveHold, write, end) };
+          done = { result: await this.run(hold as ActiveHold, keys, write, end) };
         },
         { waitTime },
       );
@@ -105,19 +110,26 @@ export class Writes<T> {
   /** Runs `write`, and then `evict` whatever happens, unless `endFor` has a better end for its result. */
   private async run<R>(
     hold: ActiveHold,
+    keys: readonly string[],
     write: Write<R>,
     evict: () => Promise<unknown>,
     endFor?: (result: R) => Promise<() => Promise<unknown>>,
   ): Promise<R> {
+    let hasCommitted = false;
     const fail = (error: unknown): undefined => {
-      if (!hold.committed) throw error;
+      if (!hasCommitted) throw error;
       const message = `A transaction has committed, and its entry is not cached. ${messageOf(error)}`;
       this.cache.holds.log.warn('committed', message);
     };
     let result: R;
     let end: typeof evict | undefined;
     try {
-      result = await write();
+      try {
+        result = await write();
+      } finally {
+        this.inUnit.followByHand(keys, this.cache.settings.waitTime, hold.usedByHand);
+      }
+      hasCommitted = hasJustCommitted(hold);
       end = await endFor?.(result).catch(fail);
     } catch (error) {
       await evict().catch(ignore);
@@ -133,6 +145,8 @@ export class Writes<T> {
         }),
       );
     });
+    // Telling the cache is not more work, so the commit is still the last for the holds around.
+    if (hasCommitted) markCommitted(currentScope());
     return result;
   }
 }

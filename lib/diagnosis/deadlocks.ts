@@ -18,6 +18,15 @@ const MAX_REPORTED = 200;
 /** A unit of work may keep thousands of names. Past this many, a call reports only those that somebody wants. */
 const MAX_HOLDS = 20;
 
+const WAIT_FOR_EACH_OTHER = [
+  'Deadlock: the holder of each lock waits for the next',
+  'Take these locks in one order everywhere, or together as a multi-lock.',
+];
+const WAITS_FOR_ITSELF = [
+  'Deadlock: the call waits for a lock that its own transaction keeps',
+  "Pass the transaction's handle as an argument of the locked method, or put unitOfWork() around the transaction.",
+];
+
 /** Stores this client's report, or removes it if empty. Replies with everyone's live reports. */
 const exchangeReports = new Script<string[], [waits: string], [client: string, report: string, life: number]>(
   {
@@ -146,8 +155,7 @@ export class Deadlocks {
   private announce(suspect: Suspect, cycle: BlockedCall[]): void {
     this.announced.add(suspect);
     const names = cycle.map(({ name }) => name);
-    const cause = 'Deadlock: the holder of each lock waits for the next';
-    const advice = 'Take these locks in one order everywhere, or together as a multi-lock.';
+    const [cause, advice] = cycle.length === 1 ? WAITS_FOR_ITSELF : WAIT_FOR_EACH_OTHER;
     const detail = `${cause}: ${[...names, names[0]!].map(quote).join(' -> ')}. ${advice}`;
     this.log.error(detail);
     if (events.deadlock.hasSubscribers)

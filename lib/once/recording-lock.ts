@@ -1,15 +1,16 @@
-import { now } from '../core/clock.js';
+import { ignore, now } from '../core/clock.js';
 import type { LeaseClient } from '../core/holds/lease.js';
 import type { Lease, Resource, Sent, Taken } from '../core/holds/resource.js';
-import { currentScope, type Unit, unitsIn } from '../core/holds/scope.js';
+import { currentScope, unitsIn } from '../core/holds/scope.js';
 import type { Waiter } from '../core/waiting/waiter.js';
+import { Work } from '../transactions/work.js';
 import type { RecordStore } from './store.js';
 
 interface Result {
   readonly text: string;
   readonly ttl: number;
-  /** The units of work that may yet undo it. */
-  readonly units: readonly Unit[];
+  /** A rollback may yet undo it. */
+  readonly work: Work;
 }
 
 /** How long a record is retried through an outage. */
@@ -28,7 +29,7 @@ export class RecordingLock implements Resource {
   readonly tickets: Resource['tickets'];
   /** Shared, like `result`, by all the calls that re-enter this lock. */
   isRunning = false;
-  result: Result | undefined;
+  private stored: Result | undefined;
   private isRetrying = false;
 
   constructor(
@@ -45,23 +46,24 @@ export class RecordingLock implements Resource {
     } = lock);
   }
 
-  /**
-   * The units around the call keep this lock until they end. If one of them fails, before or after the
-   * work has returned, the work is undone and leaves no record.
-   */
-  async run<Done extends { text: string }>(ttl: number, work: () => Promise<Done>): Promise<Done> {
-    const units = unitsIn(currentScope());
-    let isUndone = false;
-    for (const unit of units) {
-      unit.atEnd(this.client, `once ${this.client.identity.next()}`, (succeeded) => {
-        isUndone ||= !succeeded;
-        if (isUndone && this.result?.units === units) this.result = undefined;
-      });
-    }
+  /** What the work returned, unless it has been rolled back or its record is in Redis. */
+  get result(): Result | undefined {
+    return this.stored?.work.isUndone ? undefined : this.stored;
+  }
+
+  set result(result: Result | undefined) {
+    this.stored = result;
+  }
+
+  /** The transactions that the work uses keep this lock until they end, so its release knows their outcome. */
+  async run<Done extends { text: string }>(ttl: number, fn: () => Promise<Done>): Promise<Done> {
+    const work = new Work();
     this.isRunning = true;
     try {
-      const done = await work();
-      if (!isUndone) this.result = { text: done.text, ttl, units };
+      const done = await work.run(fn);
+      this.result = { text: done.text, ttl, work };
+      work.awaitOutcome();
+      this.recordAtCommit(work);
       return done;
     } finally {
       this.isRunning = false;
@@ -82,7 +84,7 @@ export class RecordingLock implements Resource {
 
   release(lease: Lease): Sent<number> {
     // A shutdown releases the lock even while a unit is open, and that unit may still fail.
-    if (!this.result?.units.every(({ released }) => released)) return this.lock.release(lease);
+    if (!this.isCommitted) return this.lock.release(lease);
     const sent = { sends: 0, sentAt: 0 };
     const reply = this.write().then(async () => {
       const request = this.lock.release(lease);
@@ -93,17 +95,29 @@ export class RecordingLock implements Resource {
     return Object.assign(sent, { reply });
   }
 
+  /** An outer transaction keeps the lock long after an inner one has committed, and the process may not live that long. */
+  private recordAtCommit({ units }: Work): void {
+    if (unitsIn(currentScope()).every((unit) => units.includes(unit))) return;
+    const record = async (): Promise<unknown> => this.isCommitted && this.write();
+    for (const unit of units) unit.atEnd(this.client, `once ${this.client.identity.next()}`, record);
+    record().catch(ignore);
+  }
+
+  private get isCommitted(): boolean {
+    return this.result?.work.units.every(({ released }) => released) ?? false;
+  }
+
   private async write(): Promise<void> {
     if (this.result === undefined) return;
-    const { text, ttl } = this.result;
+    const { result } = this;
     try {
-      await this.record.write(text, ttl);
-      this.result = undefined;
+      await this.record.write(result.text, result.ttl);
+      if (this.result === result) this.result = undefined;
     } catch (error) {
       // A release is retried for one lease. A duplicate may come much later than that.
       if (!this.isRetrying) {
         this.isRetrying = true;
-        void this.client.transport.persist(now() + Math.min(ttl, RETRY_TIME), () => this.write());
+        void this.client.transport.persist(now() + Math.min(result.ttl, RETRY_TIME), () => this.write());
       }
       throw error;
     }

@@ -1,6 +1,7 @@
 import { checkFunction } from '../core/arguments.js';
 import { lossBehind } from '../core/holds/loss-signal.js';
-import { closeScope, currentScope, runInScope } from '../core/holds/scope.js';
+import { closeScope, currentScope, runInScope, unitsIn } from '../core/holds/scope.js';
+import { hasJustCommitted, markCommitted } from '../core/holds/units.js';
 import { ActiveUnit } from './unit.js';
 
 export interface UnitOfWorkContext {
@@ -11,8 +12,8 @@ export interface UnitOfWorkContext {
 }
 
 /**
- * Runs `fn`, which opens and ends a database transaction. Exclusive locks taken inside are kept, and cache
- * entries written inside are hidden, until it has settled. Once `fn` has resolved, so does this.
+ * Runs `fn`, which opens and ends a transaction that the library does not follow by itself. Exclusive locks taken
+ * inside are kept, and cache entries written inside are hidden, until it has settled. Once `fn` has resolved, so does this.
  */
 export async function unitOfWork<T>(fn: (unit: UnitOfWorkContext) => T): Promise<Awaited<T>> {
   checkFunction(fn, 'The argument of unitOfWork()');
@@ -34,7 +35,10 @@ export async function unitOfWork<T>(fn: (unit: UnitOfWorkContext) => T): Promise
     throw lossBehind(error) ?? error;
   } finally {
     closeScope(scope);
+    // Inside another unit, this one may be a savepoint, which commits nothing.
+    const hasCommitted = hasJustCommitted(unit) || (unit.isConfirmed && unitsIn(outer).length === 0);
     await unit.end(succeeded);
+    if (succeeded && hasCommitted) markCommitted(outer);
   }
 }
 

@@ -1,13 +1,21 @@
-import { ignore, settleWithin } from '../core/clock.js';
+import { ignore, now, settleWithin } from '../core/clock.js';
 import { LockLostError, messageOf } from '../core/errors.js';
 import type { Claim } from '../core/holds/claim.js';
 import type { LeaseClient } from '../core/holds/lease.js';
 import { LossSignal } from '../core/holds/loss-signal.js';
-import { type Owner, ownersIn, type Scope, type Unit, unitsIn } from '../core/holds/scope.js';
+import { type Owner, ownersIn, type Scope, type Unit } from '../core/holds/scope.js';
 import { UnitWaiters } from '../core/holds/unit-waiters.js';
 
 /** How long a commit waits for Redis to vouch for its locks. After that, their leases' clocks decide. */
 const CONFIRM_TIME = 1000;
+
+/** A point in a unit of work. What was done after it is undone by a rollback of the unit, or to an earlier savepoint. */
+export interface Mark {
+  readonly unit: ActiveUnit;
+  isUndone: boolean;
+  /** Something will be recorded unless it is undone, so the outcome must be known for certain. */
+  isAwaited?: boolean;
+}
 
 function idOf(client: LeaseClient, key: string): string {
   return `${client.identity.client} ${key}`;
@@ -20,18 +28,24 @@ function idOf(client: LeaseClient, key: string): string {
  */
 export class ActiveUnit implements Unit {
   readonly kind = 'unit';
+  readonly isTransaction: boolean = false;
+  readonly startedAt = now();
+  byHand = false;
   released = false;
-  committed = false;
+  isConfirmed = false;
+  committedAt: number | undefined;
+  lastUsedAt = 0;
   loss: LockLostError | undefined;
   readonly waiters = new UnitWaiters();
+  protected readonly marks: Mark[] = [];
   private readonly lossSignal = new LossSignal(this);
   private readonly kept = new Map<string, Claim>();
   private readonly finishers = new Map<string, (succeeded: boolean) => unknown>();
   private readonly listeners = new Set<() => void>();
   private readonly stops: (() => void)[] = [];
-  private confirmed = false;
+  private ending: Promise<void> | undefined;
 
-  constructor(private readonly outer: Scope | undefined) {
+  constructor(protected readonly outer: Scope | undefined) {
     if (outer !== undefined) this.lossSignal.watch(outer);
   }
 
@@ -64,6 +78,12 @@ export class ActiveUnit implements Unit {
     return this.finishers.has(idOf(client, id));
   }
 
+  mark(): Mark {
+    const mark = { unit: this, isUndone: false };
+    this.marks.push(mark);
+    return mark;
+  }
+
   onLost(listener: () => void): () => void {
     this.listeners.add(listener);
     return () => this.listeners.delete(listener);
@@ -75,26 +95,36 @@ export class ActiveUnit implements Unit {
     const leases = new Set(claims.flatMap((claim) => claim.leases));
     await settleWithin(CONFIRM_TIME, Promise.all([...leases].map((lease) => lease.check().catch(ignore))));
     this.readClocks();
-    for (const { loss } of [this, ...ownersIn(this.outer)]) if (loss) throw loss;
-    this.confirmed = true;
+    for (const { loss } of [this, ...this.holdsAround, ...ownersIn(this.outer)]) if (loss) throw loss;
+    this.isConfirmed = true;
   }
 
-  /** Never rejects: the transaction is over, and a failure here must not be taken for its outcome. */
-  async end(succeeded: boolean): Promise<void> {
+  /**
+   * Only the first call counts. Never rejects: the transaction is over, and a failure here must not be taken
+   * for its outcome.
+   */
+  end(succeeded: boolean): Promise<void> {
+    return (this.ending ??= this.finish(succeeded));
+  }
+
+  protected get holdsAround(): Owner[] {
+    return ownersIn(this.outer).filter(({ kind }) => kind !== 'unit');
+  }
+
+  protected undoFrom(position: number): void {
+    for (const mark of this.marks.slice(position)) mark.isUndone = true;
+  }
+
+  protected async finish(succeeded: boolean): Promise<void> {
     this.released = true;
+    if (!succeeded) this.undoFrom(0);
     this.lossSignal.stop();
     for (const stop of this.stops.splice(0)) stop();
-    // An inner unit may be a savepoint, which commits nothing.
-    const hasCommitted = succeeded && this.confirmed && unitsIn(this.outer).length === 0;
-    if (hasCommitted) for (const hold of this.holdsAround) hold.committed = true;
-    await Promise.all([...this.finishers.values()].map((finish) => finish(succeeded)));
-    await Promise.all(this.claims.map((claim) => release(claim, succeeded)));
+    if (this.finishers.size > 0)
+      await Promise.all([...this.finishers.values()].map((finish) => finish(succeeded)));
+    if (this.kept.size > 0) await Promise.all(this.claims.map((claim) => release(claim, succeeded)));
     this.finishers.clear();
     this.kept.clear();
-  }
-
-  private get holdsAround(): Owner[] {
-    return ownersIn(this.outer).filter(({ kind }) => kind !== 'unit');
   }
 
   /** Timers may not have run. */

@@ -5,6 +5,20 @@ import { LeaseWaiter, type WaitingClient } from './lease-waiter.js';
 import type { Resource } from './resource.js';
 import { Turns } from './turns.js';
 
+/** A holder's entry in the record of who had a lock, and until when. */
+export interface Tenure {
+  /**
+   * Whether another holder has had the lock since that time. Also true if that can no longer be told.
+   *
+   * @param wasChecked The answer was no before, so only a commit under this holder can have changed it.
+   */
+  hadOtherSince(time: number, wasChecked: boolean): Promise<boolean>;
+  /** Notes that a transaction has committed under this holder. */
+  noteCommit(): void;
+  /** Must not throw. */
+  end(): void;
+}
+
 /**
  * One name of one hold. Re-entry makes a tree of claims. A claim keeps its lease, or its turn in its
  * parent, until it and everything under it are released, and shares that once only readers are left.
@@ -18,6 +32,8 @@ export class Claim {
   /** How many scopes are open on it. */
   scopes = 0;
   fencingToken: number | undefined;
+  /** Shared by its whole tree. Only in apps whose database has snapshots. */
+  tenure: Tenure | undefined;
   private users = 0;
   private writers = 0;
   /** What its lease becomes when only readers are left. */
@@ -33,6 +49,7 @@ export class Claim {
     this.exclusive = resource.mode !== 'shared';
     this.depth = parent === undefined ? 0 : parent.depth + 1;
     this.leases = parent?.leases ?? [];
+    this.tenure = parent?.tenure;
     if (parent?.fencingToken !== undefined) this.fencingToken = this.lease.fencingToken;
     void this.count(1);
   }
@@ -90,6 +107,7 @@ export class Claim {
       claim.users += change;
       if (this.exclusive) claim.writers += change;
       else claim.shared = this.resource;
+      if (this.exclusive && claim.writers === 0 && parent === undefined) claim.tenure?.end();
       if (claim.users === 0) {
         parent?.turns.leave(claim);
         if (own && !LeaseWaiter.handOver(own)) outcome = both(outcome, own.release());

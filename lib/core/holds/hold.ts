@@ -13,6 +13,7 @@ import {
   runInScope,
   type Scope,
   type ScopedCall,
+  type Trail,
   type Unit,
 } from './scope.js';
 
@@ -44,7 +45,9 @@ export function currentHold(name?: string): Hold | undefined {
 export class ActiveHold implements Hold, Owner {
   readonly kind: Owner['kind'];
   released = false;
-  committed = false;
+  committedAt: number | undefined;
+  /** The hand-driven transactions that its method has sent statements to. */
+  usedByHand: Set<Unit> | undefined;
   // Truly private, so that logging a hold prints no password.
   readonly #claims: readonly Claim[];
   readonly #subject: CallEvent;
@@ -150,6 +153,17 @@ export class ActiveHold implements Hold, Owner {
   closeScope(scope: Scope): void {
     closeScope(scope);
     for (const claim of this.#claims) claim.countScope(-1);
+  }
+
+  onStatement(transaction: Unit): void {
+    if (transaction.byHand) (this.usedByHand ??= new Set()).add(transaction);
+  }
+
+  /** Its method has returned, and what it wrote in those transactions is not committed yet. */
+  leaveWithUsed(trail: Trail | undefined): Promise<unknown> {
+    const open = [...this.usedByHand!].filter(({ released }) => !released && !this.released);
+    trail?.latest.push(...open);
+    return Promise.all(open.map(async (transaction) => transaction.takeOver?.(this)));
   }
 
   claimOn(client: LeaseClient, key: string): Claim | undefined {

@@ -11,11 +11,13 @@ import { Acquisition, HOLD_OPTIONS, type HoldOptions } from '../../core/holds/ac
 import type { Claim } from '../../core/holds/claim.js';
 import type { Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
-import { startCall } from '../../core/holds/scope.js';
+import { type ScopedCall, startCall } from '../../core/holds/scope.js';
 import { describeHolder } from '../../diagnosis/holders.js';
 import { Busy } from '../../core/waiting/answers.js';
 import type { Call } from '../../core/waiting/call.js';
+import { snapshots } from '../../transactions/database.js';
 import { fence } from './fencing.js';
+import { enterHistory, type LockHistory } from './history.js';
 import type { LockResource, LockSide, LockStyle } from './resource.js';
 
 /** A lock carries no state, so one object can serve any number of callers. */
@@ -97,9 +99,19 @@ export class NamedLock implements Lock {
   readonly #onWait: (() => void) | undefined;
   readonly #confirmBy: number;
   readonly #fence: ((claims: readonly Claim[]) => Promise<void>) | undefined;
+  readonly #historyOf: ((name: string) => LockHistory) | undefined;
 
-  /** @param resources Distinct, and sorted by name. */
-  constructor(holds: Holds, resources: readonly LockResource[], variant: LockVariant) {
+  /**
+   * @param resources Distinct, and sorted by name.
+   * @param historyOf Left out for a lock that guards no rows.
+   */
+  constructor(
+    holds: Holds,
+    resources: readonly LockResource[],
+    variant: LockVariant,
+    historyOf?: (name: string) => LockHistory,
+  ) {
+    this.#historyOf = historyOf;
     this.name = resources.length === 1 ? resources[0]!.name : resources.map(({ name }) => name).join(', ');
     this.#holds = holds;
     this.#resources = resources;
@@ -172,7 +184,13 @@ export class NamedLock implements Lock {
     call.silent = this.#internal;
     call.onWait = this.#onWait;
     call.confirmBy = Math.max(call.confirmBy, this.#confirmBy);
-    return new Acquisition(this.#holds, call, this.#resources, options.leaseTime, 1, this.#fence);
+    const complete = snapshots.arePossible && this.#historyOf ? this.#enterHistory.bind(this) : this.#fence;
+    return new Acquisition(this.#holds, call, this.#resources, options.leaseTime, 1, complete);
+  }
+
+  async #enterHistory(claims: readonly Claim[], call: ScopedCall): Promise<void> {
+    await enterHistory(claims, call, this.#historyOf!);
+    await this.#fence?.(claims);
   }
 
   #notAcquired({ waitTime }: Call, { holder }: Busy): LockNotAcquiredError {

@@ -2,21 +2,16 @@
 import { StandardSchemaValidationPipe } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import type { NestExpressApplication } from '@nestjs/platform-express';
-import { fileURLToPath } from 'node:url';
 import { AppModule } from './app.module.js';
 import { Replicas } from './demo/replicas.service.js';
-
-// This file runs from build/sample-app, and the page is served from the source folder.
-const source = (folder: string): string =>
-  fileURLToPath(new URL(`../../sample-app/${folder}`, import.meta.url));
+import { sourcePath } from './settings.js';
 
 const app = await NestFactory.create<NestExpressApplication>(AppModule, {
   logger: ['fatal', 'error', 'warn'],
   forceCloseConnections: true,
 });
 app.useGlobalPipes(new StandardSchemaValidationPipe());
-app.useStaticAssets(source('public'));
-app.useStaticAssets(source('patterns'), { prefix: '/patterns' });
+app.useStaticAssets(sourcePath('public'));
 // Lets holders finish, then releases their locks.
 app.enableShutdownHooks();
 await app.listen(0, '127.0.0.1');

@@ -12,31 +12,34 @@ export interface Job {
 /** Records slow work in the database, so that every tab on either replica can tell how it stands. */
 @Injectable()
 export class Jobs {
-  constructor(private readonly database: Database) {}
+  constructor(private readonly db: Database) {}
 
   /** Ends once all its parts have, and then rejects if one did. */
   async run<Result>(name: JobName, subject: string, start: () => Promise<Result>[]): Promise<Result[]> {
-    const [job] = await this.database.query<Job>(
-      "INSERT INTO jobs (name, subject, status) VALUES (?, ?, 'running') RETURNING id",
-      name,
-      subject,
-    );
+    const { id } = await this.db
+      .insertInto('jobs')
+      .values({ name, subject, status: 'running' })
+      .returning('id')
+      .executeTakeFirstOrThrow();
     const parts = start();
     const failed = (await Promise.allSettled(parts)).some(({ status }) => status === 'rejected');
-    await this.database.query(
-      'UPDATE jobs SET status = ? WHERE id = ? RETURNING 1',
-      failed ? 'failed' : 'done',
-      job!.id,
-    );
+    await this.db
+      .updateTable('jobs')
+      .set({ status: failed ? 'failed' : 'done' })
+      .where('id', '=', id)
+      .execute();
     return Promise.all(parts);
   }
 
   /** One that is running, or else the last. */
-  async current(name: JobName): Promise<Job | undefined> {
-    const [job] = await this.database.query<Job>(
-      "SELECT id, subject, status FROM jobs WHERE name = ? ORDER BY status = 'running' DESC, id DESC LIMIT 1",
-      name,
-    );
-    return job;
+  current(name: JobName): Promise<Job | undefined> {
+    return this.db
+      .selectFrom('jobs')
+      .select(['id', 'subject', 'status'])
+      .where('name', '=', name)
+      .orderBy((job) => job('status', '=', 'running'), 'desc')
+      .orderBy('id', 'desc')
+      .limit(1)
+      .executeTakeFirst();
   }
 }

@@ -11,17 +11,17 @@ export interface Replica {
 /** How the replicas find each other. */
 @Injectable()
 export class Replicas {
-  constructor(private readonly database: Database) {}
+  constructor(private readonly db: Database) {}
 
   async register(url: string): Promise<Replica> {
-    const { name } = settings();
-    await this.database.query('INSERT INTO replicas VALUES (?, ?, ?) RETURNING 1', name, url, process.pid);
-    return { name, url, pid: process.pid };
+    const replica = { name: settings().name, url, pid: process.pid };
+    await this.db.insertInto('replicas').values(replica).execute();
+    return replica;
   }
 
   /** A and B, and then every C that has run. */
   all(): Promise<Replica[]> {
-    return this.database.query('SELECT * FROM replicas ORDER BY name');
+    return this.db.selectFrom('replicas').selectAll().orderBy('name').execute();
   }
 
   async both(): Promise<[Replica, Replica]> {

@@ -19,7 +19,7 @@ export async function showAround(
 
   console.log('\nFlash sale over both replicas:\n');
   for (const locked of [false, true]) {
-    const sale = await post<FlashSaleResult>(`${first}/demo/flash-sale`, { locked }, signal);
+    const sale = await post<FlashSaleResult>(`${first}/demo/flash-sale`, { locked }, { signal });
     const outcome = sale.sold > sale.items ? `oversold by ${sale.sold - sale.items}` : 'none oversold';
     const label = locked ? 'with @Locked' : 'with no lock';
     console.log(`  ${label}  ${sale.orders} orders for ${sale.items} items: sold ${sale.sold}, ${outcome}`);

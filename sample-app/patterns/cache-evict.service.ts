@@ -1,10 +1,16 @@
 import { Injectable } from '@nestjs/common';
 import { Cached, CacheEvict } from 'nestjs-redisson';
-import { type Product, ProductRepository } from '../shop/product.repository.js';
+import {
+  type Product,
+  ProductRepository,
+} from '../shop/product.repository.js';
 
-export const PRODUCTS = { cache: 'products', ttl: '10m' } as const;
+const PRODUCTS = { cache: 'products', ttl: '10m' } as const;
 
-/** A write voids any load in flight, so an overtaken reader stores nothing. A hit takes no lock. */
+/**
+ * A write voids any load in flight, so an overtaken reader stores
+ * nothing. A hit takes no lock.
+ */
 @Injectable()
 export class CacheEvictService {
   constructor(private readonly products: ProductRepository) {}

@@ -1,10 +1,16 @@
 import { Injectable } from '@nestjs/common';
 import { Cached, CachePut } from 'nestjs-redisson';
-import { type Product, ProductRepository } from '../shop/product.repository.js';
+import {
+  type Product,
+  ProductRepository,
+} from '../shop/product.repository.js';
 
-export const PRODUCTS = { cache: 'products', ttl: '10m' } as const;
+const PRODUCTS = { cache: 'products', ttl: '10m' } as const;
 
-/** Writers of a product take turns, and each caches what it wrote. A hit takes no lock. */
+/**
+ * Writers of a product take turns, and each caches what it wrote. A hit
+ * takes no lock.
+ */
 @Injectable()
 export class CachePutService {
   constructor(private readonly products: ProductRepository) {}

@@ -1,11 +1,23 @@
 import { Injectable } from '@nestjs/common';
 import { Locked } from 'nestjs-redisson';
-import { type Product, ProductRepository } from '../shop/product.repository.js';
+import {
+  type Product,
+  ProductRepository,
+} from '../shop/product.repository.js';
 
-/** Options for `RedissonModule.forRoot()`. An app that wants this for every lock needs no named client. */
-export const CRASH_AWARE = { name: 'crash-aware', crashTimeout: '1s' } as const;
+/**
+ * Options for `RedissonModule.forRoot()`. An app that wants this for
+ * every lock needs no named client.
+ */
+export const CRASH_AWARE = {
+  name: 'crash-aware',
+  crashTimeout: '1s',
+} as const;
 
-/** Redis sees a dead holder's sockets close, so a waiter need not sit out the lease. */
+/**
+ * Redis sees a dead holder's sockets close, so a waiter need not sit
+ * out the lease.
+ */
 @Injectable()
 export class CrashTimeoutService {
   constructor(private readonly products: ProductRepository) {}

@@ -1,8 +1,14 @@
 import { Injectable } from '@nestjs/common';
-import { type Product, ProductRepository } from '../shop/product.repository.js';
+import {
+  type Product,
+  ProductRepository,
+} from '../shop/product.repository.js';
 import { ProductCache } from './product-cache.js';
 
-/** Unsafe: two writers can reach the database in one order and the cache in the other. */
+/**
+ * Unsafe: two writers can reach the database in one order and the cache
+ * in the other.
+ */
 @Injectable()
 export class DoubleWriteService {
   constructor(
@@ -11,7 +17,10 @@ export class DoubleWriteService {
   ) {}
 
   async read(id: number): Promise<Product> {
-    return (await this.cache.get(id)) ?? this.cache.set(await this.products.find(id));
+    return (
+      (await this.cache.get(id)) ??
+      this.cache.set(await this.products.find(id))
+    );
   }
 
   async setPrice(id: number, price: number): Promise<Product> {

@@ -1,15 +1,21 @@
 import { Injectable } from '@nestjs/common';
-import { Cached, CacheEvict } from 'nestjs-redisson';
-import { Database } from '../shop/database.js';
-import { type Product, ProductRepository } from '../shop/product.repository.js';
+import { Cached, CacheEvict, UnitOfWork } from 'nestjs-redisson';
+import { Database, type Executor } from '../shop/database.js';
+import {
+  type Product,
+  ProductRepository,
+} from '../shop/product.repository.js';
 
 const PRODUCTS = { cache: 'products', ttl: '10m' } as const;
 
-/** Unsafe: the eviction is over before the commit, so a reader can cache the old row again. */
+/**
+ * The Kysely client is a provider, so its transactions are followed:
+ * the entry stays hidden until the commit, and is then left empty.
+ */
 @Injectable()
 export class EvictInTransactionService {
   constructor(
-    private readonly database: Database,
+    private readonly db: Database,
     private readonly products: ProductRepository,
   ) {}
 
@@ -18,12 +24,19 @@ export class EvictInTransactionService {
     return this.products.find(id);
   }
 
+  @UnitOfWork()
   setPrice(id: number, price: number): Promise<Product> {
-    return this.database.transaction(() => this.update(id, price));
+    return this.db
+      .transaction()
+      .execute((trx) => this.update(id, price, trx));
   }
 
   @CacheEvict('#{0}', PRODUCTS)
-  private update(id: number, price: number): Promise<Product> {
-    return this.products.setPrice(id, price);
+  private update(
+    id: number,
+    price: number,
+    trx: Executor,
+  ): Promise<Product> {
+    return this.products.setPrice(id, price, trx);
   }
 }

@@ -1,8 +1,14 @@
 import { Injectable } from '@nestjs/common';
-import { type Product, ProductRepository } from '../shop/product.repository.js';
+import {
+  type Product,
+  ProductRepository,
+} from '../shop/product.repository.js';
 import { ProductMap } from './product-map.js';
 
-/** Unsafe: each replica has a map of its own, and a writer empties only the one beside it. */
+/**
+ * Unsafe: each replica has a map of its own, and a writer empties only
+ * the one beside it.
+ */
 @Injectable()
 export class InProcessService {
   constructor(

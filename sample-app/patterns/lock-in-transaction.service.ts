@@ -1,23 +1,29 @@
 import { Injectable } from '@nestjs/common';
-import { Locked } from 'nestjs-redisson';
-import { Database } from '../shop/database.js';
+import { Locked, UnitOfWork } from 'nestjs-redisson';
+import { Database, type Executor } from '../shop/database.js';
 import type { Order } from '../shop/order.repository.js';
 import { OrdersService } from '../shop/orders.service.js';
 
-/** Unsafe: the lock is released before the commit, so the next holder reads the old stock. */
+/**
+ * The Kysely client is a provider, so its transactions are followed: a
+ * lock taken in one is kept until it has ended.
+ */
 @Injectable()
 export class LockInTransactionService {
   constructor(
-    private readonly database: Database,
+    private readonly db: Database,
     private readonly orders: OrdersService,
   ) {}
 
+  @UnitOfWork()
   buy(id: number): Promise<Order> {
-    return this.database.transaction(() => this.takeOne(id));
+    return this.db
+      .transaction()
+      .execute((trx) => this.takeOne(id, trx));
   }
 
   @Locked('stock:#{0}')
-  private takeOne(id: number): Promise<Order> {
-    return this.orders.placeUnguarded(id);
+  private takeOne(id: number, trx: Executor): Promise<Order> {
+    return this.orders.placeUnguarded(id, trx);
   }
 }

@@ -1,9 +1,15 @@
 import { Injectable } from '@nestjs/common';
 import { ReadLocked, WriteLocked } from 'nestjs-redisson';
-import { type Product, ProductRepository } from '../shop/product.repository.js';
+import {
+  type Product,
+  ProductRepository,
+} from '../shop/product.repository.js';
 import { ProductCache } from './product-cache.js';
 
-/** Readers run together, and a writer waits until none is between its load and its fill. */
+/**
+ * Readers run together, and a writer waits until none is between its
+ * load and its fill.
+ */
 @Injectable()
 export class LockedInvalidationService {
   constructor(
@@ -13,10 +19,16 @@ export class LockedInvalidationService {
 
   @ReadLocked('product:#{0}')
   async read(id: number): Promise<Product> {
-    return (await this.cache.get(id)) ?? this.cache.set(await this.products.find(id));
+    return (
+      (await this.cache.get(id)) ??
+      this.cache.set(await this.products.find(id))
+    );
   }
 
-  /** Deletes first: no reader can refill meanwhile, and a crash after the commit leaves nothing stale. */
+  /**
+   * Deletes first: no reader can refill meanwhile, and a crash after
+   * the commit leaves nothing stale.
+   */
   @WriteLocked('product:#{0}')
   async setPrice(id: number, price: number): Promise<Product> {
     await this.cache.delete(id);

@@ -3,7 +3,10 @@ import type { Redis } from 'ioredis';
 import { InjectRedis } from 'nestjs-redisson';
 import type { Product } from '../shop/product.repository.js';
 
-/** Plain GET, SET and DEL, for the patterns that manage the cache by hand. */
+/**
+ * Plain GET, SET and DEL, for the patterns that manage the cache by
+ * hand.
+ */
 @Injectable()
 export class ProductCache {
   constructor(@InjectRedis() private readonly redis: Redis) {}
@@ -18,7 +21,12 @@ export class ProductCache {
   }
 
   async set(product: Product, ttlMs = 600_000): Promise<Product> {
-    await this.redis.set(this.key(product.id), JSON.stringify(product), 'PX', ttlMs);
+    await this.redis.set(
+      this.key(product.id),
+      JSON.stringify(product),
+      'PX',
+      ttlMs,
+    );
     return product;
   }
 

@@ -1,10 +1,16 @@
 import { Injectable } from '@nestjs/common';
 import { Cached, CacheEvictTags } from 'nestjs-redisson';
-import { type Product, ProductRepository } from '../shop/product.repository.js';
+import {
+  type Product,
+  ProductRepository,
+} from '../shop/product.repository.js';
 
 const PRODUCTS = { cache: 'products', ttl: '10m' } as const;
 
-/** A list has a tag for each of its products, so one eviction empties every list that shows it. */
+/**
+ * A list has a tag for each of its products, so one eviction empties
+ * every list that shows it.
+ */
 @Injectable()
 export class TaggedListService {
   constructor(private readonly products: ProductRepository) {}

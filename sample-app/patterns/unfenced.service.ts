@@ -1,14 +1,21 @@
 import { Injectable } from '@nestjs/common';
 import { Locked } from 'nestjs-redisson';
-import { type Product, ProductRepository } from '../shop/product.repository.js';
+import { Database } from '../shop/database.js';
 
-/** Unsafe: a holder that freezes past its lease still writes, and hears of the loss only afterwards. */
+/**
+ * Unsafe: a holder that freezes past its lease still writes, and hears
+ * of the loss only afterwards.
+ */
 @Injectable()
 export class UnfencedService {
-  constructor(private readonly products: ProductRepository) {}
+  constructor(private readonly db: Database) {}
 
   @Locked('product:#{0}', { leaseTime: '2s' })
-  setPrice(id: number, price: number): Promise<Product> {
-    return this.products.setPrice(id, price);
+  async setPrice(id: number, price: number): Promise<void> {
+    await this.db
+      .updateTable('products')
+      .set({ price })
+      .where('id', '=', id)
+      .execute();
   }
 }

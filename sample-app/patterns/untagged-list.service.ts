@@ -1,10 +1,16 @@
 import { Injectable } from '@nestjs/common';
 import { Cached, CacheEvict } from 'nestjs-redisson';
-import { type Product, ProductRepository } from '../shop/product.repository.js';
+import {
+  type Product,
+  ProductRepository,
+} from '../shop/product.repository.js';
 
 const PRODUCTS = { cache: 'products', ttl: '10m' } as const;
 
-/** Unsafe: the writer evicts the product's own entry, and cannot know which lists show it. */
+/**
+ * Unsafe: the writer evicts the product's own entry, and cannot know
+ * which lists show it.
+ */
 @Injectable()
 export class UntaggedListService {
   constructor(private readonly products: ProductRepository) {}

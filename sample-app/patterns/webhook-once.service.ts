@@ -1,9 +1,15 @@
 import { Injectable } from '@nestjs/common';
 import { Once } from 'nestjs-redisson';
-import { type Order, OrderRepository } from '../shop/order.repository.js';
+import {
+  type Order,
+  OrderRepository,
+} from '../shop/order.repository.js';
 import type { Payment } from './payment.js';
 
-/** A duplicate waits for the first run, on any replica, and gets its result. */
+/**
+ * A duplicate waits for the first run, on any replica, and gets its
+ * result.
+ */
 @Injectable()
 export class WebhookOnceService {
   constructor(private readonly orders: OrderRepository) {}

@@ -1,5 +1,8 @@
 import { Injectable } from '@nestjs/common';
-import { type Order, OrderRepository } from '../shop/order.repository.js';
+import {
+  type Order,
+  OrderRepository,
+} from '../shop/order.repository.js';
 import type { Payment } from './payment.js';
 
 /** Unsafe: every delivery of one payment makes an order. */

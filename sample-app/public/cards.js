@@ -9,7 +9,8 @@ function showSlots(card, total, taken, takenLabel, emptyLabel) {
 }
 
 function replicaLink({ name, url, leads }, servedBy) {
-  const link = element('a', { href: url, ariaCurrent: String(name === servedBy) }, `Replica ${name}`);
+  const href = `${url}/${location.hash}`;
+  const link = element('a', { href, ariaCurrent: String(name === servedBy) }, `Replica ${name}`);
   if (leads) link.append(' ', element('b', {}, 'leader'));
   return link;
 }

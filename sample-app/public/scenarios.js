@@ -1,12 +1,26 @@
-import { get, getText, post } from './api.js';
+import { get, post, sleep } from './api.js';
+import { drawCode } from './code.js';
 import { $, element } from './dom.js';
 import { wordsOf } from './steps.js';
 import { drawTimeline } from './timeline.js';
 
-const scenarios = Object.entries(await get('/demo/scenarios'));
+const RETRY_MS = 1_000;
+
+const scenarios = await loadScenarios();
 
 /** The run that the page is waiting for. Picking another abandons it. */
 let pending;
+
+async function loadScenarios() {
+  for (;;) {
+    try {
+      return Object.entries(await get('/demo/scenarios'));
+    } catch (error) {
+      showOutcome('bad', `The scenarios could not be loaded. ${error.message}. Trying again…`);
+      await sleep(RETRY_MS);
+    }
+  }
+}
 
 function showOutcome(tone, ...children) {
   $('#outcome').dataset.tone = tone;
@@ -36,7 +50,7 @@ function showResult(result) {
     ...figures.map(([label, value]) => element('p', { className: 'figure' }, label, element('b', {}, value))),
     nameDecisiveStep(result),
   );
-  drawTimeline($('#timeline'), result);
+  if (result.lanes.length > 0) drawTimeline($('#timeline'), result);
 }
 
 function markPicked(name, group) {
@@ -47,7 +61,10 @@ function markPicked(name, group) {
     button.ariaPressed = String(button.value === name);
 }
 
-async function run(name, { group, title, story, pattern }) {
+async function run(name, scenario) {
+  const { group, title, story } = scenario;
+  history.replaceState(null, '', `#${name}`);
+  for (const link of document.querySelectorAll('#replicas a')) link.hash = name;
   if (pending?.name === name) return;
   pending?.controller.abort();
   pending = { name, controller: new AbortController() };
@@ -58,12 +75,11 @@ async function run(name, { group, title, story, pattern }) {
   $('#story').textContent = story;
   showOutcome('', 'Running…');
   $('#timeline').replaceChildren();
-  $('details').hidden = true;
+  drawCode(
+    scenario,
+    scenarios.some(([, one]) => one.group === group && one.wrong),
+  );
   try {
-    const file = `patterns/${pattern}.service.ts`;
-    $('#source').textContent = await getText(file, signal);
-    $('summary').textContent = `The code: ${file}`;
-    $('details').hidden = false;
     showResult(await post('/demo/scenarios', { scenario: name }, signal));
   } catch (error) {
     if (!signal.aborted)
@@ -74,7 +90,6 @@ async function run(name, { group, title, story, pattern }) {
 
 function buttonFor([name, scenario]) {
   const onclick = () => {
-    history.replaceState(null, '', `#${name}`);
     void run(name, scenario);
     // On a phone, the run is below the list.
     const { top } = $('#scenario').getBoundingClientRect();
@@ -98,4 +113,7 @@ for (const [topic, ofTopic] of split(scenarios, 'topic')) {
   );
   $('#picker').append(element('h2', {}, topic), ...groups);
 }
-void run(...(scenarios.find(([name]) => `#${name}` === location.hash) ?? scenarios[0]));
+
+const runAddressed = () => run(...(scenarios.find(([name]) => `#${name}` === location.hash) ?? scenarios[0]));
+addEventListener('hashchange', runAddressed);
+void runAddressed();

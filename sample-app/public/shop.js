@@ -1,4 +1,4 @@
-import { get, post } from './api.js';
+import { get, post, sleep } from './api.js';
 import { drawCards } from './cards.js';
 import { $, say } from './dom.js';
 import { dismiss, notify, reviewNotices } from './notices.js';
@@ -11,20 +11,20 @@ const REFRESH_MS = 500;
  */
 const BUTTONS = {
   '#sale-unguarded': {
-    send: () => post('/demo/flash-sale', { locked: false }),
+    send: () => post('/demo/flash-sale', { locked: false }, null),
     job: ({ sales }) => sales.unguarded,
   },
   '#sale-locked': {
-    send: () => post('/demo/flash-sale', { locked: true }),
+    send: () => post('/demo/flash-sale', { locked: true }, null),
     job: ({ sales }) => sales.locked,
   },
   '#car-enters': { send: () => post('/car-park/enter'), conflict: 'That car was turned away.' },
   '#car-leaves': { send: () => post('/car-park/leave'), conflict: 'There was no car to leave.' },
   '#gate-opens': { send: () => post('/school-gate/open'), conflict: 'It was open already.' },
   '#class-leaves': { send: () => post('/school-gate/leave') },
-  '#ask-quote': { send: () => get('/shipping-quote') },
+  '#ask-quote': { send: askForQuote },
   '#count-shelf': {
-    send: () => post('/demo/stocktake', { shelf: $('#shelf').value }),
+    send: () => post('/demo/stocktake', { shelf: $('#shelf').value }, null),
     job: ({ stocktake }) => stocktake,
   },
 };
@@ -39,17 +39,13 @@ function outageOf({ code, status, message }) {
     return 'Redis does not answer, so the cards are out of date. The page carries on as soon as it is back.';
   return status
     ? `The shop cannot tell its state. ${message}.`
-    : 'The shop does not answer. Is “npm start” still running?';
+    : 'This replica does not answer. Is “npm start” still running? The page carries on as soon as it is back.';
 }
 
-function wordsFor({ status, code, retryAfter, message }, conflict) {
-  if (status === 409 && !code) return () => conflict;
-  if (status !== 429) return () => `That press failed. ${message}.`;
-  const retryAt = performance.now() + retryAfter * 1000;
-  return () => {
-    const seconds = Math.ceil((retryAt - performance.now()) / 1000);
-    return seconds > 0 ? `Refused with 429. Retry in ${seconds} s.` : '';
-  };
+async function askForQuote() {
+  say('#quote', '');
+  const { price } = await get('/shipping-quote');
+  say('#quote', `Shipping costs $${price}.`, 'good');
 }
 
 /** Unlike `disabled`, this leaves the keyboard focus where it is. */
@@ -74,7 +70,7 @@ async function refresh() {
   $('aside').classList.toggle('outdated', Boolean(error));
   if (state) drawCards(state);
   markBusyButtons();
-  reviewNotices(turn);
+  if (state) reviewNotices(turn);
 }
 
 async function press(selector) {
@@ -84,7 +80,7 @@ async function press(selector) {
   dismiss(card);
   sending.add(selector);
   markBusyButtons();
-  await send().catch((error) => notify(card, wordsFor(error, conflict), asked));
+  await send().catch((error) => notify(card, error, conflict, asked));
   await refresh();
   sending.delete(selector);
   markBusyButtons();
@@ -102,5 +98,5 @@ for (const selector of Object.keys(BUTTONS)) {
 markBusyButtons();
 for (;;) {
   await refresh();
-  await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+  await sleep(REFRESH_MS);
 }

@@ -35,6 +35,7 @@ const STEPS = {
   stall: ['mishap pause', () => 'stalls'],
   wake: ['mishap', () => 'wakes up, unaware'],
   killed: ['mishap', () => 'is killed with SIGKILL'],
+  silence: ['mishap', ({ note }) => `${note} stops answering`],
 };
 
 export const classesOf = (step) => STEPS[step.kind][0];

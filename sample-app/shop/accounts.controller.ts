@@ -16,29 +16,34 @@ interface Account {
 
 @Controller('accounts')
 export class AccountsController {
-  constructor(private readonly database: Database) {}
+  constructor(private readonly db: Database) {}
 
   @Get()
   list(): Promise<Account[]> {
-    return this.database.query('SELECT * FROM accounts ORDER BY name');
+    return this.db.selectFrom('accounts').selectAll().orderBy('name').execute();
   }
 
   /** A list of keys is taken all or nothing, so transfers in opposite directions cannot deadlock. */
   @Post('transfer')
   @Locked(({ from, to }: Transfer) => [`account:${from}`, `account:${to}`])
   async transfer(@Body({ schema: Transfer }) { from, to, amount }: Transfer): Promise<Account[]> {
-    const [payer] = await Promise.all([this.find(from), this.find(to)]);
+    const [payer, payee] = await Promise.all([this.find(from), this.find(to)]);
     if (payer.balance < amount) throw new UnprocessableEntityException('Not enough money');
-    return this.database.query(
-      'UPDATE accounts SET balance = balance + iif(name = ?1, -?3, ?3) WHERE name IN (?1, ?2) RETURNING *',
-      from,
-      to,
-      amount,
-    );
+    payer.balance -= amount;
+    payee.balance += amount;
+    await this.db.transaction().execute(async (trx) => {
+      for (const { name, balance } of [payer, payee])
+        await trx.updateTable('accounts').set({ balance }).where('name', '=', name).execute();
+    });
+    return [payer, payee];
   }
 
   private async find(name: string): Promise<Account> {
-    const [account] = await this.database.query<Account>('SELECT * FROM accounts WHERE name = ?', name);
+    const account = await this.db
+      .selectFrom('accounts')
+      .selectAll()
+      .where('name', '=', name)
+      .executeTakeFirst();
     if (!account) throw new NotFoundException(`No account named ${name}`);
     return account;
   }

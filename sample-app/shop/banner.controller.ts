@@ -19,14 +19,14 @@ interface Banner {
 /** A fenced lock: the database itself refuses a writer whose lease ran out and who was overtaken. */
 @Controller('banner')
 export class BannerController {
-  constructor(private readonly database: Database) {}
+  constructor(private readonly db: Database) {}
 
   @Get()
-  async read(): Promise<Banner> {
-    const [banner] = await this.database.query<Banner>(
-      'SELECT text, fencing_token AS fencingToken FROM banner',
-    );
-    return banner!;
+  read(): Promise<Banner> {
+    return this.db
+      .selectFrom('banner')
+      .select(['text', 'fencing_token as fencingToken'])
+      .executeTakeFirstOrThrow();
   }
 
   @Put()
@@ -34,12 +34,12 @@ export class BannerController {
   async edit(@Body({ schema: Edit }) { text, stallMs }: Edit): Promise<Banner> {
     const fencingToken = currentHold()!.fencingToken!;
     await sleep(stallMs);
-    const updated = await this.database.query(
-      'UPDATE banner SET text = ?1, fencing_token = ?2 WHERE fencing_token <= ?2 RETURNING 1',
-      text,
-      fencingToken,
-    );
-    if (updated.length === 0) throw new ConflictException('A writer with a newer fencing token came first');
+    const { numUpdatedRows } = await this.db
+      .updateTable('banner')
+      .set({ text, fencing_token: fencingToken })
+      .where('fencing_token', '<=', fencingToken)
+      .executeTakeFirst();
+    if (numUpdatedRows === 0n) throw new ConflictException('A writer with a newer fencing token came first');
     return { text, fencingToken };
   }
 }

@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { Database } from './database.js';
+import { Database, type Executor } from './database.js';
 
 export interface Order {
   id: number;
@@ -7,17 +7,18 @@ export interface Order {
 
 @Injectable()
 export class OrderRepository {
-  constructor(private readonly database: Database) {}
+  constructor(private readonly db: Database) {}
 
-  async add(productId: number): Promise<Order> {
-    const [order] = await this.database.query<Order>(
-      'INSERT INTO orders (product_id) VALUES (?) RETURNING id',
-      productId,
-    );
-    return order!;
+  add(productId: number, db: Executor = this.db): Promise<Order> {
+    return db
+      .insertInto('orders')
+      .values({ product_id: productId })
+      .returning('id')
+      .executeTakeFirstOrThrow();
   }
 
   async count(productId: number): Promise<number> {
-    return (await this.database.query('SELECT id FROM orders WHERE product_id = ?', productId)).length;
+    return (await this.db.selectFrom('orders').select('id').where('product_id', '=', productId).execute())
+      .length;
   }
 }

@@ -1,5 +1,6 @@
 import { GoneException, Injectable } from '@nestjs/common';
 import { Locked } from 'nestjs-redisson';
+import type { Executor } from './database.js';
 import { type Order, OrderRepository } from './order.repository.js';
 import { ProductRepository } from './product.repository.js';
 
@@ -17,11 +18,11 @@ export class OrdersService {
   }
 
   /** Oversells: two calls can both read the same stock before either has written. */
-  async placeUnguarded(productId: number): Promise<Order> {
-    const stock = await this.products.stockOf(productId);
+  async placeUnguarded(productId: number, trx?: Executor): Promise<Order> {
+    const stock = await this.products.stockOf(productId, trx);
     if (stock === 0) throw new GoneException('Sold out');
-    const order = await this.orders.add(productId);
-    await this.products.setStock(productId, stock - 1);
+    const order = await this.orders.add(productId, trx);
+    await this.products.setStock(productId, stock - 1, trx);
     return order;
   }
 }

@@ -1,5 +1,5 @@
-import { ConflictException, Injectable, NotFoundException } from '@nestjs/common';
-import { Database } from './database.js';
+import { Injectable, NotFoundException } from '@nestjs/common';
+import { Database, type Executor } from './database.js';
 
 export interface Product {
   id: number;
@@ -8,59 +8,54 @@ export interface Product {
   stock: number;
 }
 
-const COLUMNS = 'id, name, price, stock';
+const COLUMNS = ['id', 'name', 'price', 'stock'] as const;
 
+const notFound = (): Error => new NotFoundException('No such product');
+
+/** A method that takes `db` runs in that transaction, if it is given one. */
 @Injectable()
 export class ProductRepository {
-  constructor(private readonly database: Database) {}
+  constructor(private readonly db: Database) {}
 
-  create({ name, price, stock }: Omit<Product, 'id'>): Promise<Product> {
-    return this.one(
-      `INSERT INTO products (name, price, stock) VALUES (?, ?, ?) RETURNING ${COLUMNS}`,
-      name,
-      price,
-      stock,
-    );
+  create(product: Omit<Product, 'id'>): Promise<Product> {
+    return this.db.insertInto('products').values(product).returning(COLUMNS).executeTakeFirstOrThrow();
   }
 
   find(id: number): Promise<Product> {
-    return this.one(`SELECT ${COLUMNS} FROM products WHERE id = ?`, id);
+    return this.select(id, this.db);
   }
 
   findMany(ids: number[]): Promise<Product[]> {
-    return this.database.query(
-      `SELECT ${COLUMNS} FROM products WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id DESC`,
-      JSON.stringify(ids),
-    );
+    return this.db
+      .selectFrom('products')
+      .select(COLUMNS)
+      .where('id', 'in', ids)
+      .orderBy('id', 'desc')
+      .execute();
   }
 
-  setPrice(id: number, price: number): Promise<Product> {
-    return this.one(`UPDATE products SET price = ? WHERE id = ? RETURNING ${COLUMNS}`, price, id);
+  setPrice(id: number, price: number, db: Executor = this.db): Promise<Product> {
+    return this.update(id, { price }, db);
   }
 
-  /** Refuses a token older than the last one that wrote this row. */
-  async setPriceFenced(id: number, price: number, fencingToken: number): Promise<Product> {
-    const [product] = await this.database.query<Product>(
-      `UPDATE products SET price = ?2, fencing_token = ?3 WHERE id = ?1 AND fencing_token <= ?3 RETURNING ${COLUMNS}`,
-      id,
-      price,
-      fencingToken,
-    );
-    if (!product) throw new ConflictException('A writer with a newer fencing token came first');
-    return product;
+  async stockOf(id: number, db: Executor = this.db): Promise<number> {
+    return (await this.select(id, db)).stock;
   }
 
-  async stockOf(id: number): Promise<number> {
-    return (await this.one(`SELECT ${COLUMNS} FROM products WHERE id = ?`, id)).stock;
+  setStock(id: number, stock: number, db: Executor = this.db): Promise<Product> {
+    return this.update(id, { stock }, db);
   }
 
-  setStock(id: number, stock: number): Promise<Product> {
-    return this.one(`UPDATE products SET stock = ? WHERE id = ? RETURNING ${COLUMNS}`, stock, id);
+  private select(id: number, db: Executor): Promise<Product> {
+    return db.selectFrom('products').select(COLUMNS).where('id', '=', id).executeTakeFirstOrThrow(notFound);
   }
 
-  private async one(sql: string, ...parameters: (string | number)[]): Promise<Product> {
-    const [product] = await this.database.query<Product>(sql, ...parameters);
-    if (!product) throw new NotFoundException('No such product');
-    return product;
+  private update(id: number, change: Partial<Product>, db: Executor): Promise<Product> {
+    return db
+      .updateTable('products')
+      .set(change)
+      .where('id', '=', id)
+      .returning(COLUMNS)
+      .executeTakeFirstOrThrow(notFound);
   }
 }

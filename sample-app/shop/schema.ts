@@ -1,4 +1,21 @@
+import type { Generated } from 'kysely';
 import Sqlite from 'libsql';
+
+export interface Tables {
+  products: {
+    id: Generated<number>;
+    name: string;
+    price: number;
+    stock: number;
+    fencing_token: Generated<number>;
+  };
+  orders: { id: Generated<number>; product_id: number };
+  accounts: { name: string; balance: number };
+  banner: { text: string; fencing_token: number };
+  gate: { locked: 0 | 1 };
+  jobs: { id: Generated<number>; name: string; subject: string; status: 'running' | 'done' | 'failed' };
+  replicas: { name: string; url: string; pid: number };
+}
 
 export function createDatabase(file: string): void {
   const sqlite = new Sqlite(file);

@@ -23,7 +23,7 @@ export class SchoolGateController {
 
   constructor(
     redisson: RedissonClient,
-    private readonly database: Database,
+    private readonly db: Database,
   ) {
     this.inside = redisson.getCountDownLatch('school-gate');
   }
@@ -31,17 +31,20 @@ export class SchoolGateController {
   @Get()
   async state(): Promise<School> {
     const inside = await this.inside.getCount();
-    const [gate] = await this.database.query<{ locked: number }>('SELECT locked FROM gate');
-    return { classes: CLASSES, inside, locked: inside === 0 && gate!.locked === 1 };
+    const gate = await this.db.selectFrom('gate').select('locked').executeTakeFirstOrThrow();
+    return { classes: CLASSES, inside, locked: inside === 0 && gate.locked === 1 };
   }
 
   @Post('open')
   async open(): Promise<School> {
-    if (!(await this.inside.trySetCount(CLASSES))) throw new ConflictException('The gate is already open');
-    await this.database.query('UPDATE gate SET locked = 0 RETURNING 1');
-    this.lockWhenEmpty().catch((error: unknown) => {
-      if (!(error instanceof ClientClosedError)) Logger.error(error);
+    await this.db.updateTable('gate').set({ locked: 0 }).execute();
+    const opened = await this.inside.trySetCount(CLASSES).catch((error: unknown) => {
+      // Redis may yet run a call that it did not answer. If it never does, the caretaker finds the school empty.
+      this.callCaretaker();
+      throw error;
     });
+    if (!opened) throw new ConflictException('The gate is already open');
+    this.callCaretaker();
     return this.state();
   }
 
@@ -57,7 +60,13 @@ export class SchoolGateController {
     return { locked: await this.inside.await({ waitTime: '30s' }) };
   }
 
-  /** The caretaker. An outage of Redis ends a wait, so it waits again. */
+  private callCaretaker(): void {
+    this.lockWhenEmpty().catch((error: unknown) => {
+      if (!(error instanceof ClientClosedError)) Logger.error(error);
+    });
+  }
+
+  /** An outage of Redis ends a wait, so it waits again. */
   private async lockWhenEmpty(): Promise<void> {
     for (;;) {
       try {
@@ -68,6 +77,6 @@ export class SchoolGateController {
         await sleep(500);
       }
     }
-    await this.database.query('UPDATE gate SET locked = 1 RETURNING 1');
+    await this.db.updateTable('gate').set({ locked: 1 }).execute();
   }
 }

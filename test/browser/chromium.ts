@@ -43,6 +43,10 @@ export class Tab {
     return this.page.locator(selector).innerText();
   }
 
+  async markedLines() {
+    return (await this.page.locator('#source mark').allTextContents()).map((line) => line.trim());
+  }
+
   async close() {
     await this.page.close();
     if (this.problems.length > 0) throw new Error(`The page threw: ${this.problems.join('; ')}`);

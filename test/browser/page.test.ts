@@ -3,33 +3,7 @@ import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } fr
 import type { Browser, Page } from 'playwright-core';
 import { Shop, START_TIMEOUT } from '../sample/shop.js';
 import { launchChromium, Tab } from './chromium.js';
-
-/** Group, button, verdict and decisive step. */
-const RUNS = [
-  ['Double write', 'No lock', 'Stale', 'cache set $20'],
-  ['Double write', '@Locked', 'Consistent', 'waits for lock'],
-  ['Double write', '@CachePut', 'Consistent', 'waits for its turn to write'],
-  ['Invalidation', 'No lock', 'Stale', 'cache set $10'],
-  ['Invalidation', 'Read/write lock', 'Consistent', 'waits for lock'],
-  ['Invalidation', '@CacheEvict', 'Consistent', 'cache refuses $10'],
-  ['Expiry only', 'TTL', 'Healed', 'cache hit'],
-  ['Stampede', 'No protection', 'Stampede', 'DB read $10 ×100'],
-  ['Stampede', '@Cached', 'One load', 'DB read $10'],
-  ['Eviction in a transaction', '@CacheEvict alone', 'Stale', 'cache set $10'],
-  ['Eviction in a transaction', 'unitOfWork', 'Consistent', 'cache refuses $10'],
-  ['Cached list', 'Evict by key', 'Stale', 'cache evicts the key'],
-  ['Cached list', 'Evict by tag', 'Consistent', 'cache hides the tag'],
-  ['Cache in memory', 'A plain Map', 'Stale', 'cache evicts its own copy'],
-  ['Cache in memory', 'Near cache', 'Consistent', 'cache hides the key'],
-  ['Lock in a transaction', '@Locked alone', 'Oversold', 'releases lock'],
-  ['Lock in a transaction', 'unitOfWork', 'Sold once', 'releases lock'],
-  ['Frozen holder', 'Lease alone', 'Overwritten', 'DB write $20'],
-  ['Frozen holder', 'Fenced lock', 'Fenced off', 'DB refuses $20'],
-  ['Killed holder', 'Lease alone', 'Stuck', 'is killed'],
-  ['Killed holder', 'crashTimeout', 'Recovered', 'takes exclusive lock'],
-  ['Webhook sent twice', 'No guard', 'Shipped twice', 'DB write: order'],
-  ['Webhook sent twice', '@Once', 'Shipped once', 'returns order'],
-] as const;
+import { RUNS } from './runs.js';
 
 let shop: Shop;
 let browser: Browser;
@@ -57,8 +31,69 @@ async function pick(group: string, name: string) {
   return page.locator('#outcome b').allTextContents();
 }
 
+const LAPTOP = { width: 1280, height: 800 };
+
+describe('the code and the words', () => {
+  beforeEach(async () => {
+    tab = await Tab.open(browser, shop.replicas[0]!.url, LAPTOP);
+    page = tab.page;
+  });
+
+  afterEach(() => tab.close());
+
+  test('the code is open beside the timeline', async () => {
+    const timeline = (await page.locator('#timeline').boundingBox())!;
+    const source = (await page.locator('#source').boundingBox())!;
+    expect(source.x).toBeGreaterThan(timeline.x + timeline.width);
+    expect(source.y).toBeLessThan(LAPTOP.height / 2);
+  });
+
+  test('each scenario has marked lines, and the wrong way has none of a right way’s', async () => {
+    // The code does not wait for the run.
+    await page.route('**/demo/scenarios', (route) => route.abort());
+    let wrongWay = { group: '', code: '' };
+    for (const [group, name] of RUNS) {
+      await tab.pick(group, name);
+      await shown('#scenario h2', `${group} ${name}`);
+      const marked = await tab.markedLines();
+      expect([group, name, marked]).not.toEqual([group, name, []]);
+      if (await page.locator('#picker .wrong[aria-pressed=true]').count())
+        wrongWay = { group, code: await tab.text('#source') };
+      else if (wrongWay.group === group)
+        expect(marked.filter((line) => wrongWay.code.includes(line))).toEqual([]);
+    }
+  });
+
+  test('the fenced lock shows the UPDATE that both stores the token and checks it', async () => {
+    await tab.pick('Frozen holder', 'Fenced lock');
+    expect(await tab.markedLines()).toEqual(
+      expect.arrayContaining([
+        '.set({ price, fencing_token: token })',
+        ".where('fencing_token', '<=', token)",
+      ]),
+    );
+  });
+
+  test('the code of the stampede says why 200 loads become one, and speaks of no other race', async () => {
+    await tab.pick('Stampede', 'No protection');
+    expect(await tab.text('#source')).toContain('every reader misses');
+    expect(await tab.text('#source')).not.toMatch(/write|setPrice/i);
+    await tab.pick('Stampede', '@Cached');
+    expect(await tab.text('#source')).toContain('200 misses make one load');
+    expect(await tab.text('#source')).not.toMatch(/write|setPrice/i);
+  });
+
+  test('the verdict on @CacheEvict accounts for the reader that returns the old price', async () => {
+    await pick('Invalidation', '@CacheEvict');
+    expect(await tab.text('#timeline')).toContain('returns $10');
+    expect(await tab.text('.verdict')).toContain(
+      'Every read that began after the commit got the new price. Reader 1 began before the commit, and got the old one.',
+    );
+  });
+});
+
 describe.each([
-  ['laptop', { width: 1280, height: 800 }],
+  ['laptop', LAPTOP],
   ['phone', { width: 360, height: 740 }],
 ])('on a %s', (device, viewport) => {
   /** Set SCREENSHOTS to a folder to keep them. */
@@ -81,8 +116,7 @@ describe.each([
     expect(await page.locator('#outcome b').allTextContents()).toEqual(['Consistent', '$30', '$30']);
     expect(await page.locator('.lane').count()).toBe(3);
     expect((await page.locator('#outcome').boundingBox())!.y).toBeLessThan(viewport.height / 2);
-    await page.locator('summary').click();
-    expect(await tab.text('#source')).toContain('@CachePut(');
+    expect(await tab.markedLines()).toEqual(["@Cached('#{0}', PRODUCTS)", "@CachePut('#{0}', PRODUCTS)"]);
     expect(await scrollsSideways()).toBe(false);
   });
 

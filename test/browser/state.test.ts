@@ -1,11 +1,10 @@
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from '@jest/globals';
 import type { Browser } from 'playwright-core';
-import { type RedisServer, startRedis } from '../../tools/redis-server.js';
 import { Shop, START_TIMEOUT } from '../sample/shop.js';
 import { until } from '../support/until.js';
 import { launchChromium, Tab } from './chromium.js';
+import { RUNS } from './runs.js';
 
-let server: RedisServer;
 let shop: Shop;
 let browser: Browser;
 let tab: Tab;
@@ -13,15 +12,13 @@ let others: Tab[];
 
 beforeAll(async () => {
   browser = await launchChromium();
-  server = await startRedis();
-  shop = new Shop(server.url);
+  shop = new Shop();
   await shop.printed();
 }, START_TIMEOUT);
 
 afterAll(async () => {
   await browser?.close();
   await shop?.dispose();
-  await server?.stop();
 });
 
 beforeEach(async () => {
@@ -115,7 +112,41 @@ test('a scenario that is overtaken never shows its result', async () => {
   expect(await tab.text('.verdict b')).toBe('Fenced off');
 });
 
-test('a refused quote says when to retry, and a retry then works', async () => {
+test('switching quickly between the two killed holders runs the last one', async () => {
+  for (let i = 0; i < 4; i++) {
+    for (const name of ['Lease alone', 'crashTimeout']) {
+      const sent = tab.page.waitForRequest('**/demo/scenarios');
+      await tab.pick('Killed holder', name);
+      await sent;
+    }
+  }
+  await tab.page.locator('#outcome', { hasNotText: 'Running' }).waitFor();
+  expect(await tab.text('#outcome')).toMatch(/^Recovered/);
+});
+
+test('the address’s hash picks the scenario, and the link to the other replica keeps it', async () => {
+  await tab.page.evaluate("location.hash = 'cached-stampede'");
+  await tab.shows('.verdict', 'One load');
+  await tab.page.goBack();
+  await tab.shows('.verdict', 'Stale');
+
+  await tab.pick('Webhook sent twice', '@Once');
+  await tab.page.getByRole('link', { name: 'Replica B' }).click();
+  await tab.shows('nav [aria-current=true]', 'Replica B');
+  await tab.shows('.verdict', 'Shipped once');
+  expect(tab.page.url()).toBe(`${shop.replicas[1]!.url}/#webhook-once`);
+});
+
+test('when the first request for the scenarios fails, the page says so and asks again', async () => {
+  await tab.page.route('**/demo/scenarios', (route) => route.abort());
+  await tab.page.reload();
+  await tab.shows('#outcome', 'The scenarios could not be loaded');
+  await tab.page.unroute('**/demo/scenarios');
+  await tab.shows('.verdict', 'Stale');
+  expect(await tab.page.locator('#picker button').count()).toBe(RUNS.length);
+});
+
+test('a quote shows its price, and a refused one says when to retry', async () => {
   await tab.shows('#shipping output', '5 of 5');
   await tab.page.evaluate("for (let i = 0; i < 6; i++) document.querySelector('#ask-quote').click()");
   await tab.shows('#shipping .notice', /Retry in \d+ s/);
@@ -124,24 +155,7 @@ test('a refused quote says when to retry, and a retry then works', async () => {
   expect(await tab.text('#shipping .notice')).toBe('');
   await tab.click('Ask for a quote');
   await tab.shows('#shipping output', '4 of 5');
-});
-
-test('with Redis paused the page names the cause, and afterwards it carries on', async () => {
-  await tab.click('Open the gate');
-  await tab.shows('#school-gate output', 'waits for 5 classes');
-  process.kill(server.pid, 'SIGSTOP');
-  try {
-    await tab.pick('Invalidation', 'No lock');
-    await tab.shows('#offline', 'Redis does not answer');
-    await tab.shows('#outcome', 'Redis did not answer');
-    expect(await tab.text('body')).not.toMatch(/Internal server error|npm start/);
-  } finally {
-    process.kill(server.pid, 'SIGCONT');
-  }
-  await tab.page.locator('#offline').waitFor({ state: 'hidden' });
-  await letAllClassesLeave(tab);
-  await tab.pick('Invalidation', 'No lock');
-  await tab.shows('.verdict', 'Stale');
+  await tab.shows('#quote', 'Shipping costs $4.');
 });
 
 // Last, because it ends the shop.

@@ -23,12 +23,13 @@ test('while the server at REDIS_URL is paused every route names the cause, and a
 
   process.kill(server.pid, 'SIGSTOP');
   try {
+    const runs = ['double-write', 'cache-evict'].map((scenario, i) =>
+      shop.call(i, 'POST /demo/scenarios', { scenario }),
+    );
     const answers = await Promise.all([
       shop.call(0, 'GET /demo/state'),
       shop.call(0, 'POST /demo/flash-sale', { locked: true }),
       shop.call(0, 'POST /demo/stocktake', { shelf: 'jars' }),
-      shop.call(0, 'POST /demo/scenarios', { scenario: 'double-write' }),
-      shop.call(1, 'POST /demo/scenarios', { scenario: 'cache-evict' }),
       shop.call(1, 'GET /shipping-quote'),
       // It shares the caretaker's line, whose wait therefore fails too.
       shop.call(0, 'POST /school-gate/lock'),
@@ -36,6 +37,11 @@ test('while the server at REDIS_URL is paused every route names the cause, and a
     expect(answers.map(({ status, body }) => [status, body.code])).toEqual(
       answers.map(() => [503, 'REDIS_UNAVAILABLE']),
     );
+    for (const { body } of await Promise.all(runs))
+      expect(body).toMatchObject({
+        verdict: 'interrupted',
+        summary: expect.stringMatching(/^Redis did not/),
+      });
   } finally {
     process.kill(server.pid, 'SIGCONT');
   }

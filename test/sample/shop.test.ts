@@ -120,12 +120,12 @@ describe('cache patterns', () => {
     expect(result.kinds('Reader 2')).toEqual(['miss', 'load', 'store', 'return', 'hit', 'return']);
   });
 
-  test('an eviction inside a transaction leaves the old row cached, but not in a unit of work', async () => {
-    expect(await run('evict-in-transaction', { library: true })).toMatchObject({
+  test('an eviction inside a transaction leaves the old row cached only if the transaction is not followed', async () => {
+    expect(await run('evict-unfollowed', { library: true })).toMatchObject({
       prices: { database: 20, cache: 10 },
       verdict: 'stale',
     });
-    expect(await run('evict-in-unit', { library: true })).toMatchObject({
+    expect(await run('evict-in-transaction', { library: true })).toMatchObject({
       prices: { database: 20, cache: 20 },
       verdict: 'consistent',
     });
@@ -180,14 +180,14 @@ describe('where a lock is not enough', () => {
     };
   }
 
-  test('a lock inside a transaction sells the last item twice, and once in a unit of work', async () => {
-    const alone = await run('lock-in-transaction');
+  test('a lock inside a transaction sells the last item twice only if the transaction is not followed', async () => {
+    const alone = await run('lock-unfollowed');
     expect(alone).toMatchObject({ verdict: 'oversold', row: { orders: 2 } });
     expect(alone.kinds[0]).toContain('release stall commit');
-    const inUnit = await run('lock-in-unit');
-    expect(inUnit).toMatchObject({ verdict: 'consistent', row: { orders: 1 } });
-    expect(inUnit.kinds[0]).toContain('stall commit release');
-    expect(inUnit.kinds[1]).toBe('buy begin wait acquire count release reject');
+    const followed = await run('lock-in-transaction');
+    expect(followed).toMatchObject({ verdict: 'consistent', row: { orders: 1 } });
+    expect(followed.kinds[0]).toContain('stall commit release');
+    expect(followed.kinds[1]).toBe('buy begin wait acquire count release reject');
   });
 
   test('a frozen holder overwrites the next one, unless the lock is fenced', async () => {
@@ -221,7 +221,7 @@ describe('where a lock is not enough', () => {
   });
 
   test('transactions of several runs at once wait for each other', async () => {
-    const results = await atOnce(4, () => run('lock-in-unit'));
+    const results = await atOnce(4, () => run('lock-in-transaction'));
     expect(results.map(({ row }) => row)).toEqual(Array(4).fill({ price: 10, orders: 1 }));
   });
 });

@@ -15,6 +15,12 @@ export function record(kind: StepKind, detail?: Detail): void {
   currentActor()?.record(kind, detail);
 }
 
+/** Records an answer of the database, which is where most actors stall. */
+export async function answered(kind: StepKind, detail: Detail): Promise<void> {
+  record(kind, detail);
+  await currentActor()?.stallIfAsked('after-answer');
+}
+
 /** A caller in a scenario. Probes find it through the async context, so patterns know nothing of it. */
 export class Actor {
   readonly steps: Step[] = [];

@@ -1,5 +1,6 @@
 import { Body, Controller, NotFoundException, Param, Post } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
+import { RedissonClient } from 'nestjs-redisson';
 import { randomUUID } from 'node:crypto';
 import { Actor } from './actor.js';
 import { Part, perform } from './part.js';
@@ -19,7 +20,23 @@ export interface Started {
 export class ActorsController {
   private readonly running = new Map<string, () => Promise<Step[]>>();
 
-  constructor(private readonly modules: ModuleRef) {}
+  constructor(
+    private readonly modules: ModuleRef,
+    private readonly redisson: RedissonClient,
+  ) {}
+
+  /** Answers if this process is running. */
+  @Post('alive')
+  alive(): object {
+    return {};
+  }
+
+  /** Answers if this process also reaches Redis. */
+  @Post('ready')
+  async ready(): Promise<object> {
+    await this.redisson.ping();
+    return {};
+  }
 
   @Post()
   async start(@Body({ schema: Part }) part: Part): Promise<Started> {

@@ -9,10 +9,10 @@ import { OrderRepository } from '../../shop/order.repository.js';
 import { OrdersService } from '../../shop/orders.service.js';
 import { ProductRepository } from '../../shop/product.repository.js';
 import { ActorsController } from './actors.controller.js';
+import { DriverProbe } from './driver-probe.js';
 import { LibraryProbe } from './library-probe.js';
 import { PATTERNS } from './patterns.js';
 import {
-  ProbedDatabase,
   ProbedOrderRepository,
   ProbedProductCache,
   ProbedProductMap,
@@ -27,7 +27,8 @@ import {
     ...Object.values(PATTERNS),
     OrdersService,
     LibraryProbe,
-    { provide: Database, useClass: ProbedDatabase },
+    DriverProbe,
+    Database,
     { provide: ProductRepository, useClass: ProbedProductRepository },
     { provide: OrderRepository, useClass: ProbedOrderRepository },
     { provide: ProductCache, useClass: ProbedProductCache },

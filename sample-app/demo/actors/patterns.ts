@@ -2,18 +2,20 @@ import { CacheEvictService } from '../../patterns/cache-evict.service.js';
 import { CachePutService } from '../../patterns/cache-put.service.js';
 import { CrashTimeoutService } from '../../patterns/crash-timeout.service.js';
 import { DoubleWriteService } from '../../patterns/double-write.service.js';
+import { EvictUnfollowedService } from '../../patterns/evict-unfollowed.service.js';
 import { EvictInTransactionService } from '../../patterns/evict-in-transaction.service.js';
-import { EvictInUnitService } from '../../patterns/evict-in-unit.service.js';
 import { ExpiryService } from '../../patterns/expiry.service.js';
 import { FencedService } from '../../patterns/fenced.service.js';
 import { InProcessService } from '../../patterns/in-process.service.js';
 import { InvalidationService } from '../../patterns/invalidation.service.js';
+import { LockUnfollowedService } from '../../patterns/lock-unfollowed.service.js';
 import { LockInTransactionService } from '../../patterns/lock-in-transaction.service.js';
-import { LockInUnitService } from '../../patterns/lock-in-unit.service.js';
 import { LockedDoubleWriteService } from '../../patterns/locked-double-write.service.js';
 import { LockedInvalidationService } from '../../patterns/locked-invalidation.service.js';
 import { NearCacheService } from '../../patterns/near-cache.service.js';
 import type { Payment } from '../../patterns/payment.js';
+import { SharedLoadService } from '../../patterns/shared-load.service.js';
+import { StampedeService } from '../../patterns/stampede.service.js';
 import { TaggedListService } from '../../patterns/tagged-list.service.js';
 import { UnfencedService } from '../../patterns/unfenced.service.js';
 import { UntaggedListService } from '../../patterns/untagged-list.service.js';
@@ -26,7 +28,7 @@ import type { Product } from '../../shop/product.repository.js';
 /** What an actor can ask for. Each pattern has some of these. */
 export interface Pattern {
   read(id: number): Promise<Product>;
-  setPrice(id: number, price: number): Promise<Product>;
+  setPrice(id: number, price: number): Promise<unknown>;
   list(ids: number[]): Promise<Product[]>;
   buy(id: number): Promise<Order>;
   onPaid(payment: Payment): Promise<Order>;
@@ -41,14 +43,16 @@ export const PATTERNS = {
   'locked-invalidation': LockedInvalidationService,
   'cache-put': CachePutService,
   'cache-evict': CacheEvictService,
+  stampede: StampedeService,
+  'shared-load': SharedLoadService,
+  'evict-unfollowed': EvictUnfollowedService,
   'evict-in-transaction': EvictInTransactionService,
-  'evict-in-unit': EvictInUnitService,
   'untagged-list': UntaggedListService,
   'tagged-list': TaggedListService,
   'in-process': InProcessService,
   'near-cache': NearCacheService,
+  'lock-unfollowed': LockUnfollowedService,
   'lock-in-transaction': LockInTransactionService,
-  'lock-in-unit': LockInUnitService,
   unfenced: UnfencedService,
   fenced: FencedService,
   'whole-lease': WholeLeaseService,

@@ -1,31 +1,12 @@
 // The patterns get these in place of the plain classes. They record each step, and inject the stalls.
-import { ConflictException, Injectable } from '@nestjs/common';
+import { Injectable } from '@nestjs/common';
 import { ProductCache } from '../../patterns/product-cache.js';
 import { ProductMap } from '../../patterns/product-map.js';
-import { Database } from '../../shop/database.js';
+import type { Executor } from '../../shop/database.js';
 import { type Order, OrderRepository } from '../../shop/order.repository.js';
 import { type Product, ProductRepository } from '../../shop/product.repository.js';
-import { currentActor, record } from './actor.js';
-import { type Detail, IN_MEMORY, type StepKind } from './step.js';
-
-async function answered(kind: StepKind, detail: Detail): Promise<void> {
-  record(kind, detail);
-  await currentActor()?.stallIfAsked('after-answer');
-}
-
-@Injectable()
-export class ProbedDatabase extends Database {
-  override async transaction<Result>(work: () => Promise<Result>): Promise<Result> {
-    record('begin');
-    const committed = await super.transaction(async () => {
-      const result = await work();
-      await currentActor()?.stallIfAsked('before-commit');
-      return result;
-    });
-    record('commit');
-    return committed;
-  }
-}
+import { answered, record } from './actor.js';
+import { IN_MEMORY } from './step.js';
 
 @Injectable()
 export class ProbedProductRepository extends ProductRepository {
@@ -41,41 +22,23 @@ export class ProbedProductRepository extends ProductRepository {
     return products;
   }
 
-  override setPrice(id: number, price: number): Promise<Product> {
-    return this.write(price, () => super.setPrice(id, price));
-  }
-
-  override setPriceFenced(id: number, price: number, fencingToken: number): Promise<Product> {
-    return this.write(price, () => super.setPriceFenced(id, price, fencingToken));
-  }
-
-  override async stockOf(id: number): Promise<number> {
-    const stock = await super.stockOf(id);
+  override async stockOf(id: number, db?: Executor): Promise<number> {
+    const stock = await super.stockOf(id, db);
     await answered('count', { note: String(stock) });
     return stock;
   }
 
-  override async setStock(id: number, stock: number): Promise<Product> {
-    const product = await super.setStock(id, stock);
+  override async setStock(id: number, stock: number, db?: Executor): Promise<Product> {
+    const product = await super.setStock(id, stock, db);
     await answered('take', { note: String(stock) });
-    return product;
-  }
-
-  private async write(price: number, update: () => Promise<Product>): Promise<Product> {
-    await currentActor()?.stallIfAsked('before-write');
-    const product = await update().catch((error: unknown) => {
-      if (error instanceof ConflictException) record('refuse', { price });
-      throw error;
-    });
-    await answered('write', { price });
     return product;
   }
 }
 
 @Injectable()
 export class ProbedOrderRepository extends OrderRepository {
-  override async add(productId: number): Promise<Order> {
-    const order = await super.add(productId);
+  override async add(productId: number, db?: Executor): Promise<Order> {
+    const order = await super.add(productId, db);
     await answered('order', { note: String(order.id) });
     return order;
   }

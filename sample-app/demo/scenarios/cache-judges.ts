@@ -12,7 +12,7 @@ const CONSISTENT = {
   verdict: 'consistent',
   tone: 'good',
   headline: 'Consistent',
-  summary: 'No reader got an old price after the commit.',
+  summary: 'Every read that began after the commit got the new price.',
 } as const;
 
 export function judgeFreshness(facts: Facts): Judgement {
@@ -28,7 +28,15 @@ export function judgeFreshness(facts: Facts): Judgement {
   const oldHit = movesOf(lanes, 'hit').find(
     (hit) => hit.at > writtenAt && answerTo(hit)?.price !== databasePrice,
   );
-  if (!oldHit) return { ...CONSISTENT, figures, decisive: whatSaved(lanes) };
+  if (!oldHit) {
+    const early = answers.filter(({ price }) => price !== undefined && price !== databasePrice);
+    const who = early
+      .map(({ actor }) => actor)
+      .sort()
+      .join(' and ');
+    const aside = who && ` ${who} began before the commit, and got the old one.`;
+    return { ...CONSISTENT, summary: CONSISTENT.summary + aside, figures, decisive: whatSaved(lanes) };
+  }
 
   const wrongForMs = Math.round(answers.at(-1)!.at - writtenAt);
   return {

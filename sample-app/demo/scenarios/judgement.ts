@@ -15,8 +15,12 @@ export interface Facts {
 }
 
 export interface Judgement {
-  /** `healed`: the cache served an old price after the last write, and is right again. */
-  verdict: 'consistent' | 'healed' | 'stale' | 'oversold' | 'overwritten' | 'stuck' | 'duplicated';
+  /**
+   * `healed`: the cache served an old price after the last write, and is right again.
+   * `interrupted`: Redis or a replica stopped answering, so the run says nothing about its pattern.
+   */
+  verdict:
+    'consistent' | 'healed' | 'stale' | 'oversold' | 'overwritten' | 'stuck' | 'duplicated' | 'interrupted';
   /** For `healed`: from the write until a reader got its price. */
   wrongForMs?: number;
   tone: 'good' | 'warn' | 'bad';

@@ -4,14 +4,18 @@ import { ProductCache } from '../../patterns/product-cache.js';
 import { OrderRepository } from '../../shop/order.repository.js';
 import { type Product, ProductRepository } from '../../shop/product.repository.js';
 import type { Step } from '../actors/step.js';
+import { post } from '../post.js';
 import { Replicas } from '../replicas.service.js';
 import { Spares } from '../spare/spares.service.js';
 import { type Facts, type Judgement, movesOf } from './judgement.js';
+import { judgeOutage, watchForOutage } from './outage-watch.js';
 import type { Scenario } from './scenario.js';
-import { Stage } from './stage.js';
+import { type Lane, Stage } from './stage.js';
 
-export interface ScenarioResult extends Facts, Judgement {
+/** An interrupted run has its lanes, as far as it got, and no other facts. */
+export interface ScenarioResult extends Partial<Facts>, Judgement {
   productId: number;
+  lanes: Lane[];
   meanwhile: Step[];
 }
 
@@ -26,37 +30,36 @@ export class ScenarioRunner {
     private readonly spares: Spares,
   ) {}
 
-  /** Without Redis, caches miss and plain commands hang or fail in their own words. A ping names the cause. */
-  async run(scenario: Scenario): Promise<ScenarioResult> {
-    await this.redisson.ping();
-    return this.stageAndJudge(scenario).finally(() => this.redisson.ping());
+  /** Each run has a product of its own, so runs cannot disturb each other. */
+  async run(scenario: Scenario, signal: AbortSignal): Promise<ScenarioResult> {
+    const { pattern, stock = 50 } = scenario;
+    const [A, B] = await this.replicas.both();
+    const { id: productId } = await this.products.create({ name: 'Teapot', price: 10, stock });
+    const isCached = async (): Promise<boolean> => (await this.cachedPrice(scenario, productId)) !== null;
+    const stage = new Stage({ A, B }, this.spares, { pattern, productId }, signal, isCached);
+    const { lanes, meanwhile } = stage;
+
+    // A replica that is still reconnecting after an earlier outage would miss its cache.
+    const ready = Promise.all([A, B].map(({ url }) => post(`${url}/demo/actors/ready`)));
+    const played = ready.then(() => this.play(scenario, stage, productId, stock));
+    const outage = await watchForOutage(played, this.redisson, [A, B]);
+    if (outage) return { productId, lanes, meanwhile: [...meanwhile, outage], ...judgeOutage(outage) };
+
+    const facts = await played;
+    return { productId, meanwhile, ...facts, ...scenario.judge(facts) };
   }
 
-  /** Each run has a product of its own, so runs cannot disturb each other. */
-  private async stageAndJudge(scenario: Scenario): Promise<ScenarioResult> {
-    const { pattern, schedule, judge, stock = 50 } = scenario;
-    const { id: productId } = await this.products.create({ name: 'Teapot', price: 10, stock });
-    const [A, B] = await this.replicas.both();
-    const peek = (): Promise<number | null> => this.cachedPrice(scenario, productId);
-    const stage = new Stage(
-      { A, B },
-      this.spares,
-      { pattern, productId },
-      async () => (await peek()) !== null,
-    );
-    await schedule(stage).finally(() => stage.clear());
-
-    const { lanes, meanwhile } = stage;
-    const facts: Facts = {
-      lanes,
+  private async play(scenario: Scenario, stage: Stage, productId: number, stock: number): Promise<Facts> {
+    await scenario.schedule(stage).finally(() => stage.clear());
+    return {
+      lanes: stage.lanes,
       databasePrice: (await this.products.find(productId)).price,
-      cachedPrice: await peek(),
-      databaseLoads: movesOf(lanes, 'load').reduce((sum, { times }) => sum + times, 0),
+      cachedPrice: await this.cachedPrice(scenario, productId),
+      databaseLoads: movesOf(stage.lanes, 'load').reduce((sum, { times }) => sum + times, 0),
       stock,
       lockedForMs: await this.redisson.getLock(`product:${productId}`).remainTimeToLive(),
       orders: await this.orders.count(productId),
     };
-    return { productId, meanwhile, ...facts, ...judge(facts) };
   }
 
   private async cachedPrice({ cache }: Scenario, id: number): Promise<number | null> {

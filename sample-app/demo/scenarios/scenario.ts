@@ -10,6 +10,8 @@ export interface Scenario {
   wrong?: true;
   story: string;
   pattern: PatternName;
+  /** Text of the lines to mark in the pattern's code: a wrong way's fault, or what the right way does instead. */
+  marked: string[];
   schedule: Schedule;
   judge: Judge;
   /** Default: 50. */

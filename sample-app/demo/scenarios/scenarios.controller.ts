@@ -1,14 +1,21 @@
-import { Body, Controller, Get, Post } from '@nestjs/common';
+import { Body, Controller, Get, GoneException, Post, Res } from '@nestjs/common';
+import type { ServerResponse } from 'node:http';
 import { z } from 'zod';
 import { CACHE_SCENARIOS } from './cache-scenarios.js';
+import { type CodeLine, readCode } from './code.js';
 import { LOCK_SCENARIOS } from './lock-scenarios.js';
 import type { Scenario } from './scenario.js';
 import { type ScenarioResult, ScenarioRunner } from './scenario-runner.service.js';
 
-type Listed = Record<string, Scenario & { topic: string }>;
+type Listed = Record<string, Scenario & { topic: string; file: string; code: CodeLine[] }>;
 
 function under(topic: string, scenarios: Record<string, Scenario>): Listed {
-  return Object.fromEntries(Object.entries(scenarios).map(([name, one]) => [name, { topic, ...one }]));
+  return Object.fromEntries(
+    Object.entries(scenarios).map(([name, scenario]) => {
+      const file = `patterns/${scenario.pattern}.service.ts`;
+      return [name, { topic, ...scenario, file, code: readCode(file, scenario.marked) }];
+    }),
+  );
 }
 
 const SCENARIOS = {
@@ -29,7 +36,15 @@ export class ScenariosController {
   }
 
   @Post()
-  run(@Body({ schema: Run }) { scenario }: Run): Promise<ScenarioResult> {
-    return this.runner.run(SCENARIOS[scenario]!);
+  run(
+    @Body({ schema: Run }) { scenario }: Run,
+    @Res({ passthrough: true }) response: ServerResponse,
+  ): Promise<ScenarioResult> {
+    // The page hangs up when another scenario is picked.
+    const hungUp = new AbortController();
+    const hangUp = (): void => hungUp.abort(new GoneException('Nobody waits for this run'));
+    if (response.closed) hangUp();
+    else response.once('close', hangUp);
+    return this.runner.run(SCENARIOS[scenario]!, hungUp.signal);
   }
 }

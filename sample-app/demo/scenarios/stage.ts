@@ -24,12 +24,15 @@ export class Stage {
     private readonly replicas: Record<'A' | 'B', Replica>,
     private readonly spares: Spares,
     private readonly subject: Pick<Part, 'pattern' | 'productId'>,
+    /** Ends the run: no further actor starts. */
+    private readonly signal: AbortSignal,
     /** Whether the product is in the cache now. */
     readonly isCached: () => Promise<boolean>,
   ) {}
 
   /** Resolves at the step `action.until`, with a function that lets the actor finish. */
   async start(actor: string, replica: 'A' | 'B', action: Action): Promise<() => Promise<void>> {
+    this.signal.throwIfAborted();
     const lane = this.lane(actor, replica);
     const url = `${this.replicas[replica].url}/demo/actors`;
     const { id } = await post<Started>(url, { ...this.subject, ...action });
@@ -43,7 +46,7 @@ export class Stage {
 
   /** Starts the actor on a new replica. Resolves at `action.until`, with a function that kills that replica. */
   async startDoomed(actor: string, action: Action): Promise<() => Promise<void>> {
-    const spare = await this.spares.start();
+    const spare = await this.spares.start(this.signal);
     const lane = this.lane(actor, spare.name);
     const kill = (): Promise<void> => {
       this.unfinished.delete(kill);

@@ -16,15 +16,23 @@ export interface Spare extends Replica {
 export class Spares implements OnModuleDestroy {
   private readonly running = new Set<ReplicaProcess>();
 
-  start(): Promise<Spare> {
+  /** @param signal Kills the replica, so that a run which nobody waits for makes room for the next. */
+  start(signal: AbortSignal): Promise<Spare> {
     return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
       if (this.running.size >= MAX_SPARES)
-        throw new ServiceUnavailableException(`${MAX_SPARES} earlier runs are still starting their replicas`);
+        throw new ServiceUnavailableException(
+          `${MAX_SPARES} other runs have a replica of their own to kill, which is the limit`,
+        );
       const spare = new ReplicaProcess(PROGRAM, { ...settings(), name: 'C' }, ({ message }) => {
         this.running.delete(spare);
         reject(new ServiceUnavailableException(message));
       });
       this.running.add(spare);
+      signal.addEventListener('abort', () => {
+        this.running.delete(spare);
+        void spare.kill();
+      });
       void spare.listening.then((replica) => resolve({ ...replica, kill: () => spare.kill() }));
     });
   }

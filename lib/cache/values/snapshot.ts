@@ -21,6 +21,8 @@ const EMPTY_COPIES: Record<string, (value: never) => object> = {
 export class Snapshot {
   readonly builtIns = new Map<string, object[]>();
   readonly instances = new Map<Class, object[]>();
+  /** Instances with their class in a field, as a Decimal has. */
+  readonly selfNamed = new Set<object>();
   readonly root: unknown;
   private readonly copies = new Map<object, object>();
 
@@ -76,9 +78,9 @@ export class Snapshot {
       // V8 drops the fields of a Date, a Map and the like.
       if (base !== 'Object' && base !== 'Array') refuse();
       const field: unknown = Reflect.get(value, name);
-      const namesClass = type && name === 'constructor' && (type.prototype as object).constructor !== type;
       this.budget.spend(name.length);
-      Reflect.set(copy, name, namesClass ? null : this.copy(field, name));
+      if (type && name === 'constructor' && field === type) this.selfNamed.add(copy);
+      else Reflect.set(copy, name, this.copy(field, name));
     }
     return copy;
   }

@@ -5,6 +5,7 @@ import type { KnownClasses, Origin } from './known-classes.js';
 import { Snapshot } from './snapshot.js';
 
 type Lists = Map<string, object[]>;
+type Stored = [unknown, Lists, Lists, Origin?, Set<object>?];
 
 /** Set on every object again, because V8 makes them in Node's realm, where `instanceof` fails under Jest. */
 const PROTOTYPES = new Map<string, object | null>([
@@ -30,15 +31,15 @@ class Deserializer extends DefaultDeserializer {
  * point into it, and reviving a class is setting a prototype: no constructor or setter runs.
  */
 export function encodeTyped(value: unknown, known: KnownClasses, budget: Budget): string {
-  const { root, builtIns, instances } = new Snapshot(value, budget);
+  const { root, builtIns, instances, selfNamed } = new Snapshot(value, budget);
   const byName = new Map([...instances].map(([type, objects]) => [type.name, objects]));
-  return serialize([root, builtIns, byName, known.originOf(instances.keys())]).toString('base64');
+  return serialize([root, builtIns, byName, known.originOf(instances.keys()), selfNamed]).toString('base64');
 }
 
 export function decodeTyped(text: string, known: KnownClasses): unknown {
   const reader = new Deserializer(Buffer.from(text, 'base64'));
   reader.readHeader();
-  const [root, builtIns, instances, origin] = reader.readValue() as [unknown, Lists, Lists, Origin?];
+  const [root, builtIns, instances, origin, selfNamed] = reader.readValue() as Stored;
   for (const [name, objects] of builtIns)
     for (const object of objects) Object.setPrototypeOf(object, PROTOTYPES.get(name)!);
   const classes = known.resolve(instances, origin);
@@ -49,7 +50,7 @@ export function decodeTyped(text: string, known: KnownClasses): unknown {
     const prototype = type.prototype as object;
     for (const object of objects) {
       Object.setPrototypeOf(object, prototype);
-      if (prototype.constructor !== type) object.constructor = type;
+      if (prototype.constructor !== type || selfNamed?.has(object)) object.constructor = type;
     }
   }
   return root;

@@ -5,6 +5,7 @@ import type { Hold, HoldOptions, LeaderElection, RedissonClient } from 'nestjs-r
 import type { JobContext } from '../support/spawn.js';
 
 export * from './decorators.jobs.js';
+export * from './values.jobs.js';
 
 const locks = {
   lock: (client, name) => client.getLock(name),

@@ -3,7 +3,7 @@
 // Optional: `processes(contender)`, `warmUps(contender)`, `lease`, `nodeFlags`; `rounds(contender)`, the most that a
 // slow workload takes; `size`, which --scale multiplies; `latency`, which puts the contender's server behind the
 // proxy; and `restart`, the contenders that get new processes for every round.
-import { cache } from './cache.mjs';
+import { cache, cachePage } from './cache.mjs';
 import { crash } from './crash.mjs';
 import { crowd } from './crowd.mjs';
 import { handoff } from './handoff.mjs';
@@ -38,5 +38,6 @@ export const WORKLOADS = [
   throttlerSingle,
   decorator,
   cache,
+  cachePage,
   ...NEAR_WORKLOADS,
 ];

@@ -44,8 +44,7 @@ export type { NearOptions } from './cache/near/settings.js';
 export type { CacheOptions } from './cache/settings.js';
 export type { CacheKey, EntryOptions } from './cache/tags.js';
 export type { OnceOptions, OnceRunner } from './once/once.js';
-export type { Codec } from './cache/values/format.js';
-export { richCodec } from './cache/codec.js';
+export { type Codec, richCodec } from './cache/codec.js';
 
 export {
   CacheClear,

@@ -1,11 +1,17 @@
 import { checkFunction, invalid, toCount } from '../core/arguments.js';
 import { InvalidArgumentError, messageOf } from '../core/errors.js';
 import { adoptRows } from './values/adopt.js';
+import { budgetOf } from './values/budget.js';
 import { type Class, infoOf } from './values/classes.js';
-import { Budget, type Codec } from './values/format.js';
 import { isJson } from './values/json.js';
 import { KnownClasses } from './values/known-classes.js';
 import { decodeTyped, encodeTyped } from './values/typed.js';
+
+/** Turns values into the text that is stored, and back. `decode` should throw on text it cannot read. */
+export interface Codec<T> {
+  encode(value: T): string;
+  decode(text: string): T;
+}
 
 export interface ValueOptions<T = unknown> {
   /**
@@ -103,7 +109,7 @@ export class Values<T> {
     const result = own ? own.copy : this.adopt(value);
     try {
       const text = own?.text ?? this.write(result);
-      new Budget(this.maxBytes).spend(Buffer.byteLength(text));
+      budgetOf(this.maxBytes)(Buffer.byteLength(text));
       return { text, value: own ? result : this.read(text), warning: undefined };
     } catch (error) {
       return { text: undefined, value: result, warning: `is not stored, because ${messageOf(error)}.` };
@@ -111,8 +117,8 @@ export class Values<T> {
   }
 
   private write(value: T): string {
-    if (this.usesJson && isJson(value, new Budget(this.maxBytes))) return JSON.stringify(value);
-    return this.opening + encodeTyped(value, this.known, new Budget(this.maxBytes));
+    if (this.usesJson && isJson(value, budgetOf(this.maxBytes))) return JSON.stringify(value);
+    return this.opening + encodeTyped(value, this.known, budgetOf(this.maxBytes));
   }
 
   private adopt(value: unknown): T {
@@ -171,7 +177,7 @@ export interface RichCodec {
 /** V8's serializer for every value, plain JSON data included. A codec of your own can build on it. */
 export const richCodec: RichCodec = Object.freeze({
   [RICH_BRAND]: true,
-  encode: (value: unknown) => RICH + encodeTyped(value, RICH_CLASSES, new Budget(MAX_BYTES)),
+  encode: (value: unknown) => RICH + encodeTyped(value, RICH_CLASSES, budgetOf(MAX_BYTES)),
   decode<T>(text: string): T {
     if (!text.startsWith(RICH)) throw new Error('it was stored in another format');
     return decodeTyped(text.slice(RICH.length), RICH_CLASSES) as T;

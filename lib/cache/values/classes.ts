@@ -54,7 +54,6 @@ export function classOf(value: object): ClassInfo | undefined {
 
 /** The class that the compiler's decorator metadata gives for a field. */
 export function declaredClass(owner: Class, key: string): Class | undefined {
-  const reflect = Reflect as { getMetadata?(name: string, target: object, key: string): unknown };
-  const type = reflect.getMetadata?.('design:type', owner.prototype as object, key);
+  const type: unknown = Reflect.getMetadata?.('design:type', owner.prototype as object, key);
   return typeof type === 'function' && type.prototype !== undefined ? (type as Class) : undefined;
 }

@@ -31,12 +31,11 @@ function learn(key: string, type: Class): boolean {
 export class KnownClasses {
   private readonly declared = new Map<string, Class>();
 
-  /** @param writer The method or cache whose values these are. */
   constructor(
     readonly writer: string,
     readonly roots: readonly Class[],
   ) {
-    for (const root of roots) this.checkName(root, this.declared).set(root.name, root);
+    for (const root of roots) addByName(this.declared, root);
   }
 
   /** Learns the classes of a value that is being stored. */
@@ -44,7 +43,7 @@ export class KnownClasses {
     const byName = new Map(this.declared);
     const ids = new Map<string, string>();
     for (const type of types) {
-      this.checkName(type, byName).set(type.name, type);
+      addByName(byName, type);
       let id = infoOf(type).fingerprint;
       learn(keyOf(this.writer, type.name), type);
       if (!learn(keyOf(this.writer, type.name, id), type)) {
@@ -78,9 +77,10 @@ export class KnownClasses {
     }
     return found;
   }
+}
 
-  private checkName(type: Class, byName: Map<string, Class>): Map<string, Class> {
-    if ((byName.get(type.name) ?? type) === type) return byName;
+function addByName(byName: Map<string, Class>, type: Class): void {
+  if ((byName.get(type.name) ?? type) !== type)
     throw new Error(`two of its classes are both named ${type.name || 'nothing'}`);
-  }
+  byName.set(type.name, type);
 }

@@ -1,7 +1,8 @@
 import { types } from 'node:util';
+import { quote } from '../../core/errors.js';
 import { type Class, classOf } from './classes.js';
 import { fieldsOf, hasOnlyItems } from './fields.js';
-import { at, type Budget } from './format.js';
+import type { Spend } from './budget.js';
 
 /** More than an empty object takes in Redis, because its copy takes far more memory. */
 const OBJECT_BYTES = 32;
@@ -28,7 +29,7 @@ export class Snapshot {
 
   constructor(
     value: unknown,
-    private readonly budget: Budget,
+    private readonly spend: Spend,
   ) {
     this.root = this.copy(value, '');
   }
@@ -36,7 +37,7 @@ export class Snapshot {
   private copy(value: unknown, key: string): unknown {
     if (typeof value === 'function' || typeof value === 'symbol')
       throw new Error(`it has a ${typeof value}${at(key)}`);
-    this.budget.spend(typeof value === 'string' ? value.length + 2 : 2);
+    this.spend(typeof value === 'string' ? value.length + 2 : 2);
     if (typeof value !== 'object' || value === null) return value;
     return this.copies.get(value) ?? this.copyObject(value, key);
   }
@@ -48,11 +49,11 @@ export class Snapshot {
       throw new Error(`it has ${what}${at(key)}, which a copy of its fields would not restore`);
     };
     const isBytes = ArrayBuffer.isView(value) || types.isArrayBuffer(value);
-    this.budget.spend(OBJECT_BYTES + (isBytes ? (value.byteLength * 4) / 3 : 0));
+    this.spend(OBJECT_BYTES + (isBytes ? (value.byteLength * 4) / 3 : 0));
     const isStandard = info?.isBuiltIn || info?.type === (Buffer as unknown);
     if (types.isTypedArray(value) && !(isStandard && hasOnlyItems(value))) refuse();
     if (ArrayBuffer.isView(value)) return isStandard ? value : refuse();
-    if (Array.isArray(value)) this.budget.spend(value.length);
+    if (Array.isArray(value)) this.spend(value.length);
 
     const base = Reflect.getPrototypeOf(value) === null ? 'Object' : info?.base;
     const type = info?.isBuiltIn ? undefined : info?.type;
@@ -78,13 +79,16 @@ export class Snapshot {
       // V8 drops the fields of a Date, a Map and the like.
       if (base !== 'Object' && base !== 'Array') refuse();
       const field: unknown = Reflect.get(value, name);
-      this.budget.spend(name.length);
+      this.spend(name.length);
       if (type && name === 'constructor' && field === type) this.selfNamed.add(copy);
       else Reflect.set(copy, name, this.copy(field, name));
     }
     return copy;
   }
 }
+
+/** Names a place by its own key alone, since an index or an outer key may be data. */
+const at = (key: string): string => (/^\d*$/.test(key) ? '' : ` in ${quote(key)}`);
 
 function append<Key>(lists: Map<Key, object[]>, key: Key, item: object): void {
   if (!lists.get(key)?.push(item)) lists.set(key, [item]);

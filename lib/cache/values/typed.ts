@@ -1,19 +1,14 @@
 import { DefaultDeserializer, serialize } from 'node:v8';
-import { isMongooseModel } from './classes.js';
-import type { Budget } from './format.js';
+import { type Class, isMongooseModel } from './classes.js';
+import type { Spend } from './budget.js';
 import type { KnownClasses, Origin } from './known-classes.js';
 import { Snapshot } from './snapshot.js';
 
 type Lists = Map<string, object[]>;
 type Stored = [unknown, Lists, Lists, Origin?, Set<object>?];
 
-/** Set on every object again, because V8 makes them in Node's realm, where `instanceof` fails under Jest. */
-const PROTOTYPES = new Map<string, object | null>([
-  ['null', null],
-  ...[Object, Array, Date, Map, Set, RegExp, ArrayBuffer].map(
-    ({ name, prototype }) => [name, prototype] as const,
-  ),
-]);
+/** Their prototypes are set again, because V8 makes objects in Node's realm, where `instanceof` fails under Jest. */
+const BUILT_INS: Record<string, Class> = { Object, Array, Date, Map, Set, RegExp, ArrayBuffer };
 
 /** Node's own returns each typed array as a view of its input or of the shared pool, which hold other data too. */
 class Deserializer extends DefaultDeserializer {
@@ -30,8 +25,8 @@ class Deserializer extends DefaultDeserializer {
  * V8's structured clone, in base64. It keeps the identity of objects, so the lists that travel with a value
  * point into it, and reviving a class is setting a prototype: no constructor or setter runs.
  */
-export function encodeTyped(value: unknown, known: KnownClasses, budget: Budget): string {
-  const { root, builtIns, instances, selfNamed } = new Snapshot(value, budget);
+export function encodeTyped(value: unknown, known: KnownClasses, spend: Spend): string {
+  const { root, builtIns, instances, selfNamed } = new Snapshot(value, spend);
   const byName = new Map([...instances].map(([type, objects]) => [type.name, objects]));
   return serialize([root, builtIns, byName, known.originOf(instances.keys()), selfNamed]).toString('base64');
 }
@@ -41,12 +36,12 @@ export function decodeTyped(text: string, known: KnownClasses): unknown {
   reader.readHeader();
   const [root, builtIns, instances, origin, selfNamed] = reader.readValue() as Stored;
   for (const [name, objects] of builtIns)
-    for (const object of objects) Object.setPrototypeOf(object, PROTOTYPES.get(name)!);
+    for (const object of objects)
+      Object.setPrototypeOf(object, name === 'null' ? null : BUILT_INS[name]!.prototype);
   const classes = known.resolve(instances, origin);
   for (const [name, objects] of instances) {
     const type = classes.get(name);
-    if (type === undefined) throw new Error(`this process does not know its class ${name}`);
-    if (isMongooseModel(type)) throw new Error('a Mongoose document cannot be revived');
+    if (!type || isMongooseModel(type)) throw new Error(`this process cannot revive its class ${name}`);
     const prototype = type.prototype as object;
     for (const object of objects) {
       Object.setPrototypeOf(object, prototype);

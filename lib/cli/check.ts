@@ -155,7 +155,8 @@ function checkSlots({ transport }: Runtime): Verdict {
 
 const FOR_CLUSTERS = ['+asking', '+cluster|slots', '+spublish', '+ssubscribe', '+sunsubscribe'];
 /** Locks work without these, though with less safety, speed or insight. */
-const DISPENSABLE = /^(&|\+(info|wait|ping|select|scan|lindex|pubsub|s?publish|s?(un)?subscribe)$)/;
+const DISPENSABLE =
+  /^(&|\+(info|wait|ping|select|scan|lindex|b?lpop|lpush|pubsub|s?publish|s?(un)?subscribe)$)/;
 
 function checkRights(facts: Facts, clustered: boolean): Verdict {
   const rules = facts.missingRules.filter((rule) => clustered || !FOR_CLUSTERS.includes(rule));

@@ -3,8 +3,8 @@ import { reasonOf } from '../core/redis/failures.js';
 
 /** Every command that the library sends or its scripts call, by how many arguments it needs after a key. */
 const KEYED_COMMANDS = [
-  'decr exists get hgetall hlen hrandfield mget pttl type zcard zrandmember',
-  'decrby hdel hexists hget hmget incrby lindex pexpire pexpireat publish spublish zrem zscore',
+  'decr exists get hgetall hlen hrandfield lpop mget pttl type zcard zrandmember',
+  'blpop decrby hdel hexists hget hmget incrby lindex lpush pexpire pexpireat publish spublish zrem zscore',
   'hset zadd zcount zincrby zrange zrangebyscore zremrangebyrank zremrangebyscore',
 ];
 

@@ -1,32 +1,43 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from '@jest/globals';
-import { waitOnOffer } from '../locks/on-offer.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 import { PATIENTLY, type Taken } from './versions.js';
 
 const redis = useRedis('standalone');
-const listening = async () => ((await redis.admin.pubsub('NUMSUB', 'redisson_rwlock:{a}')) as number[])[1];
 
-it("keeps the released version's waiter out of a lock that a release has granted, and then wakes it", async () => {
+it('takes turns at a hot lock with the released version, whose releases push nothing', async () => {
   const proxy = await redis.proxy();
-  const client = redis.client({ url: proxy.url });
   const released = await redis.spawn('released/released.jobs.js');
   await released.run('stopPolling');
-
-  // An offer lapses on a busy machine, and the lock then passes in the ordinary way.
-  for (let wasGranted = false; !wasGranted;) {
-    const { theirs, waiter } = await waitOnOffer(redis, client, { listening });
-    let taken: Taken | undefined;
-    const taking = released.run<Taken>('take', 'lock', 'a', PATIENTLY).then((hold) => (taken = hold));
-    await until(async () => (await client.inspect('a')).waiting === 2);
-    const attempts = proxy.count('lock.acquire');
-    await theirs.release();
-    const hold = await Promise.race([waiter.result, taking.then(() => undefined)]);
-    wasGranted = hold !== undefined && proxy.count('lock.acquire') === attempts;
-    expect(await released.run('take', 'lock', 'a')).toBeNull();
-    expect([taken, hold].filter(Boolean)).toHaveLength(1);
-    await hold?.release();
-    await released.run('release', (await until(() => taken)).id);
-    await (await waiter.result).release();
-  }
+  const turns = { ours: 0, theirs: 0 };
+  let [inside, isOver] = [0, false];
+  const section = async (side: keyof typeof turns) => {
+    expect(++inside).toBe(1);
+    await sleep(3);
+    turns[side]++;
+    inside--;
+  };
+  const ours = async () => {
+    const lock = redis.client({ url: proxy.url }).getLock('a');
+    while (!isOver) await lock.withLock(() => section('ours'));
+  };
+  // Two processes, so that the released version finds the lock hot and may grant it in a release.
+  const theirs = async (worker = released) => {
+    while (!isOver) {
+      const { id } = await worker.run<Taken>('take', 'lock', 'a', PATIENTLY);
+      await section('theirs');
+      await worker.run('release', id);
+    }
+  };
+  const loops = Promise.all([
+    ours(),
+    ours(),
+    theirs(),
+    theirs(await redis.spawn('released/released.jobs.js')),
+  ]);
+  await Promise.race([loops, until(() => turns.ours >= 100 && turns.theirs >= 100, { timeout: 20_000 })]);
+  isOver = true;
+  await loops;
+  expect(proxy.count('blpop')).toBeGreaterThan(0);
 });

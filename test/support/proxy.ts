@@ -22,6 +22,11 @@ type Rule = (request: Request, link: Link) => Buffer | void;
 
 const anything: Match = () => true;
 
+function encode(words: string[]): Buffer {
+  const bulks = words.map((word) => `$${Buffer.byteLength(word)}\r\n${word}\r\n`);
+  return Buffer.from(`*${words.length}\r\n${bulks.join('')}`);
+}
+
 export async function startProxy(serverPort: number): Promise<FaultProxy> {
   return new FaultProxy(serverPort).listen();
 }
@@ -73,9 +78,14 @@ export class FaultProxy {
 
   /** The next matching request does not run, and is answered with this error. */
   failNext(match: Match, error = 'ERR injected failure'): Promise<Request> {
-    const words = ['EVAL', 'return redis.error_reply(ARGV[1])', '0', error];
-    const bulks = words.map((word) => `$${Buffer.byteLength(word)}\r\n${word}\r\n`);
-    return this.onNext(match, () => Buffer.from(`*${words.length}\r\n${bulks.join('')}`));
+    return this.onNext(match, () => encode(['EVAL', 'return redis.error_reply(ARGV[1])', '0', error]));
+  }
+
+  /** Matching requests get other arguments, until `heal()`. */
+  rewrite(match: Match, change: (args: string[]) => string[]): void {
+    this.rules.add((request) =>
+      matches(match, request) ? encode([request.command, ...change(request.args)]) : undefined,
+    );
   }
 
   /**

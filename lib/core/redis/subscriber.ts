@@ -61,6 +61,7 @@ export class Subscriber {
   unlisten(channel: string, listener: Listener): void {
     const subscription = this.subscriptions.get(channel);
     if (!subscription?.listeners.delete(listener) || subscription.listeners.size > 0) return;
+    subscription.linger?.refresh();
     subscription.linger ??= setTimeout(() => {
       subscription.linger = undefined;
       if (subscription.listeners.size > 0) return;

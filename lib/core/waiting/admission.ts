@@ -6,6 +6,8 @@ export class Admission {
   waiting = 0;
   /** How many lines have been refused, and so listen for messages. */
   listening = 0;
+  /** A poll has found a change that no message announced, and no message has arrived since. */
+  missesMessages = false;
   /** Set once the client is shutting down. */
   admits: ((call: Call) => boolean) | undefined;
 

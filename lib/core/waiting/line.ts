@@ -12,10 +12,18 @@ import { Queue, type Waiter } from './waiter.js';
 export const POLL_INTERVAL = 1000;
 /** Past this many lines they share that many polls, which would otherwise crowd out all real work. */
 const MAX_POLLERS = 2000;
+/**
+ * While messages are being missed, a line polls after this share of the time that it has waited, and
+ * within these bounds. The longest is shorter than the time for which a free lock is kept for it.
+ */
+const FAST_POLL = { share: 1 / 8, shortest: 4, longest: 200 };
 /** The most waiters that ask at once when there is room for many. */
 const MAX_ROUND = 512;
 /** The pause before asking again during a passing fault. */
 const RETRY_DELAY = 50;
+
+/** The messages of a release that has already ended the blocking attempt of the next in turn. */
+const AFTER_PUSH = /^0[01]$/;
 
 export type Messages = Pick<Subscriber, 'listen' | 'unlisten' | 'echo' | 'barrier'>;
 
@@ -36,7 +44,15 @@ export class Line extends Queue {
   /** Something changed since the current round was sent. */
   private news = false;
   private retry: Alarm | undefined;
-  private channels: readonly string[] = [];
+  /** The refusal before this round, if only the poll interval has prompted the round. */
+  private polledAfter: Busy | undefined;
+  /** When it was first refused after its last grant. */
+  private refusedSince: number | undefined;
+  /** The waiter whose attempt is blocked in Redis. */
+  private blocked: Waiter | undefined;
+  /** Its last round ended in an exclusive grant. */
+  private isHolder = false;
+  private channels: Set<string> | undefined;
   private listener: Listener | undefined;
 
   constructor(
@@ -59,7 +75,7 @@ export class Line extends Queue {
     else this.admission.waiting++;
 
     if (isAlone) return this.ask();
-    if (overtakes || !this.asking) this.time(waiter);
+    if (overtakes || !this.asking || this.blocked) this.time(waiter);
     if (this.head === waiter) this.wake();
   }
 
@@ -67,6 +83,7 @@ export class Line extends Queue {
   wake(): void {
     if (this.asking) {
       this.news = true;
+      this.unblock();
     } else if (!this.isEmpty) {
       this.asking = true;
       queueMicrotask(() => this.ask());
@@ -74,7 +91,7 @@ export class Line extends Queue {
   }
 
   /** Passes a value straight to the first waiter, unless a round is under way. */
-  offer(value: unknown): boolean {
+  handOver(value: unknown): boolean {
     const { head } = this;
     if (this.asking || head === undefined) return false;
     void this.remove(head, false);
@@ -96,11 +113,18 @@ export class Line extends Queue {
     for (const waiter of this.back()) if (matches(waiter.call)) this.fail(waiter, error);
   }
 
+  private unblock(): void {
+    if (this.blocked === undefined) return;
+    this.blocked.blocks = false;
+    this.blocked.interrupt?.();
+  }
+
   private ask(room = 1): void {
-    const { head } = this;
+    const { head, polledAfter } = this;
     if (head === undefined) return this.dissolve();
+    this.polledAfter = undefined;
     this.asking = true;
-    this.news = false;
+    this.news = this.isHolder = false;
     this.retry?.cancel();
     const round = room === 1 ? [head] : this.front(Math.min(room, MAX_ROUND));
     let unanswered = round.length;
@@ -111,10 +135,18 @@ export class Line extends Queue {
     };
     for (const waiter of round) {
       waiter.attempt().then(
-        (answer) => settle(answer instanceof Busy ? (waiter.busy = answer) : this.deliver(waiter, answer)),
+        (answer) => {
+          if (polledAfter !== undefined) this.noticeMissedMessage(polledAfter, answer);
+          settle(answer instanceof Busy ? (waiter.busy = answer) : this.deliver(waiter, answer));
+        },
         (error: unknown) => settle(this.spread(waiter, error)),
       );
     }
+  }
+
+  private noticeMissedMessage(before: Busy, answer: Grant<unknown> | Busy): void {
+    const hasChanged = !(answer instanceof Busy) || answer.holder !== before.holder;
+    if (hasChanged && !this.news) this.admission.missesMessages = true;
   }
 
   private deliver(waiter: Waiter, { value, room, endsIn }: Grant<unknown>): RoundResult {
@@ -124,11 +156,13 @@ export class Line extends Queue {
       waiter.discard(value);
       return 1;
     }
+    this.refusedSince = undefined;
     void this.remove(waiter, true);
     waiter.resolve(value);
     if (room > 0 || this.isEmpty) return room;
     // After our own exclusive grant, whatever news there is came before it.
     this.news = false;
+    this.isHolder = true;
     return new Busy(endsIn ?? Infinity);
   }
 
@@ -145,6 +179,8 @@ export class Line extends Queue {
   }
 
   private proceed(result: RoundResult): void {
+    if (this.blocked !== undefined) this.blocked.blocks = false;
+    this.blocked = undefined;
     if (result instanceof Busy) return this.rest(result);
     if (result < MAX_ROUND && !this.isEmpty) this.timeThoseBeyond(this.front(result));
     this.ask(result);
@@ -168,20 +204,43 @@ export class Line extends Queue {
     if (this.head && !this.head.alarm && admission.waiting > admission.maxWaiters)
       this.fail(this.head, admission.overflow());
     this.timeNewcomers();
-    if (this.head !== undefined) this.listen(this.head);
-    if (this.isEmpty || this.news) return this.ask();
+    const { head } = this;
+    if (head !== undefined) this.listen(head);
+    if (head?.busy === busy && head.canBlock(busy)) {
+      this.blocked = head;
+      head.blocks = true;
+    }
+    if (head === undefined || head.blocks || this.news) return this.ask();
     this.asking = false;
-    const poll = POLL_INTERVAL * Math.max(1, admission.listening / MAX_POLLERS);
-    const pause = this.channels.length === 0 ? busy.retryIn : Math.min(busy.retryIn, poll);
-    this.retry = new Alarm(now() + pause, () => this.wakeOnTime());
+    const poll = this.channels!.size === 0 ? Infinity : this.pollInterval();
+    this.retry = new Alarm(now() + Math.min(busy.retryIn, poll), () => {
+      if (poll < busy.retryIn) this.polledAfter = busy;
+      this.wakeOnTime();
+    });
+  }
+
+  /** A line that hears of no release and polls slowly would miss every turn, and hold up those behind it. */
+  private pollInterval(): number {
+    const { listening, missesMessages } = this.admission;
+    const usual = POLL_INTERVAL * Math.max(1, listening / MAX_POLLERS);
+    this.refusedSince ??= now();
+    if (!missesMessages) return usual;
+    const fast = Math.min((now() - this.refusedSince) * FAST_POLL.share, FAST_POLL.longest);
+    // All lines together poll no faster than one would alone.
+    return Math.min(usual, Math.max(fast, FAST_POLL.shortest * listening));
   }
 
   /** Each call also mends a subscription that was lost. */
   private listen({ channels }: Waiter): void {
     if (this.listener === undefined) this.admission.listening++;
-    this.listener ??= () => this.wake();
-    this.channels = channels;
-    for (const channel of channels) this.messages.listen(channel, this.listener);
+    this.listener ??= (message) => {
+      if (message !== undefined) this.admission.missesMessages = false;
+      // A holder may hear late of the release that let it in. Its own release wakes the line directly.
+      if (!(this.blocked || this.isHolder) || !AFTER_PUSH.test(message ?? '')) this.wake();
+    };
+    this.channels ??= new Set();
+    for (const channel of channels) this.channels.add(channel);
+    for (const channel of this.channels) this.messages.listen(channel, this.listener);
   }
 
   /** Those who arrived during a round have no alarm yet. They are always the last in line. */
@@ -193,7 +252,8 @@ export class Line extends Queue {
     if (!waiter.inLine) return;
     waiter.alarm = new Alarm(waiter.call.deadline, () => {
       this.due.push(waiter);
-      if (!this.asking) this.wakeOnTime();
+      if (this.asking) this.unblock();
+      else this.wakeOnTime();
     });
     waiter.call.reportWaiting();
     if (waiter.call.callerGone !== undefined) this.leaveWithCaller(waiter, waiter.call.callerGone);
@@ -236,6 +296,6 @@ export class Line extends Queue {
     this.onEmpty();
     if (this.listener === undefined) return;
     this.admission.listening--;
-    for (const channel of this.channels) this.messages.unlisten(channel, this.listener);
+    for (const channel of this.channels!) this.messages.unlisten(channel, this.listener);
   }
 }

@@ -2,6 +2,12 @@ import { type Alarm, ignore } from '../clock.js';
 import type { Busy, Grant } from './answers.js';
 import type { Call } from './call.js';
 
+/**
+ * How long an attempt may block in Redis, which takes up to as long again to notice that the time is up.
+ * It is short because a process that freezes meanwhile is still granted the lock.
+ */
+export const BLOCK_TIME = 100;
+
 /** A call's place in a line. A primitive extends it to say how to ask, and where news is published. */
 export abstract class Waiter<Value = unknown> {
   readonly outcome: Promise<Value | Busy>;
@@ -18,6 +24,10 @@ export abstract class Waiter<Value = unknown> {
   /** Set once it has had to wait. */
   alarm: Alarm | undefined;
   stopListening: (() => void) | undefined;
+  /** Its attempt should wait in Redis for its turn. */
+  blocks = false;
+  /** Makes that attempt run now. */
+  interrupt: (() => void) | undefined;
 
   /** @param urgent It goes ahead of those who are not. */
   constructor(
@@ -31,11 +41,16 @@ export abstract class Waiter<Value = unknown> {
     });
   }
 
-  /** The same for all of a line. With none, the line does not poll, and only `retryIn` or `wake` rouses it. */
+  /** Where to listen after its last refusal. With none, the line does not poll, and only `retryIn` or `wake` rouses it. */
   abstract get channels(): readonly string[];
 
   /** Asks once. Rejects rather than throws. */
   abstract attempt(): Promise<Grant<Value> | Busy>;
+
+  /** Whether its next attempt can wait in Redis, after this refusal. */
+  canBlock(_busy: Busy): boolean {
+    return false;
+  }
 
   /** Gives back a grant that came after the caller had gone. Must not throw. */
   discard(_value: Value): void {}

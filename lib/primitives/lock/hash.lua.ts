@@ -41,15 +41,16 @@ end`;
  * Wakes waiters of both Java families; on the read/write channel, 1 wakes all readers.
  * Ours listen on both channels, so unequal audiences mean that a Java client is waiting.
  * The first in the queue of Java's fair lock has a channel of its own. Java shares no prefixed name.
- * With a `send` that only counts a channel's listeners, it gives that answer and wakes nobody.
+ * After a push to the first writer the message is written with two digits. Java reads the same number, and our
+ * blocked writers know that it calls for nothing.
  */
 export const WAKE = `
-local function wake(tag, read_write_message, send)
-  send = send or announce
-  local plain = send(prefix .. 'redisson_lock__channel:' .. tag, '0')
-  local has_strangers = plain ~= send(prefix .. 'redisson_rwlock:' .. tag, read_write_message)
-  local first = prefix == '' and redis.pcall('LINDEX', 'redisson_lock_queue:' .. tag, 0)
-  if type(first) == 'string' and send('redisson_lock__channel:' .. tag .. ':' .. first, '0') > 0 then
+local function wake(tag, read_write_message, has_pushed)
+  local plain = announce(prefix .. 'redisson_lock__channel:' .. tag, has_pushed and '00' or '0')
+  read_write_message = has_pushed and '01' or read_write_message
+  local has_strangers = plain ~= announce(prefix .. 'redisson_rwlock:' .. tag, read_write_message)
+  local first = prefix == '' and redis.pcall('LINDEX', 'redisson_lock_queue:' .. tag, '0')
+  if type(first) == 'string' and announce('redisson_lock__channel:' .. tag .. ':' .. first, '0') > 0 then
     return true
   end
   return has_strangers

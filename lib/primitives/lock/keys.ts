@@ -1,5 +1,8 @@
 import type { Keys } from '../../core/keys.js';
 
+/** What stands for all our waiters in the wait queue of Java's fair lock. */
+export const JAVA_PLACE = 'nestjs-redisson';
+
 /** Where one lock lives in Redis. `tag` is what Java's names for it are built on. */
 export class LockKeys {
   readonly main: string;
@@ -20,10 +23,6 @@ export class LockKeys {
     return this.keys.own('readers', this.main);
   }
 
-  get offers(): string {
-    return this.keys.own('offers', this.main);
-  }
-
   get token(): string {
     return `${this.keys.prefix}redisson_lock_token:${this.tag}`;
   }
@@ -32,6 +31,16 @@ export class LockKeys {
   get channels(): string[] {
     const { prefix } = this.keys;
     return [`${prefix}redisson_lock__channel:${this.tag}`, `${prefix}redisson_rwlock:${this.tag}`];
+  }
+
+  /** Where Java's fair lock announces a release while our waiters are first in its queue. */
+  get javaFairChannel(): string {
+    return `${this.keys.prefix}redisson_lock__channel:${this.tag}:${JAVA_PLACE}`;
+  }
+
+  /** The list on which this ticket's attempt blocks. */
+  wake(ticket: string): string {
+    return this.keys.internal(`wake:${this.tag}:${ticket}`);
   }
 
   /** A departing Java reader deletes the lock unless it finds this key for every other reader. */

@@ -1,6 +1,60 @@
 import { ANNOUNCE, CLOCK, EXTEND } from '../../core/redis/shared.lua.js';
 import { Script } from '../../core/redis/script.js';
+import { BLOCK_TIME } from '../../core/waiting/waiter.js';
 import { MODE_OF, WAKE } from './hash.lua.js';
+import { JAVA_PLACE } from './keys.js';
+
+/** Ends blocking attempts. The names are those of `LockKeys`. */
+export const PUSH = `
+local function tag_of(queue)
+  return string.match(queue, '^nestjs%-redisson:queue:=?(.*)', #prefix + 1)
+end
+
+local function wake_key(queue, ticket)
+  return prefix .. 'nestjs-redisson:wake:' .. tag_of(queue) .. ':' .. ticket
+end
+
+local function push(queue, ticket)
+  local key = wake_key(queue, ticket)
+  if redis.call('EXISTS', key) == 0 then
+    redis.call('LPUSH', key, '1')
+    redis.call('PEXPIRE', key, '${BLOCK_TIME}')
+  end
+  return 1
+end
+
+-- Pushes nothing if readers go first.
+local function push_to_first_writer(queue)
+  local first = redis.call('ZRANGEBYSCORE', queue, '1', '+inf', 'LIMIT', '0', '1')[1]
+  return first and redis.call('ZCOUNT', queue, '0', '0') == 0 and push(queue, first) or 0
+end`;
+
+/**
+ * Java's fair lock admits only the head of its own queue, and tells only that head of a release. While a Java
+ * thread holds the lock, our waiters therefore keep one place at that head, and the two sides alternate.
+ * Java drops the place 5 s after our last attempt. It shares no prefixed name, and its keys are not declared,
+ * so call these through `pcall`: a failure costs only a turn.
+ */
+const JAVA_QUEUE = `
+local function join_java_queue(tag, holder)
+  if prefix == '' and string.find(holder, '^%x+%-[%x-]+:%-?%d+$') then
+    redis.call('ZADD', 'redisson_lock_timeout:' .. tag, now_ms() + 5000, '${JAVA_PLACE}')
+    if redis.call('LINDEX', 'redisson_lock_queue:' .. tag, '0') ~= '${JAVA_PLACE}' then
+      redis.call('LPUSH', 'redisson_lock_queue:' .. tag, '${JAVA_PLACE}')
+    end
+  end
+end
+
+local function leave_java_queue(tag)
+  if prefix ~= '' or not redis.call('ZSCORE', 'redisson_lock_timeout:' .. tag, '${JAVA_PLACE}') then
+    return false
+  end
+  if redis.call('LINDEX', 'redisson_lock_queue:' .. tag, '0') == '${JAVA_PLACE}' then
+    redis.call('LPOP', 'redisson_lock_queue:' .. tag)
+  end
+  redis.call('ZREM', 'redisson_lock_timeout:' .. tag, '${JAVA_PLACE}')
+  return true
+end`;
 
 /**
  * The queue is one sorted set, so that one EXISTS shows that nobody is ahead. By score:
@@ -13,7 +67,7 @@ import { MODE_OF, WAKE } from './hash.lua.js';
  * A ticket is `<line>#<number>`. A fair line has one for each caller. Any other line has a single
  * ticket, number 0, for all its callers. A ticket counts only while its line's heartbeat does.
  */
-export const QUEUE = `${CLOCK}${EXTEND}
+export const QUEUE = `${CLOCK}${EXTEND}${PUSH}${JAVA_QUEUE}
 local FAIR_HEARTBEAT, HEARTBEAT, TIME_TO_CLAIM, MAX_SWEEP = 5000, 2500, 250, 200
 
 local function parse(ticket)
@@ -49,6 +103,8 @@ end
 -- Takes a served ticket out. A fair line may have others, which need its heartbeat.
 local function dequeue(queue, ticket)
   if ticket ~= '' and redis.call('ZREM', queue, ticket) == 1 then
+    redis.pcall('DEL', wake_key(queue, ticket))
+    pcall(leave_java_queue, tag_of(queue))
     local line, number = parse(ticket)
     if number > 0 then
       beat(queue, ticket)
@@ -112,11 +168,30 @@ export const leaveQueue = new Script<
   if last == '1' then
     redis.call('ZREM', queue, (parse(ticket)))
   end
+  redis.pcall('DEL', wake_key(queue, ticket))
+  local _, had_java_place = pcall(leave_java_queue, tag)
   local mode = mode_of(lock)
-  if removed == 1 and (mode == 'free' or mode == 'read') and redis.call('EXISTS', queue) == 1 then
+  local blocked_others = had_java_place == true or (removed == 1 and redis.call('EXISTS', queue) == 1)
+  if blocked_others and (mode == 'free' or mode == 'read') then
     wake(tag, '0')
   end
   return removed`,
+});
+
+/**
+ * Ends the blocking attempt of this ticket. Without a ticket it ends the first writer's, if the lock is free.
+ * The queue is its first key, so it does not wait behind the attempt as other requests for the lock do.
+ */
+export const unblock = new Script<number, [queue: string, lock: string], [ticket: string]>({
+  name: 'lock.unblock',
+  keys: ['queue', 'lock'],
+  args: ['ticket'],
+  uses: [PUSH],
+  body: `
+  if ticket ~= '' then
+    return push(queue, ticket)
+  end
+  return redis.call('EXISTS', lock) == 0 and push_to_first_writer(queue) or 0`,
 });
 
 /** Marks an id so that no acquisition with it succeeds for a while. */

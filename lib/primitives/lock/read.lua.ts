@@ -63,6 +63,7 @@ export const acquireRead = new Script<
     if ticket ~= '' then
       redis.call('ZADD', queue, place, ticket)
       beat(queue, ticket)
+      pcall(join_java_queue, tag_of(queue), refusal[2] or '')
     end
     return refusal
   end

@@ -1,10 +1,12 @@
 import { ignore, now } from '../../core/clock.js';
 import type { Transport } from '../../core/redis/transport.js';
 import type { Queue, Waiter } from '../../core/waiting/waiter.js';
+import type { BlockingAttempts } from './blocking.js';
 import type { LockKeys } from './keys.js';
-import type { Offers } from './offers.js';
 import { leaveQueue } from './queue.lua.js';
 import { acquireWrite } from './write.lua.js';
+
+const JAVA_THREAD = /^[\da-f-]+:-?\d+$/;
 
 /** When each line was last let in after being kept out. */
 const admittedAt = new WeakMap<Queue, number>();
@@ -15,8 +17,18 @@ export class Tickets {
     private readonly transport: Transport,
     private readonly keys: LockKeys,
     private readonly fair: boolean,
-    private readonly offers: Offers | undefined,
+    private readonly blocking?: BlockingAttempts,
   ) {}
+
+  /** Only the release of one of our writers pushes. Without a holder, such a writer is about to enter. */
+  canBlockBehind(holder: string | undefined): boolean {
+    const pushes = holder === undefined || (holder.includes('/') && holder.endsWith(':write'));
+    return pushes && this.blocking?.isAvailable(this.keys) === true;
+  }
+
+  channelsBehind(holder: string): string[] {
+    return JAVA_THREAD.test(holder) ? [this.keys.javaFairChannel] : [];
+  }
 
   /** Empty for a caller who will not wait. */
   of({ line, number }: Waiter): string {
@@ -36,15 +48,10 @@ export class Tickets {
       .catch(ignore);
   }
 
-  standAside(waiter: Waiter): void {
-    this.offers?.leave(this.keys, waiter.line, this.of(waiter));
-  }
-
   leave(waiter: Waiter, granted: boolean): Promise<unknown> | undefined {
     const { line, busy, number } = waiter;
     const last = line.isEmpty;
     if (granted && busy) admittedAt.set(line, now());
-    if (last) this.offers?.leave(this.keys, line, this.of(waiter));
     // A grant takes out its own ticket, but leaves a fair line's heartbeat.
     const leavesTrace = granted ? this.fair && last && (busy !== undefined || number > 1) : this.fair || last;
     if (!leavesTrace || line.id === '') return undefined;

@@ -4,7 +4,6 @@ import type { Hold, RedissonClient } from 'nestjs-redisson';
 import { clock, type HoldEntry, type Recorder } from '../history.js';
 import type { Random } from '../random.js';
 
-/** From 3000, a single server passes hot locks on by offers. */
 export const LEASE = Number(process.env.CHAOS_LEASE ?? 2000);
 export const WAIT = 3000;
 

@@ -53,8 +53,10 @@ export interface RedissonOptions {
   replicaSync?: ReplicaSyncOptions | boolean;
   /** Keep locks and `@Once` records on a server that may evict them when it is full. Default: false. */
   allowEviction?: boolean | string;
-  /** Default: `'report'`, which logs and publishes the cycle. `'reject'` also fails one member. */
+  /** Default: `'reject'`, which fails one member of the cycle. `'report'` only logs and publishes it. */
   onDeadlock?: 'report' | 'reject';
+  /** Under `RedissonModule`: follow the transactions of the database clients among the providers. Default: true. */
+  followTransactions?: boolean | string;
   /** Turn this library's errors into answers for callers, over HTTP and every other transport. Default: true. */
   mapHttpErrors?: boolean | string;
   /** Under `RedissonModule`: end a request's waits when its HTTP caller has gone. Default: false. */
@@ -83,6 +85,7 @@ export interface Settings {
   readonly replicaSync: ReplicaSyncSettings | false | undefined;
   readonly allowEviction: boolean;
   readonly onDeadlock: 'report' | 'reject';
+  readonly followTransactions: boolean;
   readonly mapHttpErrors: boolean;
   readonly abortOnDisconnect: boolean;
   readonly shutdownTimeout: number;
@@ -109,6 +112,7 @@ const KNOWN: readonly (keyof RedissonOptions)[] = [
   'replicaSync',
   'allowEviction',
   'onDeadlock',
+  'followTransactions',
   'mapHttpErrors',
   'abortOnDisconnect',
   'shutdownTimeout',
@@ -133,7 +137,8 @@ export function toSettings(options: RedissonOptions): Settings {
     commandTimeout,
     replicaSync: toReplicaSync(options.replicaSync),
     allowEviction: toFlag(options.allowEviction ?? false, 'allowEviction'),
-    onDeadlock: toChoice(options.onDeadlock ?? 'report', 'onDeadlock', ['report', 'reject']),
+    onDeadlock: toChoice(options.onDeadlock ?? 'reject', 'onDeadlock', ['report', 'reject']),
+    followTransactions: toFlag(options.followTransactions ?? true, 'followTransactions'),
     mapHttpErrors: toFlag(options.mapHttpErrors ?? true, 'mapHttpErrors'),
     abortOnDisconnect: toFlag(options.abortOnDisconnect ?? false, 'abortOnDisconnect'),
     shutdownTimeout: toTimeLimit(options.shutdownTimeout ?? '10s', 'shutdownTimeout'),

@@ -5,6 +5,7 @@ import { currentScope, findClaim, openByHand, type Unit, unitsIn } from '../core
 import { DelayedError } from '../core/redis/failures.js';
 import { NamedLock } from '../primitives/lock/lock.js';
 import type { Transaction } from '../transactions/transaction.js';
+import { Work } from '../transactions/work.js';
 import type { Report } from './report.js';
 import { type CacheStore, empty } from './store.js';
 
@@ -37,6 +38,16 @@ export function isWriting(holds: Holds, store: CacheStore, keys: readonly string
 export function isPending(holds: Holds, key: string): boolean {
   if (openByHand.size === 0) return false;
   return [...openByHand].some((unit) => (unit as Transaction).preparations.has(idOf(holds, key)));
+}
+
+/**
+ * Runs a loader whose caller is in no unit. A hand-driven transaction shows only when the loader sends it a statement.
+ * `onPrivate` is then called before the loader settles: the outcome may be uncommitted, so it is neither stored nor shared.
+ */
+export function watchLoad<V>(load: () => V | Promise<V>, onPrivate: () => void): V | Promise<V> {
+  if (openByHand.size === 0) return load();
+  const work = new Work();
+  return work.run(load).finally(() => work.callers.length > 0 && onPrivate());
 }
 
 function idOf({ identity }: Holds, key: string): string {

@@ -115,7 +115,8 @@ describe.each(useBackends(redis))('the cache in a unit of work on $backend', (on
           .then(confirm)
           .then(() => value),
       );
-    await cache.putAfter('a', commit(NaN));
+    const codec = { encode: () => JSON.stringify(1n), decode: Number };
+    await on.client().getCache<number>('prices', { ttl: '1m', codec }).putAfter('a', commit(1));
     expect(on.logs.join()).toContain('has committed');
     await cache.putAfter('b', commit(2));
     expect([await cache.get('a'), await cache.get('b')]).toEqual([undefined, 2]);

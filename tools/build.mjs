@@ -29,6 +29,14 @@ function digestOf(inputs, outDir) {
   return hash.digest('hex');
 }
 
+/** tsc turns `await import()` into a `require` in a callback, where a bundler no longer sees the `try` around it. */
+function inlineRequires(outDir) {
+  const file = join(outDir, 'nest/optional-peers.js');
+  if (!existsSync(file)) return;
+  const deferred = /Promise\.resolve\(\)\.then\(\(\) => (__importStar\(require\('[^']+'\)\))\)/g;
+  writeFileSync(file, readFileSync(file, 'utf8').replace(deferred, '$1'));
+}
+
 function compile(project, { check = false, extraFiles = {} } = {}) {
   const { fileNames, options } = readConfig(project);
   const { outDir } = options;
@@ -44,6 +52,7 @@ function compile(project, { check = false, extraFiles = {} } = {}) {
   }
   rmSync(outDir, { recursive: true, force: true });
   tsc('-p', project, ...(check ? [] : ['--noCheck']));
+  if (options.module === ts.ModuleKind.CommonJS) inlineRequires(outDir);
   for (const [file, text] of Object.entries(extraFiles)) writeFileSync(join(outDir, file), text);
   mkdirSync(STAMPS, { recursive: true });
   writeFileSync(stamp, digestOf(inputs, outDir));

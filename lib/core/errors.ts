@@ -33,6 +33,17 @@ export abstract class RedissonError extends Error {
     return (Reflect.get(this, DETAIL) as string | undefined) ?? this.message;
   }
 
+  /** graphql-js sends this beside the message. */
+  get extensions(): { code: RedissonErrorCode; retryAfter?: number } {
+    const { code, retryAfter } = this as Partial<LimitExceededError> & RedissonError;
+    return retryAfter === undefined ? { code } : { code, retryAfter };
+  }
+
+  /** Error formatters assign their own. */
+  set extensions(value) {
+    Object.defineProperty(this, 'extensions', { value, writable: true, configurable: true });
+  }
+
   /** An app can load both the ESM and the CommonJS build; `instanceof` must hold across them. */
   static override [Symbol.hasInstance](value: unknown): boolean {
     if (Function.prototype[Symbol.hasInstance].call(this, value)) return true;

@@ -1,10 +1,11 @@
 import { isObservable, type Observable } from 'rxjs';
 import { checkName, checkOptions, toFlag } from '../core/arguments.js';
-import { InvalidArgumentError, messageOf } from '../core/errors.js';
+import { InvalidArgumentError } from '../core/errors.js';
 import { bindingOf, requestBinding } from './binding.js';
 import { guardObservable } from './guard-observable.js';
 import type { Invocation, MethodSite } from './method-key.js';
 import { bindingToken } from './tokens.js';
+import { watchSkips } from './unanswered.js';
 import { isObservableType, keepIdentity, type Method, refusingSubscribers } from './wrapping.js';
 
 /** Calls `proceed` under some protection, and keeps that up until its promise settles. */
@@ -71,6 +72,7 @@ export function guardMethod<Args extends unknown[], Result = Guardable>(
     const declaresObservable = observable || isObservableType(returnType);
     const site = { prototype, name, title, declaresObservable };
     const guard = withContext(context, () => makeGuard(site));
+    const checkCall = watchSkips(decorator, site);
     if (declaresObservable) Reflect.defineMetadata(RETURNS_OBSERVABLE, true, prototype, property);
     const token = bindingToken(client);
     requestBinding(prototype, token);
@@ -81,6 +83,7 @@ export function guardMethod<Args extends unknown[], Result = Guardable>(
       const start = (proceed: () => Promise<unknown>, signal?: AbortSignal): Promise<unknown> => {
         const binding = bindingOf(this, token, client, title);
         const invocation = { binding, instance: this as object, args, signal };
+        checkCall?.(invocation);
         if (binding.isReady) return guard(invocation, proceed);
         return binding.ready(invocation.instance, title).then(() => guard(invocation, proceed));
       };
@@ -132,7 +135,7 @@ function withContext<T>(context: string, make: () => T): T {
     return make();
   } catch (error) {
     throw error instanceof InvalidArgumentError
-      ? new InvalidArgumentError(`${context}: ${messageOf(error)}`)
+      ? new InvalidArgumentError(`${context}: ${error.message}`, { detail: `${context}: ${error.detail}` })
       : error;
   }
 }

@@ -15,13 +15,16 @@ import {
 } from '@nestjs/core';
 import { AppClients } from './app-clients.js';
 import { endWaitsOnDisconnect } from './disconnects.js';
-import { answerInGraphQL } from './errors/graphql.js';
 import { HttpErrors } from './errors/http-errors.js';
 import { answerInMessages } from './errors/messages.js';
+import { loadMicroservices, loadWebsockets } from './optional-peers.js';
 import { RedissonHealthIndicator } from './redisson.health.js';
 import { startJobs } from './schedule/start-jobs.js';
+import { isolateClientProxies } from './scopes/client-proxies.js';
+import { detachEventListeners } from './scopes/event-listeners.js';
 import { checkDerivedNames, checkSameServer } from './start-up-checks.js';
 import { HEALTH_INDICATOR } from './tokens.js';
+import { checkHandlers } from './unanswered.js';
 
 /** What an app has once, however many clients it has. */
 @Global()
@@ -58,13 +61,16 @@ export class RedissonCoreModule implements NestModule, OnModuleInit, OnApplicati
   }
 
   async onModuleInit(): Promise<void> {
+    detachEventListeners(this.discovery);
+    checkHandlers(this.discovery);
     checkDerivedNames(this.clients, this.discovery);
     await checkSameServer(this.clients);
-    if (this.clients.mapsErrors) await answerInMessages();
+    const microservices = await loadMicroservices();
+    if (microservices) isolateClientProxies(microservices);
+    if (this.clients.mapsErrors) answerInMessages(microservices, await loadWebsockets());
   }
 
   async onApplicationBootstrap(): Promise<void> {
     await startJobs(this.discovery, this.clients.all[0]!.runtime);
-    if (this.clients.mapsErrors) answerInGraphQL(this.discovery);
   }
 }

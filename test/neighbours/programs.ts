@@ -37,7 +37,8 @@ export function usePrograms({ version, module, extension }: (typeof NESTS)[numbe
       const { outputText } = ts.transpileModule(readFileSync(join(HERE, 'apps', file), 'utf8'), {
         compilerOptions,
       });
-      writeFileSync(join(folder, file.replace('.ts', extension)), outputText);
+      const program = outputText.replaceAll(/(['"]\.\/[\w-]+)\.js/g, `$1${extension}`);
+      writeFileSync(join(folder, file.replace('.ts', extension)), program);
     }
   });
 

@@ -1,3 +1,4 @@
+import { hostname } from 'node:os';
 import { describe, expect, it } from '@jest/globals';
 import { useRedis } from '../support/use-redis.js';
 import { NESTS, usePrograms } from './programs.js';
@@ -9,7 +10,13 @@ const LIMITED = {
   message: 'Too many requests. Try again later.',
   retryAfter: expect.closeTo(3_600_000, -6),
 };
-const inGraphQL = ({ message, ...extensions }) => ({ message, extensions });
+const inGraphQL = ({ message: _, ...extensions }) => ({ extensions });
+const inGrpc = (code: number, answer: typeof BUSY) => ({
+  code,
+  details: `${answer.code}: ${answer.message}`,
+  trailers: { 'redisson-code': answer.code },
+});
+const BUSY_LOCK = { message: expect.stringContaining('Could not acquire the lock within 0 ms') };
 const asMessages = [BUSY, LIMITED].map((answer) => ({ status: 'error', ...answer }));
 
 describe.each(NESTS)('on Nest $version', (nest) => {
@@ -20,14 +27,23 @@ describe.each(NESTS)('on Nest $version', (nest) => {
     const printed = await program.line('{');
     expect(await program.ended).toEqual([0, null]);
     // Outside production, Apollo also sends the stack.
-    expect(printed).not.toContain('secret');
+    for (const hidden of [
+      'secret',
+      `pid ${program.child.pid}`,
+      JSON.stringify(hostname()).replaceAll('"', '\\"'),
+    ])
+      expect(printed).not.toContain(hidden);
     return JSON.parse(printed);
   }
 
   it('callers get the code and the public message, from handlers and guards', async () => {
-    const { graphql, fields, ...messages } = await answersWith(false);
+    const { graphql, fields, context, subscriptions, grpc, ...messages } = await answersWith(false);
     expect(graphql).toMatchObject([BUSY, LIMITED].map(inGraphQL));
-    expect(fields).toMatchObject([BUSY, BUSY].map(inGraphQL));
+    expect(fields).toMatchObject([BUSY, BUSY, BUSY].map(inGraphQL));
+    expect(context).toMatchObject([{ ...BUSY_LOCK, ...inGraphQL(BUSY) }]);
+    expect(subscriptions).toMatchObject([BUSY_LOCK, BUSY_LOCK]);
+    expect(grpc).toMatchObject([inGrpc(10, BUSY), inGrpc(8, LIMITED), inGrpc(10, BUSY), inGrpc(10, BUSY)]);
+    expect(Number(grpc[1].trailers['redisson-retry-after'])).toEqual(LIMITED.retryAfter);
     expect(messages).toEqual({
       gateway: asMessages,
       hybrid: asMessages,
@@ -40,7 +56,7 @@ describe.each(NESTS)('on Nest $version', (nest) => {
     const own = ['own filter got LockNotAcquiredError', 'own filter got LimitExceededError'];
     expect(await answersWith(true)).toMatchObject({
       graphql: own.map((message) => ({ message })),
-      fields: [BUSY, BUSY].map(inGraphQL),
+      fields: [BUSY, BUSY, BUSY].map(inGraphQL),
       gateway: own,
       hybrid: asMessages,
       inheriting: own,

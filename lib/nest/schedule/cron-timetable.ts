@@ -1,4 +1,5 @@
 import { InvalidArgumentError } from '../../core/errors.js';
+import { loadCron } from '../optional-peers.js';
 import { firstWhen, type Timetable } from './timetable.js';
 
 const MINUTE = 60_000;
@@ -16,11 +17,7 @@ export async function cronTimetable(
   timeZone: string | undefined,
   utcOffset: number | undefined,
 ): Promise<Timetable> {
-  const { CronTime } = await import('cron').catch((cause: unknown) => {
-    throw new InvalidArgumentError('@OncePerTick reads @Cron with the package "cron". Install it.', {
-      cause,
-    });
-  });
+  const { CronTime } = await loadCron();
   const pattern = new CronTime(expression, 'UTC');
   const [, , hours] = pattern.toJSON();
   const nextOnWall = (wall: number): number => pattern.getNextDateFrom(new Date(wall), 'UTC').toMillis();

@@ -12,12 +12,21 @@ import {
   UseGuards,
 } from '@nestjs/common';
 import { APP_FILTER, NestFactory } from '@nestjs/core';
-import { GraphQLModule, Query, ResolveField, Resolver } from '@nestjs/graphql';
-import { ClientProxyFactory, MessagePattern, Transport } from '@nestjs/microservices';
+import { Context, GraphQLModule, Query, ResolveField, Resolver, Subscription } from '@nestjs/graphql';
+import {
+  ClientProxyFactory,
+  GrpcMethod,
+  GrpcStreamCall,
+  MessagePattern,
+  Transport,
+} from '@nestjs/microservices';
 import { SubscribeMessage, WebSocketGateway } from '@nestjs/websockets';
-import { Locked, RedissonClient, RedissonError, RedissonModule } from 'nestjs-redisson';
-import { firstValueFrom, throwError } from 'rxjs';
+import { createClient } from 'graphql-ws';
+import { Cached, Locked, RedissonClient, RedissonError, RedissonModule } from 'nestjs-redisson';
+import { firstValueFrom, of, throwError } from 'rxjs';
 import { io } from 'socket.io-client';
+import WebSocket from 'ws';
+import { grpcOptions } from './grpc.js';
 
 const { url, filtered } = JSON.parse(process.argv[2]!);
 const HOST = '127.0.0.1';
@@ -56,8 +65,30 @@ class OrderResolver {
 
   @Query()
   order() {
-    return {};
+    // GraphQL's default resolver calls this.
+    return { tax: () => this.total() };
   }
+
+  // Nest gives this parameter the number that @Res() has in a controller.
+  @Query()
+  @Cached('answer', { cache: 'answers', ttl: '1m' })
+  async cached(@Context() _context: object) {}
+
+  @Subscription()
+  changes() {
+    const next = () => this.total();
+    return {
+      next,
+      return: async () => ({ done: true }),
+      [Symbol.asyncIterator]() {
+        return this;
+      },
+    };
+  }
+
+  @Subscription()
+  @Busy()
+  async refused() {}
 
   // Nest applies no filter to a field resolver.
   @ResolveField()
@@ -81,6 +112,25 @@ class OrderMessages {
   limited() {}
 }
 
+@Controller()
+class OrderCalls {
+  @GrpcMethod('Shop')
+  @Busy()
+  async busy() {}
+
+  @GrpcMethod('Shop')
+  @UseGuards(Limit)
+  limited() {}
+
+  @GrpcMethod('Shop')
+  @Busy()
+  async watch() {}
+
+  @GrpcStreamCall('Shop')
+  @Busy()
+  async upload() {}
+}
+
 @WebSocketGateway()
 @UseFilters(...(filtered ? [OwnFilter] : []))
 class OrderGateway {
@@ -94,12 +144,26 @@ class OrderGateway {
 }
 
 const filters = filtered ? [{ provide: APP_FILTER, useClass: OwnFilter }] : [];
-const typeDefs =
-  'type Order { total: Int, lines: [Int] } type Query { busy: Int, limited: Int, order: Order }';
+const typeDefs = `
+  type Order { total: Int, lines: [Int], tax: Int }
+  type Query { busy: Int, limited: Int, order: Order, cached: Int }
+  type Subscription { changes: Int, refused: Int }`;
+const graphQL = GraphQLModule.forRootAsync({
+  driver: ApolloDriver,
+  inject: [RedissonClient],
+  useFactory: (client: RedissonClient) => ({
+    typeDefs,
+    subscriptions: { 'graphql-ws': true },
+    context: async ({ req }) => {
+      if (req?.body?.query === '{ cached }') await client.getLock('secret-order').lock({ waitTime: 0 });
+      return {};
+    },
+  }),
+});
 
 @Module({
-  imports: [RedissonModule.forRoot({ url }), GraphQLModule.forRoot({ driver: ApolloDriver, typeDefs })],
-  controllers: [OrderMessages],
+  imports: [RedissonModule.forRoot({ url }), graphQL],
+  controllers: [OrderMessages, OrderCalls],
   providers: [OrderResolver, OrderGateway, ...filters],
 })
 class WebModule {}
@@ -114,6 +178,35 @@ async function askService(service) {
   const answers = [await ask('busy'), await ask('limited')];
   await proxy.close();
   return answers;
+}
+
+async function askGrpc(options) {
+  const proxy = ClientProxyFactory.create(options);
+  const shop = proxy.getService('Shop');
+  const answers = [];
+  for (const call of [shop.busy({}), shop.limited({}), shop.watch({}), shop.upload(of({}))]) {
+    const { code, details, metadata } = await firstValueFrom(call).catch((error) => error);
+    answers.push({ code, details, trailers: metadata.getMap() });
+  }
+  proxy.close();
+  return answers;
+}
+
+async function askSubscription(address: string, field: string) {
+  const client = createClient({
+    url: `${address.replace('http', 'ws')}/graphql`,
+    webSocketImpl: WebSocket,
+    retryAttempts: 0,
+  });
+  const answer = await client
+    .iterate({ query: `subscription { ${field} }` })
+    .next()
+    .then(
+      ({ value }) => value.errors[0],
+      (failure) => failure[0] ?? { message: failure.reason },
+    );
+  await client.dispose();
+  return answer;
 }
 
 async function askGateway(address: string) {
@@ -138,6 +231,8 @@ async function main() {
   const app = await NestFactory.create(WebModule, { logger: false, abortOnError: false });
   const hybrid = app.connectMicroservice(tcp());
   const inheriting = app.connectMicroservice(tcp(), { inheritAppConfig: true });
+  const grpc = await grpcOptions();
+  app.connectMicroservice(grpc);
   await app.startAllMicroservices();
   await app.listen(0, HOST);
   const alone = await NestFactory.createMicroservice(ServiceModule, { ...tcp(), logger: false });
@@ -149,7 +244,10 @@ async function main() {
   const address = await app.getUrl();
   const answers = {
     graphql: [...(await askGraphQL(address, '{ busy }')), ...(await askGraphQL(address, '{ limited }'))],
-    fields: await askGraphQL(address, '{ order { total lines } }'),
+    fields: await askGraphQL(address, '{ order { total lines tax } }'),
+    context: await askGraphQL(address, '{ cached }'),
+    subscriptions: [await askSubscription(address, 'refused'), await askSubscription(address, 'changes')],
+    grpc: await askGrpc(grpc),
     gateway: await askGateway(address),
     hybrid: await askService(hybrid),
     inheriting: await askService(inheriting),

@@ -1,0 +1,9 @@
+import { detached } from '../../transactions/unit-of-work.js';
+import type { Method } from '../wrapping.js';
+
+/** The same method, run outside its caller's holds, unit of work and request. */
+export function detaching(method: Method): Method {
+  return function (...args) {
+    return detached(() => method.apply(this, args));
+  };
+}

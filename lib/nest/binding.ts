@@ -17,15 +17,15 @@ export interface Binding {
   readonly isClosed: boolean;
   /** Whether the app has this object among its providers. */
   provides(instance: object): boolean;
-  /** Records that the class has derived a key from its name. */
-  noteDerivedName(owner: abstract new () => unknown): void;
+  /** Throws if another class has derived the same name for a limit or a job. */
+  noteDerivedName(owner: abstract new () => unknown, name: string): void;
   warn(topic: string, message: string): void;
   /** Runs the job if this process leads the election of that name. */
   runOnLeader<T>(name: string, job: () => Promise<T>): Promise<T | undefined>;
 }
 
-/** Metadata on a class some of whose keys are derived from its name. */
-export const DERIVES_NAME = Symbol.for('nestjs-redisson.derives-name');
+/** Metadata on a class: each `.method` that its decorators append to its name. */
+export const DERIVED_SUFFIXES = Symbol.for('nestjs-redisson.derived-suffixes');
 
 /** The bindings of every app in this process that has not closed. */
 export const openBindings: Set<Binding> = sharedByBuilds('running', () => new Set());

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RedissonClient } from '../client.js';
-import { InvalidArgumentError, quote } from '../core/errors.js';
+import { InvalidArgumentError } from '../core/errors.js';
 import { DEFAULT_REQUEST_WAIT } from '../options.js';
 import type { LeaderElection } from '../primitives/leader-election/leader-election.js';
 import type { Runtime } from '../runtime.js';
@@ -75,14 +75,15 @@ export class ClientBinding implements Binding {
     return this.#host.provides(instance);
   }
 
-  noteDerivedName(owner: Class): void {
-    const first = this.#classByName.get(owner.name);
-    if (first === undefined) this.#classByName.set(owner.name, owner);
-    if (first === undefined || first === owner) return;
-    this.runtime.log.warnOnce(
-      `derived ${owner.name}`,
-      `Two classes are named ${quote(owner.name)}, so their decorators without a key share the same locks and limits. Give them keys.`,
-    );
+  noteDerivedName(owner: Class, name: string): void {
+    const first = this.#classByName.get(name);
+    if (first === undefined) this.#classByName.set(name, owner);
+    else if (first !== owner) {
+      throw new InvalidArgumentError(
+        `Two classes are named ${owner.name}, so each one's ${name} would share the other's limit or job. ` +
+          'Rename one class, or give its decorator a key.',
+      );
+    }
   }
 
   warn(topic: string, message: string): void {
@@ -95,7 +96,10 @@ export class ClientBinding implements Binding {
       const election = this.client.getLeaderElection(name);
       this.#elections.set(name, (candidate = { election, started: election.start(() => undefined) }));
     }
-    await candidate.started;
+    await candidate.started.catch((error: unknown) => {
+      this.#elections.delete(name);
+      throw error;
+    });
     return candidate.election.runIfLeader(job);
   }
 }

@@ -1,5 +1,5 @@
 import { invalid } from '../core/arguments.js';
-import { type Binding, DERIVES_NAME } from './binding.js';
+import { type Binding, DERIVED_SUFFIXES } from './binding.js';
 import { compileTemplate } from './key-template.js';
 
 /** A template such as `'order:#{0.id}'`, or a function of the method's arguments. */
@@ -48,13 +48,17 @@ export function compileKey<Args extends unknown[]>(key: Keys<Args>, site: Method
 
 /** The name of the instance's own class, so that inherited and declared methods agree; then `suffix`. */
 export function deriveKey(site: MethodSite, suffix = ''): MethodKey {
-  Reflect.defineMetadata(DERIVES_NAME, true, site.prototype.constructor);
+  const type = site.prototype.constructor;
+  // Only a class's lock has no suffix. Two classes may share that: it excludes too much, never too little.
+  const known = (Reflect.getMetadata(DERIVED_SUFFIXES, type) ?? []) as string[];
+  if (suffix !== '') Reflect.defineMetadata(DERIVED_SUFFIXES, [...known, suffix], type);
   return {
     label: site.prototype.constructor.name + suffix,
     names: ({ binding, instance }) => {
       const owner = instance.constructor as abstract new () => unknown;
-      binding.noteDerivedName(owner);
-      return [owner.name + suffix];
+      const name = owner.name + suffix;
+      if (suffix !== '') binding.noteDerivedName(owner, name);
+      return [name];
     },
   };
 }

@@ -1,18 +1,20 @@
 import { randomUUID } from 'node:crypto';
 import type { DiscoveryService } from '@nestjs/core';
 import type { RedissonClient } from '../client.js';
-import { messageOf, quote } from '../core/errors.js';
+import { InvalidArgumentError, quote } from '../core/errors.js';
 import type { AppClients } from './app-clients.js';
-import { DERIVES_NAME } from './binding.js';
+import { DERIVED_SUFFIXES } from './binding.js';
 
-/** Warns now of two classes that derive one name, rather than at their first calls. */
+/** Refuses two classes that derive one name now, rather than at their first calls. */
 export function checkDerivedNames(clients: AppClients, discovery: DiscoveryService): void {
   for (const { metatype, instance } of [...discovery.getProviders(), ...discovery.getControllers()]) {
     const owner: unknown = (instance as object | undefined)?.constructor ?? metatype;
-    if (typeof owner !== 'function' || !Reflect.hasMetadata(DERIVES_NAME, owner)) continue;
-    clients.all
-      .find(({ token }) => Reflect.hasMetadata(token, owner.prototype as object))
-      ?.noteDerivedName(owner as abstract new () => unknown);
+    if (typeof owner !== 'function') continue;
+    for (const suffix of (Reflect.getMetadata(DERIVED_SUFFIXES, owner) ?? []) as string[]) {
+      clients.all
+        .find(({ token }) => Reflect.hasMetadata(token, owner.prototype as object))
+        ?.noteDerivedName(owner as abstract new () => unknown, owner.name + suffix);
+    }
   }
 }
 
@@ -20,23 +22,24 @@ export function checkDerivedNames(clients: AppClients, discovery: DiscoveryServi
 export async function checkSameServer(clients: AppClients): Promise<void> {
   for (const { name, client } of clients.all) {
     const first = clients.all.find((binding) => binding.name === name)!.client;
-    if (first === client) continue;
-    const twice = `RedissonModule is imported more than once ${name === undefined ? 'without a name' : `with the name ${quote(name)}`}`;
-    const fix =
-      "Import it once, or give each further client its own name: forRoot({ name: 'cache', … }), with { client: 'cache' } on its decorators.";
-    try {
-      if (await shareLocks(first, client)) continue;
-      clients.log.error(
-        `${twice}, for different servers, databases or key prefixes. Two callers can then hold the same lock at once. ${fix}`,
-      );
-    } catch (error) {
-      clients.log.error(`${twice}, and the two could not be compared. ${messageOf(error)} ${fix}`);
-    }
+    if (first === client || (await shareData(first, client))) continue;
+    throw new InvalidArgumentError(
+      `RedissonModule is imported more than once ${name === undefined ? 'without a name' : `with the name ${quote(name)}`}, ` +
+        'for different servers, databases or key prefixes, so two callers could hold the same lock at once. ' +
+        "Import it once, or give each further client its own name: forRoot({ name: 'cache', … }), with { client: 'cache' } on its decorators.",
+    );
   }
 }
 
-/** Addresses cannot tell: one server has many, and a database or a prefix splits it. */
-function shareLocks(one: RedissonClient, other: RedissonClient): Promise<boolean> {
+/**
+ * Addresses cannot tell: one server has many, and a database or a prefix splits it. The probe is a rate limit,
+ * because a server that evicts takes no locks.
+ */
+async function shareData(one: RedissonClient, other: RedissonClient): Promise<boolean> {
   const name = `nestjs-redisson:same-server:${randomUUID()}`;
-  return one.getLock(name).withLock(() => other.getLock(name).isLocked(), { label: 'start-up' });
+  const [probe, view] = [one, other].map((client) => client.getRateLimiter(name, { rate: 1, per: '10m' }));
+  await probe!.acquire({ label: 'start-up' });
+  const isSeen = (await view!.availablePermits()) === 0;
+  await probe!.reset();
+  return isSeen;
 }

@@ -30,7 +30,8 @@ export class FakeCandidate extends Candidate {
       store.lock(name, 'write').key,
       'exclusive',
     );
-    super(holds, leadership);
+    // All of them lead, so one fake may stand for several replicas.
+    super(holds, leadership, new Map());
     this.#leadership = leadership;
   }
 

@@ -291,15 +291,30 @@ describe('derived names', () => {
   });
 
   it.each([Scope.DEFAULT, Scope.REQUEST])(
-    'draw one warning at start when two classes share one (scope %d)',
+    'stop the start when two classes would share a limit (scope %d)',
     async (scope) => {
       const [One, Other] = [defineLedger(), defineLedger()];
-      const app = await start({ providers: [One, { provide: 'other', useClass: Other, scope }] });
-      expect(redis.logs).toEqual([expect.stringContaining('Two classes are named "Ledger"')]);
-      await (await app.resolve('other')).credit();
-      expect(redis.logs).toHaveLength(1);
+      await expect(start({ providers: [One, { provide: 'other', useClass: Other, scope }] })).rejects.toThrow(
+        "Two classes are named Ledger, so each one's Ledger.report",
+      );
     },
   );
+
+  it('let two classes share a lock', async () => {
+    const define = () => {
+      class Till {
+        @Locked()
+        async open() {
+          return heldName();
+        }
+      }
+      return Till;
+    };
+    const tills = [define(), define()];
+    const app = await start({ providers: tills });
+    expect(await Promise.all(tills.map((till) => app.get(till).open()))).toEqual(['Till', 'Till']);
+    expect(redis.logs).toEqual([]);
+  });
 
   it('draw no warning for one class provided twice', async () => {
     const Ledger = defineLedger();

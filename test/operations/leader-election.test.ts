@@ -42,9 +42,25 @@ describe('an election', () => {
     ]);
   });
 
+  test('refuses a second candidate in one client, whose work might never run, and shows both', async () => {
+    const client = redis.client();
+    const [outbox, mailer] = [client.getLeaderElection('boss'), client.getLeaderElection('boss')];
+    const startOutbox = () => outbox.start(() => {});
+    const startMailer = () => mailer.start(() => {});
+    await startOutbox();
+    await expect(startMailer()).rejects.toMatchObject({
+      detail: expect.stringContaining('"boss" has already been started in this client'),
+      stack: expect.stringContaining('startMailer'),
+      cause: { stack: expect.stringContaining('startOutbox') },
+    });
+    await outbox.stop();
+    await startMailer();
+    expect(mailer.isLeader).toBe(true);
+  });
+
   test('hands over only when the running job has ended', async () => {
     const client = redis.client();
-    const [leader, next] = [client.getLeaderElection('boss'), client.getLeaderElection('boss')];
+    const [leader, next] = [client, redis.client()].map((each) => each.getLeaderElection('boss'));
     await leader.start(() => {});
     await next.start(() => {});
     const work = deferred<string>();

@@ -2,7 +2,7 @@ import { afterEach, describe, expect, it, jest } from '@jest/globals';
 import { applyDecorators } from '@nestjs/common';
 import { Cron, Interval, ScheduleModule, SchedulerRegistry, Timeout } from '@nestjs/schedule';
 import { Test } from '@nestjs/testing';
-import { OncePerTick } from 'nestjs-redisson';
+import { OncePerTick, OnOneInstance } from 'nestjs-redisson';
 import { attachFakeRedisson, RedissonTestingModule } from 'nestjs-redisson/testing';
 import { useApps } from '../nest/apps.js';
 import { until } from '../support/until.js';
@@ -103,6 +103,63 @@ describe('a replica that starts just after a tick, which the old replica did not
     await start({ imports: [ScheduleModule.forRoot()], providers: [Billing] });
     await until(() => work.mock.calls.length + idle.mock.calls.length > 0);
     expect(idle).not.toHaveBeenCalled();
+  });
+});
+
+it('leaves an unnamed interval to others under `intervals: false`, though the app has one of its own', async () => {
+  async function replica(intervals: boolean) {
+    const { Billing, work } = jobUnder(Interval(DAY), OncePerTick());
+    const app = await start({ imports: [ScheduleModule.forRoot({ intervals })], providers: [Billing] });
+    app.get(SchedulerRegistry).addInterval(
+      'own',
+      setInterval(() => {}, DAY),
+    );
+    return work;
+  }
+  setClock(NIGHT - DAY / 2);
+  await replica(true);
+  await until(async () => (await redis.keys()).length > 0);
+  setClock(NIGHT);
+  const [idle, active] = [await replica(false), await replica(true)];
+  await until(() => idle.mock.calls.length + active.mock.calls.length > 0);
+  expect(idle).not.toHaveBeenCalled();
+});
+
+describe('one class provided for two regions', () => {
+  function regionsUnder(decorator: MethodDecorator) {
+    const runs = new Set<string>();
+    class Billing {
+      constructor(readonly region: string) {}
+
+      @Interval(50)
+      @applyDecorators(decorator)
+      async bill() {
+        runs.add(this.region);
+      }
+    }
+    const providers = ['eu', 'us'].map((region) => ({ provide: region, useValue: new Billing(region) }));
+    return { runs, starting: start({ imports: [ScheduleModule.forRoot()], providers }) };
+  }
+
+  it.each([undefined, 'billing #1'])('stops the start under the one name %s, naming both', async (name) => {
+    await expect(regionsUnder(OncePerTick(name)).starting).rejects.toThrow(
+      /Billing.bill \(provider eu in \w+\) and Billing.bill \(provider us in \w+\) have the same name/,
+    );
+  });
+
+  it.each([['@OnOneInstance', OnOneInstance()]])('runs both with %s', async (_, decorator) => {
+    const { runs, starting } = regionsUnder(decorator);
+    await starting;
+    await until(() => runs.size === 2);
+    expect([...runs].sort()).toEqual(['eu', 'us']);
+  });
+});
+
+it('stops the start for two classes that give one name, but not for an alias', async () => {
+  const [one, other] = [1, 2].map(() => jobUnder(nightly(), OncePerTick('nightly')).Billing);
+  await start({ providers: [one, { provide: 'alias', useExisting: one }] });
+  await expect(start({ providers: [one, other] })).rejects.toMatchObject({
+    detail: expect.stringContaining('The name is "nightly"'),
   });
 });
 

@@ -3,10 +3,18 @@ import { InvalidArgumentError } from '../../core/errors.js';
 import type { TickSettings } from '../../primitives/ticks/ticks.js';
 import { type Binding, bindingOf } from '../binding.js';
 import { type ClientOptions, type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
-import { deriveKey, isOptions, onlyName } from '../method-key.js';
+import {
+  compileOneKey,
+  deriveKey,
+  type Invocation,
+  isOptions,
+  type Key,
+  type MethodSite,
+  onlyName,
+} from '../method-key.js';
 import { timetableOf } from '../schedule/schedule.js';
 import { ScheduledJob } from '../schedule/scheduled-job.js';
-import { FIND_JOB, type JobFinder, TICK_METHODS } from '../schedule/start-jobs.js';
+import { FIND_JOB, type JobFinder, type NamedJob, TICK_METHODS } from '../schedule/start-jobs.js';
 import { bindingToken } from '../tokens.js';
 
 export interface OncePerTickOptions extends ClientOptions {
@@ -24,12 +32,13 @@ const OPTIONS = ['overlap', 'rerun', 'waitTime'];
 
 /**
  * Runs each tick of the method's `@Cron` or `@Interval` on exactly one replica. On the others the call
- * resolves to undefined. Default name: `Class.method`.
+ * resolves to undefined. Default name: `Class.method`. A class that is provided twice needs a name for each
+ * instance, such as `'billing:#{this.region}'`.
  */
-export function OncePerTick(name?: string, options?: OncePerTickOptions): JobDecorator;
+export function OncePerTick(name?: Key<[]>, options?: OncePerTickOptions): JobDecorator;
 export function OncePerTick(options: OncePerTickOptions): JobDecorator;
 export function OncePerTick(
-  first?: string | OncePerTickOptions,
+  first?: Key<[]> | OncePerTickOptions,
   second: OncePerTickOptions = {},
 ): JobDecorator {
   requireParentheses('OncePerTick', arguments);
@@ -39,15 +48,15 @@ export function OncePerTick(
     let findJob: JobFinder | undefined;
     const decorate = guardMethod('OncePerTick', options, OPTIONS, (site) => {
       const settings = toSettings(options);
-      const key = name === undefined ? deriveKey(site, `.${site.name}`) : checkName(name, 'The name');
-      const jobs = new WeakMap<object, Promise<ScheduledJob>>();
-      const open = async (instance: object, binding: Binding): Promise<ScheduledJob> => {
+      const nameOf = compileName(name, site);
+      const jobs = new WeakMap<object, Promise<NamedJob>>();
+      const open = async (instance: object, binding: Binding): Promise<NamedJob> => {
         // The outermost wrapper has the schedule, whichever decorator came first.
         const method = Reflect.get(instance, property) as object;
         const timetable = await timetableOf(method, site.title);
-        const jobName =
-          typeof key === 'string' ? key : onlyName(key, { binding, instance, args: [], signal: undefined });
-        return new ScheduledJob(timetable, binding.client.getTicks(jobName, settings));
+        const jobName = nameOf({ binding, instance, args: [], signal: undefined });
+        const job = new ScheduledJob(timetable, binding.client.getTicks(jobName, settings));
+        return { client: options.client, name: jobName, job };
       };
       findJob = (instance) => {
         const binding = bindingOf(instance, bindingToken(options.client), options.client, site.title);
@@ -56,7 +65,7 @@ export function OncePerTick(
       };
       return async ({ instance }, proceed) => {
         const time = Date.now();
-        return (await findJob!(instance)).call(time, proceed);
+        return (await findJob!(instance)).job.call(time, proceed);
       };
     });
     decorate(prototype, property, descriptor);
@@ -64,6 +73,12 @@ export function OncePerTick(
     const others = (Reflect.getMetadata(TICK_METHODS, prototype) ?? []) as unknown[];
     Reflect.defineMetadata(TICK_METHODS, [...new Set([...others, property])], prototype);
   };
+}
+
+function compileName(name: Key<[]> | undefined, site: MethodSite): (invocation: Invocation) => string {
+  if (name !== undefined && typeof name !== 'function' && !checkName(name).includes('#{')) return () => name;
+  const key = name === undefined ? deriveKey(site, `.${site.name}`) : compileOneKey(name, site);
+  return (invocation) => checkName(onlyName(key, invocation));
 }
 
 function toSettings({ overlap = false, rerun = false, waitTime }: OncePerTickOptions): TickSettings {

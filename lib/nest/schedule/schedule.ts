@@ -42,9 +42,13 @@ export function isScheduled(method: object, discovery: DiscoveryService): boolea
   const name = Reflect.getMetadata('SCHEDULER_NAME', method) as string | undefined;
   const cron = cronOf(method);
   if (cron?.initialDelay) return false;
-  const registries = discovery.getProviders().filter((provider) => provider.name === 'SchedulerRegistry');
-  return registries.some(({ instance }) => {
-    const registry = instance as Registry;
+  const provided = <T>(token: string): T[] =>
+    discovery.getProviders().flatMap((provider) => (provider.name === token ? [provider.instance as T] : []));
+  // The registry also has what the app added by hand, even where the module runs no jobs of this kind.
+  const modules = provided<{ cronJobs?: boolean; intervals?: boolean }>('SCHEDULE_MODULE_OPTIONS');
+  if (modules.length > 0 && !modules.some((options) => (cron ? options.cronJobs : options.intervals)))
+    return false;
+  return provided<Registry>('SchedulerRegistry').some((registry) => {
     if (cron === undefined) return registry.getIntervals().some((each) => each === (name ?? each));
     const jobs = [...registry.getCronJobs()].filter(([each, job]) =>
       name ? each === name : job.cronTime.source.valueOf() === cron.cronTime.valueOf(),

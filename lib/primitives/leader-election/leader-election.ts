@@ -24,7 +24,7 @@ export interface LeaderElection {
   /**
    * Campaigns until `stop()`. `onElected` runs each time this candidate wins, and `hold.signal`
    * aborts when that term ends. Resolves after the first attempt, won or not. It rejects only if the
-   * campaign cannot begin: it is under way already, or the client is closed.
+   * campaign cannot begin: it is under way already, in this or another candidate of the client, or the client is closed.
    */
   start(onElected: (hold: Hold) => unknown): Promise<void>;
   /** Stops campaigning and, if it leads, hands over as soon as its jobs have ended. */
@@ -37,10 +37,19 @@ const RETRY_DELAY = 500;
 /** Keeps a candidate's days of waiting out of the figures for ordinary locks. */
 const LABEL = 'leader-election';
 
+/** For each client, the names that it campaigns for. Each error's stack says where that campaign was started. */
+const campaigns = new WeakMap<Holds, Map<string, Error>>();
+
+function campaignsOf(holds: Holds): Map<string, Error> {
+  if (!campaigns.has(holds)) campaigns.set(holds, new Map());
+  return campaigns.get(holds)!;
+}
+
 export class Candidate implements LeaderElection {
   readonly name: string;
   readonly #holds: Holds;
   readonly #lock: Resource;
+  readonly #started: Map<string, Error>;
   /** Each running job, and the term that it runs in. */
   readonly #jobs = new Map<Promise<unknown>, Owner>();
   readonly #stopQuietly = (): void => void this.stop();
@@ -48,10 +57,11 @@ export class Candidate implements LeaderElection {
   #ending: Promise<void> = Promise.resolve();
   #hold: ActiveHold | undefined;
 
-  constructor(holds: Holds, lock: Resource) {
+  constructor(holds: Holds, lock: Resource, started = campaignsOf(holds)) {
     this.name = lock.name;
     this.#holds = holds;
     this.#lock = lock;
+    this.#started = started;
   }
 
   get isLeader(): boolean {
@@ -61,11 +71,17 @@ export class Candidate implements LeaderElection {
   async start(onElected: (hold: Hold) => unknown): Promise<void> {
     checkFunction(onElected, 'The argument of start()');
     if (this.#holds.isShuttingDown) throw new ClientClosedError();
-    if (this.#campaign !== undefined) {
-      throw new InvalidArgumentError('The election has already been started. Call stop() first.', {
-        detail: `The election ${quote(this.name)} has already been started. Call stop() first.`,
+    const cause = this.#started.get(this.name);
+    if (cause !== undefined) {
+      // Of two candidates in every replica, one's work might never run anywhere.
+      const fault =
+        "has already been started in this client, where this error's cause shows. Call stop() first, or give other work another name.";
+      throw new InvalidArgumentError(`The election ${fault}`, {
+        cause,
+        detail: `The election ${quote(this.name)} ${fault}`,
       });
     }
+    this.#started.set(this.name, new Error('The election was first started here.'));
     return new Promise((attempted) => {
       const stop = new AbortController();
       // Outside the caller's scope, or a caller who holds this name would be re-entered.
@@ -79,6 +95,7 @@ export class Candidate implements LeaderElection {
     const campaign = this.#campaign;
     if (campaign !== undefined) {
       this.#campaign = this.#hold = undefined;
+      this.#started.delete(this.name);
       this.#holds.onShutdown.delete(this.#stopQuietly);
       campaign.stop.abort();
       this.#ending = campaign.ended;

@@ -132,7 +132,11 @@ describe.each(states)('while the server is $state', ({ cause, maySucceed, enter,
     const errors = await Promise.all(
       writes.map(([title, call]) => call(client, title, SHORT_WAIT).catch((error) => error)),
     );
-    expect(Object.fromEntries(writes.map(([title], index) => [title, String(errors[index])]))).toEqual(
+    expect(
+      Object.fromEntries(
+        writes.map(([title], index) => [title, `${errors[index]?.name}: ${errors[index]?.detail}`]),
+      ),
+    ).toEqual(
       Object.fromEntries(
         writes.map(([title]) => [title, expect.stringMatching(`^RedisUnavailableError.*(${cause.source})`)]),
       ),

@@ -117,7 +117,8 @@ describe('start-up fails, naming the cause and never the password,', () => {
     const error = await failureOf(compile({}, options));
     expect(error).toBeInstanceOf(type);
     expect(inspect([error, redis.logs], { depth: null })).not.toContain(PASSWORD);
-    return error.message;
+    // What Nest prints when the start fails.
+    return inspect(error);
   }
 
   it('for a mistyped key', async () => {

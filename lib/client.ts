@@ -190,9 +190,9 @@ export class RedissonClient {
 
   /** @internal With settings that are already checked. */
   openOnce<T>(name: string, settings: OnceSettings<T>): OnceRunner<T> {
-    return new RecordedOnce(name, settings, this.#runtime.holds, (entry) => [
+    return new RecordedOnce(name, settings, this.#runtime.holds, (entry, caller) => [
       this.#ownLock(`once:${entry}`),
-      this.#store.record(entry),
+      this.#store.record(entry, caller),
     ]);
   }
 

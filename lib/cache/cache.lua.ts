@@ -3,12 +3,15 @@ import type { Operation } from '../core/redis/operation.js';
 import { RENEWAL_BATCH_SIZE, Script } from '../core/redis/script.js';
 import { ANNOUNCE, CLOCK, EXTEND } from '../core/redis/shared.lua.js';
 import { WAKE } from '../primitives/lock/hash.lua.js';
-import { UNTAGGED } from './store.js';
+import { FIRST_TAKEOVER, type FillResource, LONGEST_TAKEOVER, UNTAGGED } from './store.js';
 
 /**
  * An entry is one string: a value, or the marker of whoever may store the next one. Storing requires
  * the marker to be still there, so anything that overwrites or deletes it voids that store.
  * Writers hold a lock beside the entry, and while it is held no fill starts.
+ *
+ * A value that may yet be served stays in place during a fill, whose marker goes beside it. Storing then also
+ * requires that very value, known by its id, to be still there. So the same things void the store.
  */
 const READ = `
 local function read(entry)
@@ -22,6 +25,20 @@ end`;
 const MAY_STORE = `
 local function may_store(text, id)
   return text ~= nil and string.sub(text, 1, 6) == '\\0fill ' and string.find(text .. ' ', ' ' .. id .. ' ', 1, true) ~= nil
+end`;
+
+const MARKER_KEY = `
+local function is_kept(text, kept)
+  return kept ~= '' and text ~= nil and string.find(string.sub(text, 1, 200), '{"id":"' .. kept .. '"', 1, true) ~= nil
+end
+
+-- The key that holds this load's marker, or nil if the load may not store.
+local function marker_key(entry, beside, id, kept)
+  local text = read(entry)
+  if may_store(text, id) then
+    return entry
+  end
+  return is_kept(text, kept) and may_store(read(beside), id) and beside or nil
 end`;
 
 /** Writes even when there is nothing to delete, so that WAIT covers an earlier copy's deletion. */
@@ -49,7 +66,7 @@ export const readEntry: Operation<[text: string | null], [entry: string], []> = 
   send: ({ redis }, { keys }) => redis.mget(keys).then((texts) => texts.map((text) => [text])),
 };
 
-/** The read that a near copy is made from. */
+/** For a near copy, and for an entry whose age matters. */
 export const readWithTtl = new Script<[text: string | null, ttl: number], [entry: string], []>({
   name: 'cache.read',
   keys: ['entry'],
@@ -64,38 +81,63 @@ export const readWithTtl = new Script<[text: string | null, ttl: number], [entry
 /** Takes a `FillResource`. `unusable` is the SHA-1 of a text, or `*` for any. */
 export const lookUpOrFill = new Script<
   TakeReply,
-  [entry: string, writers: string],
-  [id: string, lease: number, unusable: string, basis: string, takesOver: 0 | 1]
+  [entry: string, beside: string, writers: string],
+  [
+    id: string,
+    lease: number,
+    unusable: string,
+    kept: string,
+    basis: string,
+    reader: string,
+    takesOver: FillResource['takesOver'],
+  ]
 >({
   name: 'cache.fill',
-  keys: ['entry', 'writers'],
-  args: ['id', 'lease', 'unusable', 'basis', 'takes_over'],
-  uses: [READ, MAY_STORE],
+  keys: ['entry', 'beside', 'writers'],
+  args: ['id', 'lease', 'unusable', 'kept', 'basis', 'reader', 'takes_over'],
+  uses: [READ, MAY_STORE, MARKER_KEY, CLOCK],
   impatient: true,
   bulky: true,
   body: `
-  local text = read(entry)
-  local marker = '\\0fill ' .. basis .. ' ' .. id
+  local function timed(loads, pause)
+    return loads .. ' @' .. integer(now_ms() + pause) .. ':' .. integer(pause) .. ':' .. reader
+  end
+
+  local key, text = entry, read(entry)
+  if is_kept(text, kept) then
+    key, text, basis = beside, read(beside), kept .. basis
+  end
+  local marker = timed('\\0fill ' .. basis .. ' ' .. id, ${FIRST_TAKEOVER})
   if may_store(text, id) then
     marker = text
   elseif text then
     local kind, word = string.match(text, '^%z(%a+) (%S*)')
-    local ttl = kind == 'fill' and (basis == '${UNTAGGED}' or basis == word) and redis.call('PTTL', entry) or -1
-    if ttl >= 0 and takes_over == '0' then
-      return { ttl + 1, text }
-    elseif ttl >= 0 then
+    local ttl = kind == 'fill' and (basis == '${UNTAGGED}' or basis == word) and redis.call('PTTL', key) or -1
+    if ttl >= 0 then
+      if not string.find(text, ' @%d+:%d+:') then
+        -- Version 0.2.0 leaves out the time, so its load is timed from now.
+        text = text .. ' @' .. integer(now_ms() + ${FIRST_TAKEOVER}) .. ':${FIRST_TAKEOVER}:'
+        redis.call('SET', key, text, 'PX', ttl + 1)
+      end
+      local due, pause = string.match(text, ' @(%d+):(%d+):')
+      local wait = takes_over == 'never' and math.huge or takes_over == 'now' and 0 or due - now_ms()
+      if wait > 0 then
+        return { math.min(ttl + 1, wait), text }
+      end
       -- The first loads keep their right, or impatient readers could keep a slow key from ever being stored.
-      marker = (string.match(text, '^%zfill %S+ %S+ %S+ %S+') or text) .. ' ' .. id
-    elseif not kind or kind == 'tagged' then
+      local loads = string.gsub(text, ' @%S+', '')
+      loads = string.match(loads, '^%zfill %S+ %S+ %S+ %S+') or loads
+      marker = timed(loads .. ' ' .. id, math.min(2 * pause, ${LONGEST_TAKEOVER}))
+    elseif key == entry and (not kind or kind == 'tagged') then
       if unusable == '' or (unusable ~= '*' and redis.sha1hex(text) ~= unusable) then
-        return { 0, text }
+        return { redis.call('PTTL', entry), text }
       end
     end
   end
   if redis.call('EXISTS', writers) == 1 then
     return { -1, '\\0writing ' }
   end
-  redis.call('SET', entry, marker, 'PX', lease)
+  redis.call('SET', key, marker, 'PX', lease)
   return 0`,
 });
 
@@ -135,37 +177,48 @@ export const isHeld = new Script<number, [lock: string], []>({
   return redis.call('EXISTS', lock)`,
 });
 
-export const renewFill = new Script<number, [entry: string], [id: string, lease: number]>({
+export const renewFill = new Script<
+  number,
+  [entry: string, beside: string],
+  [id: string, kept: string, lease: number]
+>({
   name: 'cache.renew',
-  keys: ['entry'],
-  args: ['id', 'lease'],
-  uses: [READ, MAY_STORE],
+  keys: ['entry', 'beside'],
+  args: ['id', 'kept', 'lease'],
+  uses: [READ, MAY_STORE, MARKER_KEY],
   bulky: true,
   batchSize: RENEWAL_BATCH_SIZE,
   body: `
-  return may_store(read(entry), id) and redis.call('PEXPIRE', entry, lease) or 0`,
+  local key = marker_key(entry, beside, id, kept)
+  return key and redis.call('PEXPIRE', key, lease) or 0`,
 });
 
-/** Replaces the fill's marker with the value, or with nothing if `ttl` is 0. */
+/** Removes the fill's marker. It stores the value, or empties the entry if `ttl` is 0, or neither if that is ''. */
 export const endFill = new Script<
   number,
-  [entry: string],
-  [id: string, text: string, ttl: number, tag: string]
+  [entry: string, beside: string],
+  [id: string, kept: string, text: string, ttl: number | '', tag: string]
 >({
   name: 'cache.store',
-  keys: ['entry'],
-  args: ['id', 'text', 'ttl', 'tag'],
-  uses: [READ, MAY_STORE, REPLACE, ANNOUNCE, WAKE],
+  keys: ['entry', 'beside'],
+  args: ['id', 'kept', 'text', 'ttl', 'tag'],
+  uses: [READ, MAY_STORE, MARKER_KEY, REPLACE, ANNOUNCE, WAKE],
   bulky: true,
   impatient: true,
   body: `
-  if not may_store(read(entry), id) then
+  local key = marker_key(entry, beside, id, kept)
+  if not key then
     return 0
   end
-  if ttl == '0' then
-    redis.call('DEL', entry)
+  if ttl == '' then
+    redis.call('DEL', key)
+  elseif ttl == '0' then
+    redis.call('DEL', entry, key)
   else
     replace(entry, text, ttl)
+    if key ~= entry then
+      redis.call('DEL', key)
+    end
   end
   wake(tag, '0')
   return 1`,

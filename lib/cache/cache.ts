@@ -1,17 +1,22 @@
-import { checkFunction } from '../core/arguments.js';
-import { quote, RedisUnavailableError } from '../core/errors.js';
-import { events } from '../core/events.js';
+import { checkFunction, invalid } from '../core/arguments.js';
+import { quote } from '../core/errors.js';
 import type { Holds } from '../core/holds/holds.js';
-import { type Encoded, MISS } from './codec.js';
-import { ALONE, type CacheParts, type Step } from './fill-waiter.js';
-import { Loads } from './loads.js';
-import { type Found, Lookup } from './lookup.js';
-import { NearLookup, turnForCopy } from './near/lookup.js';
-import { turnFor } from './pacing.js';
-import { EntryReport, Report } from './report.js';
+import { batchLoader, MAX_BATCH_KEYS } from './batch.js';
+import type { CacheParts } from './fill-waiter.js';
+import { Lookup, type Query } from './lookup.js';
+import { Reads } from './reads.js';
+import { Report, reportOn } from './report.js';
 import { type CacheOptions, CacheSettings } from './settings.js';
 import type { CacheStore } from './store.js';
-import { type CacheKey, type EntryOptions, tagsIn, toName, toTags } from './tags.js';
+import {
+  type CacheKey,
+  CALLER,
+  type CallOptions,
+  type EntryOptions,
+  tagsIn,
+  toName,
+  toTags,
+} from './tags.js';
 import { Writes } from './writes.js';
 
 /** Once a write, an eviction or `clear()` has returned, no read that starts later gets an older value. */
@@ -19,6 +24,15 @@ export interface Cache<T = unknown> {
   readonly name: string;
   /** The cached value, or else what `load` returns, as a later hit would return it. One load serves all processes. */
   getOrLoad<V extends T>(key: CacheKey, load: () => V | Promise<V>, options?: EntryOptions): Promise<V>;
+  /**
+   * `getOrLoad` for up to 10,000 keys, in their order. `load` is called once, with the keys that are missing.
+   * One that it leaves out is undefined.
+   */
+  getOrLoadMany<K extends CacheKey, V extends T>(
+    keys: readonly K[],
+    load: (missing: K[]) => ReadonlyMap<K, V> | Promise<ReadonlyMap<K, V>>,
+    options?: EntryOptions,
+  ): Promise<(V | undefined)[]>;
   /** Undefined on a miss, and when Redis is down. */
   get(key: CacheKey, options?: EntryOptions): Promise<T | undefined>;
   /** Runs `write` as the key's only writer, and caches what it returns. */
@@ -36,12 +50,11 @@ export interface Cache<T = unknown> {
   redisKey(key: CacheKey): string;
 }
 
-/** Checks the arguments and tells the user what happens. `Lookup`, `Loads` and `Writes` keep the promise. */
+/** Checks the arguments. `Reads` and `Writes` keep the promise. */
 export class ConsistentCache<T> implements Cache<T> {
   readonly #parts: CacheParts<T>;
-  readonly #loads: Loads<T>;
+  readonly #reads: Reads<T>;
   readonly #writes: Writes<T>;
-  readonly #near: NearLookup | undefined;
 
   constructor(
     readonly name: string,
@@ -51,57 +64,43 @@ export class ConsistentCache<T> implements Cache<T> {
     method = '',
   ) {
     const settings = new CacheSettings(options, holds.lines.waitTime, `cache ${name} ${method}`);
-    this.#parts = { holds, store, settings, lookup: new Lookup(holds, store) };
-    this.#loads = new Loads(this.#parts);
+    this.#parts = { name, holds, store, settings, lookup: new Lookup(holds, store, settings) };
+    this.#reads = new Reads(this.#parts);
     this.#writes = new Writes(this.#parts);
-    const holder = settings.near && store.holder?.(settings.near);
-    this.#near = holder && new NearLookup(holder, this.#parts.lookup, store);
   }
 
   redisKey(key: CacheKey): string {
     return this.#parts.store.keyOf(toName(key, 'The cache key'));
   }
 
-  async getOrLoad<V extends T>(
-    key: CacheKey,
-    load: () => V | Promise<V>,
-    options?: EntryOptions,
-  ): Promise<V> {
-    checkFunction(load, 'The second argument of getOrLoad()');
-    const entry = this.redisKey(key);
-    const tags = tagsIn(options);
-    let step: Step<T> = ALONE;
-    let report: EntryReport | undefined;
+  // Not async, which would cost a hit from memory a second promise.
+  getOrLoad<V extends T>(key: CacheKey, load: () => V | Promise<V>, options?: EntryOptions): Promise<V> {
     try {
-      const copy = this.#near?.peek(entry, tags);
-      const [text, unusable] = copy === undefined ? await this.#find(entry, tags) : [copy];
-      const turn = copy === undefined ? turnFor(text) : turnForCopy(copy);
-      if (turn) await turn;
-      const hit = this.#decode(key, text, copy !== undefined);
-      if (hit !== MISS) return hit as V;
-      step = await this.#loads.awaitTurn(entry, tags, text ?? unusable, (report = this.#reportOn(key)));
+      checkFunction(load, 'The second argument of getOrLoad()');
+      return this.#reads.getOrLoad(this.#query(key, options), load) as Promise<V>;
     } catch (error) {
-      this.#tolerateOutage(error);
+      return Promise.reject(error as Error);
     }
-    if ('hit' in step) return step.hit as V;
-    report ??= this.#reportOn(key);
-    return (await this.#loads.run(step, load, (value) => this.#encode(key, value), report)) as V;
+  }
+
+  async getOrLoadMany<K extends CacheKey, V extends T>(
+    keys: readonly K[],
+    load: (missing: K[]) => ReadonlyMap<K, V> | Promise<ReadonlyMap<K, V>>,
+    options?: EntryOptions,
+  ): Promise<(V | undefined)[]> {
+    if (!Array.isArray(keys)) throw invalid('The first argument of getOrLoadMany()', 'a list of keys', keys);
+    if (keys.length > MAX_BATCH_KEYS) throw invalid('The number of keys', 'at most 10,000', keys.length);
+    checkFunction(load, 'The second argument of getOrLoadMany()');
+    const tags = tagsIn(options);
+    const queries = Array.from(keys, (key: K) => this.#query(key, options, tags));
+    const distinct = new Map<string, Query>();
+    for (const query of queries) if (!distinct.has(query.entry)) distinct.set(query.entry, query);
+    const values = await this.#reads.getOrLoadMany([...distinct.values()], batchLoader(load));
+    return queries.map(({ entry }) => values.get(entry) as V | undefined);
   }
 
   async get(key: CacheKey, options?: EntryOptions): Promise<T | undefined> {
-    try {
-      const entry = this.redisKey(key);
-      const tags = tagsIn(options);
-      const copy = this.#near?.peek(entry, tags);
-      const text = copy ?? (await this.#find(entry, tags))[0];
-      const turn = copy === undefined ? turnFor(text) : turnForCopy(copy);
-      if (turn) await turn;
-      const hit = this.#decode(key, text, copy !== undefined);
-      return hit === MISS ? undefined : hit;
-    } catch (error) {
-      this.#tolerateOutage(error);
-      return undefined;
-    }
+    return await this.#reads.get(this.#query(key, options));
   }
 
   async putAfter<V extends T>(
@@ -110,13 +109,13 @@ export class ConsistentCache<T> implements Cache<T> {
     options?: EntryOptions,
   ): Promise<V> {
     checkFunction(write, 'The write');
-    const put = { tags: tagsIn(options), encode: (value: V) => this.#encode(key, value) };
-    return this.#writes.writeEntry(this.redisKey(key), this.#reportOn(key), write, put);
+    const query = this.#query(key, options);
+    return this.#writes.writeEntry(query.entry, reportOn(this.#parts, key), write, query);
   }
 
   async evictAfter<R>(key: CacheKey, write: () => R | Promise<R>): Promise<R> {
     checkFunction(write, 'The write');
-    return this.#writes.writeEntry(this.#entryToEvict(key), this.#reportOn(key), write);
+    return this.#writes.writeEntry(this.#entryToEvict(key), reportOn(this.#parts, key), write);
   }
 
   async evictTagsAfter<R>(tags: CacheKey | readonly CacheKey[], write: () => R | Promise<R>): Promise<R> {
@@ -130,7 +129,7 @@ export class ConsistentCache<T> implements Cache<T> {
   }
 
   async evict(key: CacheKey): Promise<void> {
-    await this.#writes.evict([this.#entryToEvict(key)], this.#reportOn(key));
+    await this.#writes.evict([this.#entryToEvict(key)], reportOn(this.#parts, key));
   }
 
   async evictTags(tags: CacheKey | readonly CacheKey[]): Promise<void> {
@@ -141,8 +140,8 @@ export class ConsistentCache<T> implements Cache<T> {
     return this.#writes.evict([this.#parts.store.everything], this.#reportOnMany());
   }
 
-  #reportOn(key: CacheKey): EntryReport {
-    return new EntryReport({ cache: this.name, key: String(key), client: this.#parts.holds.lines.client });
+  #query(key: CacheKey, options: CallOptions | undefined, tags = tagsIn(options)): Query {
+    return { key, entry: this.redisKey(key), tags, caller: options?.[CALLER] };
   }
 
   #reportOnMany(tags?: CacheKey | readonly CacheKey[]): Report {
@@ -168,35 +167,5 @@ export class ConsistentCache<T> implements Cache<T> {
       `star ${this.name}`,
       `Evicting ${quote(name)} from the cache ${quote(this.name)} affects only that exact name: * is no wildcard. To empty many entries, give them the same \`tags\` and use @CacheEvictTags or evictTags(), or else @CacheClear or clear().`,
     );
-  }
-
-  #find(entry: string, tags: readonly string[]): Promise<Found> {
-    return (this.#near ?? this.#parts.lookup).find(entry, tags);
-  }
-
-  #decode(key: CacheKey, text: string | null, isCopy: boolean): T | typeof MISS {
-    const hit = this.#parts.settings.values.decode(text);
-    if (hit === MISS && text !== null) this.#near?.forget(this.redisKey(key));
-    const channel = hit === MISS ? events.cacheMiss : events.cacheHit;
-    if (channel.hasSubscribers) {
-      const event = { cache: this.name, key: String(key), client: this.#parts.holds.lines.client };
-      if (isCopy && hit !== MISS) events.cacheHit.publish({ ...event, near: true });
-      else channel.publish(event);
-    }
-    return hit;
-  }
-
-  #encode(key: CacheKey, value: T): Encoded<T> {
-    const { holds, settings } = this.#parts;
-    const subject = `The value for the key ${quote(String(key))} of the cache ${quote(this.name)}`;
-    const encoded = settings.values.encode(value, subject);
-    if (encoded.warning)
-      holds.log.warnOnce(`${this.name} ${encoded.warning}`, `${subject} ${encoded.warning}`);
-    return encoded;
-  }
-
-  #tolerateOutage(error: unknown): void {
-    if (!(error instanceof RedisUnavailableError)) throw error;
-    this.#parts.holds.log.warn('cache', `Cache reads count as misses for now. ${error.detail}`, 10_000);
   }
 }

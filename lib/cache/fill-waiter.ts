@@ -1,35 +1,34 @@
 import { ignore, now } from '../core/clock.js';
 import type { Holds } from '../core/holds/holds.js';
-import { ActiveLease } from '../core/holds/lease.js';
-import { take } from '../core/holds/take.js';
 import { Busy, type Grant } from '../core/waiting/answers.js';
 import type { Call } from '../core/waiting/call.js';
 import { Waiter } from '../core/waiting/waiter.js';
 import { escapesClearing } from './clearing.js';
 import { MISS } from './codec.js';
-import { Fill } from './fill.js';
-import type { Lookup } from './lookup.js';
+import { Fill, replacing, takeFill } from './fill.js';
+import type { Lookup, Query } from './lookup.js';
 import type { CacheSettings } from './settings.js';
-import { type CacheStore, FILLING, type FillResource, WRITING } from './store.js';
-import { basisOf, stamp } from './tags.js';
+import { type CacheStore, FILLING, type FillResource, isForOthers, WRITING } from './store.js';
+import { stamp } from './tags.js';
 
-/** Short, because every reader waits this long when a loader dies. It is renewed while the loader runs. */
-const MAX_FILL_LEASE = 3000;
-/** After so many loads by others have come to nothing, the key is changing faster than it loads. */
-const MAX_FILLS_AWAITED = 2;
 /** No message tells an entry's readers that a tag has changed. */
 const TAG_POLL_INTERVAL = 50;
 
 /** The parts of one cache. */
 export interface CacheParts<T> {
+  readonly name: string;
   readonly holds: Holds;
   readonly store: CacheStore;
   readonly lookup: Lookup;
   readonly settings: CacheSettings<T>;
 }
 
-/** The value's text. Else `failed` if the load threw, or `alone` if its result cannot be copied. */
-export type Result = { text: string } | 'failed' | 'alone';
+export interface Failure {
+  readonly error: unknown;
+}
+
+/** The value's text, or what the load threw. Else `alone` if its result cannot be copied, or `dropped` if it never ran. */
+export type Result = { text: string } | Failure | 'alone' | 'dropped';
 
 /** Tells a reader to take the result of a fetch or a load that began after it had arrived. */
 export class Follow extends Busy {
@@ -48,19 +47,27 @@ export const ALONE: Lead = { fill: undefined, share: ignore };
 
 export type Step<T> = { hit: T } | Lead;
 
+/** What one reader has waited for so far. */
+export interface Waits {
+  /** The fills that have been in its way, except those that it knows to have thrown. */
+  readonly fills: Set<string>;
+  /** A load of this client that it waited for has thrown. */
+  failure?: Failure;
+}
+
 /**
  * A reader of a missing entry. It gets its value from a request or a load that began after it arrived,
  * and never from an earlier one, which may predate a write that it must see.
  */
 export class FillWaiter<T> extends Waiter<Step<T>> {
   loadsAlone = false;
-  private readonly fillsAwaited = new Set<string>();
 
   constructor(
     call: Call,
     private readonly cache: CacheParts<T>,
     private readonly resource: FillResource,
-    private readonly tags: readonly string[],
+    private readonly query: Query,
+    readonly waits: Waits,
   ) {
     super(call);
   }
@@ -70,64 +77,64 @@ export class FillWaiter<T> extends Waiter<Step<T>> {
   }
 
   async attempt(): Promise<Grant<Step<T>> | Busy> {
-    const { resource, tags } = this;
+    const { resource, query } = this;
     const { holds, store, lookup, settings } = this.cache;
     while (!this.loadsAlone) {
       const lastArrival = this.line.tail?.number ?? 0;
-      const stamps = tags.length === 0 ? [] : await stamp(store, tags, settings.longestTtl);
+      const stamps = query.tags.length === 0 ? [] : await stamp(store, query.tags, settings.expectedLife);
       if (stamps === undefined) return this.awaitWriter();
-      resource.basis = basisOf(stamps);
-      const duration = Math.min(holds.watchdog, MAX_FILL_LEASE);
-      const answer = await take(new ActiveLease(holds, resource, 1, duration, true), this);
-      if (!(answer instanceof Busy)) {
-        const fill = new Fill(resource, answer.value, stamps, escapesClearing(holds, store));
-        if (!answer.value.resent) return this.lead(fill);
-        // The other copy could put this marker back after a write had voided it.
-        await fill.end();
-        continue;
-      }
+      const answer = await takeFill(holds, this, resource, stamps, () => escapesClearing(holds, store));
+      if (answer instanceof Fill) return this.lead(answer);
       const stored = answer.holder!;
       if (stored === WRITING) return this.awaitWriter();
       if (stored.startsWith(FILLING)) {
+        if (isForOthers(stored, resource.reader)) return this.awaitWriter();
         if (now() < this.call.deadline) return this.awaitFill(stored, answer);
-        resource.takesOver = true;
+        resource.takesOver = 'now';
         continue;
       }
-      const [text] = await lookup.check(stored, tags);
-      const hit = settings.values.decode(text);
+      const found = await lookup.check(query, [stored, answer.retryIn]);
+      const hit = settings.values.decode(found.text);
       if (hit !== MISS) {
-        this.dismissFollowers(Promise.resolve({ text: text! }), lastArrival);
+        this.dismissFollowers(Promise.resolve({ text: found.text! }), lastArrival);
         return { value: { hit }, room: 1 };
       }
-      resource.unusable = stored;
+      Object.assign(resource, replacing(found, settings));
     }
     return { value: ALONE, room: 1 };
   }
 
   override discard(step: Step<T>): void {
     if ('hit' in step) return;
-    step.share('failed');
+    step.share('dropped');
     void step.fill?.end();
   }
 
-  /** Most writes are soon over, and then one load serves everyone. A slow or dead writer must not stall reads. */
+  /**
+   * Most writes are soon over, and then one load serves everyone. A slow or dead writer must not stall reads,
+   * and nor must the load of another method or version.
+   */
   private awaitWriter(): Grant<Lead> | Busy {
     const patience = this.call.startedAt + this.cache.store.patience - now();
     return patience > 0 ? this.retryIn(patience) : this.lead(undefined);
   }
 
+  /** Once another's load has come to nothing, the key fails or changes faster than it loads. */
   private awaitFill(marker: string, { retryIn }: Busy): Grant<Lead> | Busy {
     // A takeover only adds to the marker.
-    this.fillsAwaited.add(marker.split(' ', 3).join(' '));
-    return this.fillsAwaited.size > MAX_FILLS_AWAITED ? this.lead(undefined) : this.retryIn(retryIn);
+    const fills = this.waits.fills.add(marker.split(' ', 3).join(' '));
+    return fills.size > 1 ? this.lead(undefined) : this.retryIn(retryIn);
   }
 
   private retryIn(millis: number): Busy {
-    return new Busy(this.tags.length === 0 ? millis : Math.min(millis, TAG_POLL_INTERVAL));
+    return new Busy(this.query.tags.length === 0 ? millis : Math.min(millis, TAG_POLL_INTERVAL));
   }
 
   /** The load has yet to begin, so it can serve everyone who is in line now. */
   private lead(fill: Fill | undefined): Grant<Lead> {
+    // Only the front of a line asks, but all have waited.
+    for (const { waits } of this.line.back() as FillWaiter<T>[])
+      for (const other of this.waits.fills) waits.fills.add(other);
     let share: Lead['share'] = ignore;
     this.dismissFollowers(new Promise((resolve) => (share = resolve)), Infinity);
     return { value: { fill, share }, room: 1 };

@@ -1,6 +1,16 @@
-import type { ActiveLease } from '../core/holds/lease.js';
-import type { FillResource } from './store.js';
-import { type Stamps, withStamps } from './tags.js';
+import { createHash } from 'node:crypto';
+import { ActiveLease } from '../core/holds/lease.js';
+import { take } from '../core/holds/take.js';
+import { Busy } from '../core/waiting/answers.js';
+import type { Waiter } from '../core/waiting/waiter.js';
+import type { Holds } from '../core/holds/holds.js';
+import type { Found, Query } from './lookup.js';
+import type { ReadSettings } from './settings.js';
+import { ANY_READER, type FillResource } from './store.js';
+import { basisOf, type Stamps } from './tags.js';
+
+/** Short, because every reader waits this long when a loader dies. It is renewed while the loader runs. */
+const FILL_LEASE = 3000;
 
 /** A load whose result may be stored. */
 export class Fill {
@@ -9,22 +19,65 @@ export class Fill {
   constructor(
     readonly resource: FillResource,
     private readonly lease: ActiveLease,
-    private readonly stamps: Stamps,
+    readonly stamps: Stamps,
     private readonly mayStore: Promise<boolean>,
   ) {}
 
-  /** Stores nothing if `ttl` is 0. Resolves to whether it stored, and never rejects: that costs only a miss. */
-  async end(text = '', ttl = 0): Promise<boolean> {
+  /**
+   * Resolves to whether it stored, and never rejects: that costs only a miss.
+   *
+   * @param result With a `life` of 0 it empties the entry. Without a result, an entry that was kept stays.
+   */
+  async end(result?: { stored: string; life: number }): Promise<boolean> {
     const { resource, lease } = this;
+    if (!this.isOpen) return false;
     this.isOpen = false;
-    if (ttl > 0 && (await this.mayStore)) resource.value = { text: withStamps(this.stamps, text), ttl };
-    const hasValue = resource.value !== undefined;
+    const stores = result !== undefined && result.life > 0 && (await this.mayStore);
+    resource.value = result && (stores ? { text: result.stored, ttl: result.life } : { text: '', ttl: 0 });
     const ended = lease.release().then(
-      () => hasValue,
+      () => stores,
       () => false,
     );
     // Only the first copy carries the value. A retry after a failure just clears the marker.
     resource.value = undefined;
     return ended;
   }
+}
+
+/**
+ * Asks for the right to store a load.
+ *
+ * @param mayStore Called once the marker is in place. See `escapesClearing`.
+ */
+export async function takeFill(
+  holds: Holds,
+  waiter: Waiter,
+  resource: FillResource,
+  stamps: Stamps,
+  mayStore: () => Promise<boolean>,
+  lease = FILL_LEASE,
+): Promise<Fill | Busy> {
+  resource.basis = basisOf(stamps);
+  for (;;) {
+    const duration = Math.min(holds.watchdog, lease);
+    const answer = await take(new ActiveLease(holds, resource, 1, duration, true), waiter);
+    if (answer instanceof Busy) return answer;
+    const fill = new Fill(resource, answer.value, stamps, mayStore());
+    if (!answer.value.resent) return fill;
+    // The other copy could put this marker back after a write had voided it.
+    await fill.end();
+  }
+}
+
+/** Tells a fill what to do with what the reader found: keep an entry that may yet be served, or else replace it. */
+export function replacing(found: Found, { isTimed }: ReadSettings): Partial<FillResource> {
+  const kept = isTimed && found.text === null ? found.entry?.mark.id : undefined;
+  return { kept, unusable: kept === undefined ? (found.stored ?? undefined) : undefined };
+}
+
+/** One word for all who can use each other's loads. */
+export function readerOf({ caller }: Query, { version }: ReadSettings): string {
+  if (caller === undefined && version === undefined) return ANY_READER;
+  const who = JSON.stringify([version, caller?.method, caller?.cuts]);
+  return createHash('sha1').update(who).digest('base64url');
 }

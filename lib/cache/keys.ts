@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { Keys } from '../core/keys.js';
 import { LockKeys } from '../primitives/lock/keys.js';
 
@@ -6,10 +7,21 @@ function escape(text: string, special: RegExp): string {
   return text.replace(special, (character) => `%${character.charCodeAt(0).toString(16).toUpperCase()}`);
 }
 
+const MAX_PLAIN_BYTES = 1024;
+
+/** A key or a tag. Text that cannot stand in a name gets a digest, behind an escape that no plain text has. */
+function nameOf(text: string): string {
+  const isShort = text.length * 3 <= MAX_PLAIN_BYTES || Buffer.byteLength(text) <= MAX_PLAIN_BYTES;
+  if (text !== '' && isShort && text.isWellFormed()) return escape(text, /[%{}]/g);
+  return `%#${createHash('sha256').update(text, 'utf16le').digest('base64url')}`;
+}
+
 /** Names the Redis keys of one cache. */
 export class CacheKeys {
   /** Starts the key of every entry. */
   readonly start: string;
+  /** Stands for every entry, and is the key of none. */
+  readonly everything: string;
   /** The registry of those who keep the cache near. */
   readonly near: string;
   private readonly tagStart: string;
@@ -21,16 +33,22 @@ export class CacheKeys {
   ) {
     this.opening = `{${escape(name, /[%{}:]/g)}:`;
     this.start = keys.internal(`cache:${this.opening}`);
+    this.everything = `${this.start}}`;
     this.near = keys.internal(`cache-near:${this.opening}}`);
     this.tagStart = keys.internal(`cache-tag:${this.opening}`);
   }
 
   entry(key: string): string {
-    return `${this.start}${escape(key, /[%{}]/g)}}`;
+    return `${this.start}${nameOf(key)}}`;
   }
 
   tag(tag: string): string {
-    return `${this.tagStart}${escape(tag, /[%{}]/g)}}`;
+    return `${this.tagStart}${nameOf(tag)}}`;
+  }
+
+  /** Holds the marker of a fill while the entry stays in place. */
+  beside(entry: string): string {
+    return this.keys.internal(`cache-fill:${this.opening}${entry.slice(this.start.length)}`);
   }
 
   /** The lock that writers of this entry or tag take. An entry's readers listen on that lock's channels. */

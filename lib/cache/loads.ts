@@ -1,123 +1,115 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { addAbortListener } from 'node:events';
-import { now, settleWithin } from '../core/clock.js';
-import { startCall } from '../core/holds/scope.js';
-import { Busy } from '../core/waiting/answers.js';
-import type { Call } from '../core/waiting/call.js';
-import { type Encoded, MISS } from './codec.js';
-import type { Fill } from './fill.js';
-import {
-  ALONE,
-  type CacheParts,
-  FillWaiter,
-  Follow,
-  type Lead,
-  type Result,
-  type Step,
-} from './fill-waiter.js';
-import { turnFor } from './pacing.js';
+import { staleValues } from './failures.js';
+import { type Fill, readerOf, replacing } from './fill.js';
+import { type CacheParts, type FillWaiter, Follow, type Lead } from './fill-waiter.js';
+import type { Found, Query } from './lookup.js';
+import { pack, type Packed } from './pack.js';
 import type { EntryReport } from './report.js';
+import type { FillResource } from './store.js';
 import { isInUnit, isWriting } from './unit-writes.js';
 
-/** The fills that the running call chain is loading for. A loader that reads its own key must not wait for itself. */
-const loading = new AsyncLocalStorage<readonly Fill[]>();
-
-/** Undefined if the result takes longer than the call's `waitTime`. As in a line, it ends when the caller has gone. */
-async function follow(step: Follow, { waitTime, callerGone }: Call): Promise<Result | undefined> {
-  let result: Result | undefined;
-  let listener: Disposable | undefined;
-  const ended = new Promise((resolve) => {
-    void step.result.then((shared) => resolve((result = shared)));
-    listener = callerGone && addAbortListener(callerGone, resolve);
-  });
-  await settleWithin(waitTime, ended);
-  listener?.[Symbol.dispose]();
-  if (result === undefined) callerGone?.throwIfAborted();
-  return result;
+/** An entry that a call has to load, and what it found in its place. */
+export interface Miss {
+  readonly query: Query;
+  readonly found: Found;
+  readonly report: EntryReport;
 }
 
-/** What a reader does after a miss: wait for another's load, or run its own. */
-export class Loads<T> {
-  constructor(private readonly cache: CacheParts<T>) {}
+export type Load = Miss & Lead;
 
-  /** @param unusable What the reader found in the entry's place. */
-  async awaitTurn(
-    entry: string,
-    tags: readonly string[],
-    unusable: string | undefined,
-    report: EntryReport,
-  ): Promise<Step<T>> {
-    const { holds, store, settings } = this.cache;
-    // Readers with other tags cannot use each other's entries.
-    const line = [entry, ...tags.map((tag) => store.tagKeyOf(tag))].join('');
-    let call = this.startCall(entry, report);
-    let takesOver = false;
-    while (!this.mustLoadAlone(entry, tags)) {
-      const resource = Object.assign(store.fill(entry, line), { unusable, takesOver });
-      const step = await holds.lines.wait(line, new FillWaiter(call, this.cache, resource, tags));
-      if (!(step instanceof Follow)) return step instanceof Busy ? ALONE : step;
+/** The user's function, for one key or many. */
+export interface Loader<T> {
+  load(queries: readonly Query[]): unknown;
+  /** One for each query. Throws if the result has the wrong form. */
+  valuesIn(result: unknown, queries: readonly Query[]): T[];
+}
 
-      report.onWait?.();
-      const result = await follow(step, call);
-      if (typeof result === 'object') {
-        await turnFor(result.text);
-        const hit = settings.values.decode(result.text);
-        if (hit !== MISS) return { hit };
-      }
-      if (result === undefined && !takesOver) [call, takesOver] = [this.startCall(entry, report), true];
-      else if (result === 'alone' || now() >= call.deadline) break;
-    }
-    return ALONE;
+/** The fills that the running call chain is loading for, by entry. A loader that reads its own key must not wait for itself. */
+const loading = new AsyncLocalStorage<readonly ReadonlyMap<string, Fill>[]>();
+
+/**
+ * When waiting would mean waiting for oneself, or the client is about to close. Also inside a write or
+ * a unit of work, whose load may see uncommitted rows or an old snapshot.
+ */
+export function mustLoadAlone<T>({ holds, store }: CacheParts<T>, { entry, tags }: Query): boolean {
+  return (
+    loading.getStore()?.some((fills) => fills.get(entry)?.isOpen) ||
+    isInUnit() ||
+    holds.isShuttingDown ||
+    isWriting(holds, store, [entry, store.everything, ...tags.map((tag) => store.tagKeyOf(tag))])
+  );
+}
+
+export function fillFor<T>(
+  { store, settings }: CacheParts<T>,
+  { query, found }: Miss,
+  takesOver: FillResource['takesOver'],
+): FillResource {
+  const reader = readerOf(query, settings);
+  // Readers with other tags cannot use each other's entries either.
+  const line = [query.entry, ...query.tags.map((tag) => store.tagKeyOf(tag)), reader].join('');
+  return Object.assign(store.fill(query.entry, line), replacing(found, settings), { reader, takesOver });
+}
+
+/** Calls the loader once, stores what may be stored, and passes the results to those who follow. */
+export async function runLoads<T>(
+  cache: CacheParts<T>,
+  loads: readonly Load[],
+  loader: Loader<T>,
+  { servesStale } = { servesStale: true },
+): Promise<T[]> {
+  const queries = loads.map(({ query }) => query);
+  let result: unknown;
+  try {
+    result = await whileLoading(loads, () => loader.load(queries));
+  } catch (error) {
+    await Promise.all(loads.map((load) => fail(cache, load, error)));
+    const stale = servesStale && (await staleValues(cache, queries, error));
+    if (stale) return stale;
+    throw error;
   }
-
-  async run<V extends T>(
-    { fill, share }: Lead,
-    load: () => V | Promise<V>,
-    encode: (value: V) => Encoded<T>,
-    report: EntryReport,
-  ): Promise<T> {
-    const { holds, settings } = this.cache;
-    let encoded: Encoded<T>;
-    try {
-      const fills = (loading.getStore() ?? []).filter(({ isOpen }) => isOpen);
-      encoded = encode(await (fill === undefined ? load() : loading.run([...fills, fill], load)));
-    } catch (error) {
-      await fill?.end();
-      share('failed');
-      throw error;
-    }
-    const { text, value } = encoded;
-    const ttl = text === undefined ? 0 : settings.ttlOf(value);
-    // Those who waited for a value that is not cached must not now wait for each other.
-    if (fill && ttl === 0) {
-      for (const waiter of holds.lines.find(fill.resource.line)?.back() ?? [])
-        (waiter as FillWaiter<T>).loadsAlone = true;
-    }
-    const isStored = (await fill?.end(text, ttl)) ?? false;
-    if (ttl > 0) report.offered(isStored, ttl);
-    share(text === undefined ? 'alone' : { text });
-    return value;
+  let packed: Packed<T>[];
+  try {
+    const values = loader.valuesIn(result, queries);
+    packed = loads.map(({ query, fill }, index) => pack(cache, query, values[index]!, fill?.stamps ?? []));
+  } catch (error) {
+    const nothing = { text: undefined, ttl: 0, stored: '', life: 0 };
+    await Promise.all(loads.map((load) => finish(cache, load, nothing)));
+    throw error;
   }
+  await Promise.all(loads.map((load, index) => finish(cache, load, packed[index]!)));
+  return packed.map(({ value }) => value);
+}
 
-  private startCall(entry: string, { onWait }: EntryReport): Call {
-    const { holds, settings } = this.cache;
-    return Object.assign(startCall(holds.lines, 'lock', entry, {}, settings.waitTime), {
-      silent: true,
-      onWait,
-    });
-  }
+function whileLoading(loads: readonly Load[], load: () => unknown): unknown {
+  const fills = new Map<string, Fill>();
+  for (const { query, fill } of loads) if (fill) fills.set(query.entry, fill);
+  if (fills.size === 0) return load();
+  const outer = (loading.getStore() ?? []).filter((each) => each.values().next().value!.isOpen);
+  return loading.run([...outer, fills], load);
+}
 
-  /**
-   * When waiting would mean waiting for oneself, or the client is about to close. Also inside a write or
-   * a unit of work, whose load may see uncommitted rows or an old snapshot.
-   */
-  private mustLoadAlone(entry: string, tags: readonly string[]): boolean {
-    const { holds, store } = this.cache;
-    return (
-      loading.getStore()?.some((fill) => fill.resource.key === entry && fill.isOpen) ||
-      isInUnit() ||
-      holds.isShuttingDown ||
-      isWriting(holds, store, [entry, store.everything, ...tags.map((tag) => store.tagKeyOf(tag))])
-    );
+async function fail<T>(cache: CacheParts<T>, { fill, share }: Load, error: unknown): Promise<void> {
+  const failed = (fill?.end() ?? Promise.resolve()).then(() => ({ error }));
+  // Those who came too late for its value have waited for it all the same.
+  const follow = new Follow(failed);
+  for (const waiter of waitingFor(cache, fill)) {
+    waiter.waits.fills.clear();
+    waiter.line.refuse(waiter, follow);
   }
+  share(await failed);
+}
+
+async function finish<T>(cache: CacheParts<T>, load: Load, packed: Omit<Packed<T>, 'value'>): Promise<void> {
+  const { text, ttl } = packed;
+  // Those who waited for a value that is not cached must not now wait for each other.
+  if (ttl === 0) for (const waiter of waitingFor(cache, load.fill)) waiter.loadsAlone = true;
+  const isStored = (await load.fill?.end(packed)) ?? false;
+  if (ttl > 0) load.report.offered(isStored, ttl);
+  load.share(text === undefined ? 'alone' : { text });
+}
+
+/** This client's readers who came after the load had begun. */
+function waitingFor<T>({ holds }: CacheParts<T>, fill: Fill | undefined): FillWaiter<T>[] {
+  return ((fill && holds.lines.find(fill.resource.line)?.back()) ?? []) as FillWaiter<T>[];
 }

@@ -1,47 +1,74 @@
 import type { Holds } from '../core/holds/holds.js';
 import { currentScope, unitsIn } from '../core/holds/scope.js';
-import type { CacheStore } from './store.js';
-import { isTagged, splitStamps } from './tags.js';
+import { type Caller, type Entry, hasHeader, parseEntry, suits } from './entry.js';
+import type { ReadSettings } from './settings.js';
+import type { CacheStore, Reading } from './store.js';
+import type { CacheKey } from './tags.js';
 import { hasWritten } from './unit-writes.js';
 
-/** The value's text if the entry counts, and otherwise whatever is stored in its place. */
-export type Found = readonly [text: string | null, unusable?: string];
+/** What one call asks of one entry. */
+export interface Query {
+  readonly key: CacheKey;
+  /** The key in the store. */
+  readonly entry: string;
+  readonly tags: readonly string[];
+  readonly caller: Caller | undefined;
+}
 
-const NOTHING: [null] = [null];
+export interface Found {
+  /** The value's text, if the entry counts and has not expired. */
+  readonly text: string | null;
+  /** Whatever is in the entry's place. */
+  readonly stored: string | null;
+  /** Set if an entry with a header counts, even if it has expired. */
+  readonly entry?: Entry;
+  /** The time until it expires, if that was read. */
+  readonly left?: number;
+}
 
-/** Reads entries, and checks their tags. */
+type Tokens = ReadonlyMap<string, string | null>;
+
+export const NOT_FOUND: Found = { text: null, stored: null };
+const NO_TOKENS: Tokens = new Map();
+
+/** Reads entries, and checks their marks, tags and age. */
 export class Lookup {
   constructor(
     private readonly holds: Holds,
     private readonly store: CacheStore,
+    private readonly settings: ReadSettings,
   ) {}
 
   /** The caller's tags are read beside the entry. Only others that the entry names cost a second trip. */
-  find(entry: string, tags: readonly string[], reading = this.read(entry)): Promise<Found> {
-    if (tags.length === 0) {
-      return reading.then((found) =>
-        found[0] !== null && isTagged(found[0]) ? this.check(found[0], tags) : found,
-      );
-    }
-    return Promise.all([reading, this.tokensOf(tags)]).then(([[stored], tokens]) =>
-      stored === null ? NOTHING : this.check(stored, tags, tokens),
+  find(query: Query, reading = this.read(query.entry, this.settings.isTimed)): Promise<Found> {
+    if (query.tags.length === 0) return reading.then((found) => this.check(query, found));
+    return Promise.all([reading, this.tokensOf(query.tags)]).then(([found, tokens]) =>
+      this.check(query, found, tokens),
     );
   }
 
   /** An entry that lacks one of the caller's tags does not count: evicting that tag would have missed it. */
-  async check(
-    stored: string,
-    tags: readonly string[],
-    known = new Map<string, string | null>(),
-  ): Promise<Found> {
-    if (tags.length === 0 && !isTagged(stored)) return [stored];
-    const entry = splitStamps(stored);
-    if (entry === undefined || !tags.every((tag) => entry.tokens.has(tag))) return [null, stored];
-    const others = await this.tokensOf([...entry.tokens.keys()].filter((tag) => !known.has(tag)));
-    const isCurrent = [...entry.tokens].every(
-      ([tag, token]) => token === (known.get(tag) ?? others.get(tag)),
+  check(query: Query, [stored, life]: Reading, known = NO_TOKENS): Found | Promise<Found> {
+    const { tags, caller } = query;
+    const { version } = this.settings;
+    if (stored === null) return NOT_FOUND;
+    if (!hasHeader(stored))
+      return { text: tags.length === 0 && version === undefined ? stored : null, stored };
+
+    const miss = { text: null, stored };
+    const entry = parseEntry(stored);
+    if (entry === undefined || !suits(entry.mark, version, caller)) return miss;
+    const { mark, stamps, text } = entry;
+    if (mark.grace !== undefined && life === undefined) return this.find(query, this.read(query.entry, true));
+    const left = life === undefined || life < 0 ? Infinity : life - (mark.grace ?? 0);
+    const found = { text: left > 0 ? text : null, stored, entry, left };
+    if (stamps.length === 0) return tags.length === 0 ? found : miss;
+
+    const names = new Set(stamps.map(([tag]) => tag));
+    if (!tags.every((tag) => names.has(tag))) return miss;
+    return this.tokensOf([...names].filter((tag) => !known.has(tag))).then((others) =>
+      stamps.every(([tag, token]) => token === (known.get(tag) ?? others.get(tag))) ? found : miss,
     );
-    return isCurrent ? [entry.text] : [null, stored];
   }
 
   /** Whether the running unit of work has written the entry or tag. */
@@ -50,12 +77,13 @@ export class Lookup {
     return scope !== undefined && hasWritten(unitsIn(scope), this.holds, this.store, key);
   }
 
-  private async tokensOf(tags: readonly string[]): Promise<Map<string, string | null>> {
-    const tokens = await Promise.all(tags.map((tag) => this.read(this.store.tagKeyOf(tag))));
+  private async tokensOf(tags: readonly string[]): Promise<Tokens> {
+    const tokens = await Promise.all(tags.map((tag) => this.read(this.store.tagKeyOf(tag), false)));
     return new Map(tags.map((tag, index) => [tag, tokens[index]![0]]));
   }
 
-  private read(key: string): Promise<[text: string | null]> {
-    return this.isHidden(key) ? Promise.resolve(NOTHING) : this.store.read(key);
+  private read(key: string, isTimed: boolean): Promise<Reading> {
+    if (this.isHidden(key)) return Promise.resolve([null]);
+    return isTimed ? this.store.readTimed(key) : this.store.read(key);
   }
 }

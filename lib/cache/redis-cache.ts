@@ -21,7 +21,7 @@ import type { Holder } from './near/holder.js';
 import type { NearCache, NearCaches } from './near/near-caches.js';
 import type { NearSettings } from './near/settings.js';
 import type { SharedReads } from './shared-reads.js';
-import { type CacheStore, type FillResource, UNTAGGED } from './store.js';
+import { ANY_READER, type CacheStore, type FillResource, type Reading, UNTAGGED } from './store.js';
 
 /** If a write outlasts its mark, its value is merely not cached. */
 const MARK_LIFE = 60_000;
@@ -32,40 +32,50 @@ class RedisFill implements FillResource {
   readonly channels: string[];
   unusable: string | undefined;
   basis = UNTAGGED;
-  takesOver = false;
+  kept: string | undefined;
+  reader = ANY_READER;
+  takesOver: FillResource['takesOver'] = 'when due';
   value: FillResource['value'];
+  private readonly writers: LockKeys;
 
   constructor(
     private readonly transport: Transport,
     readonly key: string,
     readonly line: string,
-    private readonly writers: LockKeys,
+    private readonly keys: CacheKeys,
   ) {
     this.name = key;
-    this.channels = writers.channels;
+    this.writers = keys.lockOf(key);
+    this.channels = this.writers.channels;
   }
 
-  take(lease: Lease): Sent<TakeReply> {
-    const { key, writers, unusable, basis, takesOver } = this;
+  take({ id, duration }: Lease): Sent<TakeReply> {
+    const { key, beside, writers, unusable, kept = '', basis, reader, takesOver } = this;
     return this.transport.submit(
       lookUpOrFill,
-      [key, writers.main],
-      [lease.id, lease.duration, digestOf(unusable), basis, takesOver ? 1 : 0],
+      [key, beside, writers.main],
+      [id, duration, digestOf(unusable), kept, basis, reader, takesOver],
     );
   }
 
-  renew(lease: Lease, duration: number): Sent<number> {
-    return this.transport.submit(renewFill, [this.key], [lease.id, duration]);
+  renew({ id }: Lease, duration: number): Sent<number> {
+    return this.transport.submit(renewFill, [this.key, this.beside], [id, this.kept ?? '', duration]);
   }
 
-  release(lease: Lease): Sent<number> {
-    const { text = '', ttl = 0 } = this.value ?? {};
-    return this.transport.submit(endFill, [this.key], [lease.id, text, ttl, this.writers.tag]);
+  release({ id }: Lease): Sent<number> {
+    const { key, beside, kept = '', value, writers } = this;
+    const { text = '', ttl = '' } = value ?? {};
+    return this.transport.submit(endFill, [key, beside], [id, kept, text, ttl, writers.tag]);
   }
 
   /** A late marker only makes readers wait out its short lease. */
   revoke(): Promise<void> {
     return Promise.resolve();
+  }
+
+  /** A migrating slot refuses a script for two keys if one is missing, so the second is named only when needed. */
+  private get beside(): string {
+    return this.kept === undefined ? this.key : this.keys.beside(this.key);
   }
 }
 
@@ -90,8 +100,7 @@ export class RedisCache implements CacheStore {
   ) {
     this.keys = new CacheKeys(keys, name);
     this.near = nearCaches.of(this.keys.near);
-    // No entry has the empty key.
-    this.everything = this.keys.entry('');
+    this.everything = this.keys.everything;
   }
 
   keyOf(key: string): string {
@@ -106,8 +115,12 @@ export class RedisCache implements CacheStore {
     return this.reads.read(entry);
   }
 
+  readTimed(entry: string): Promise<Reading> {
+    return this.near.read(entry);
+  }
+
   fill(entry: string, line: string): FillResource {
-    return new RedisFill(this.transport, entry, line, this.keys.lockOf(entry));
+    return new RedisFill(this.transport, entry, line, this.keys);
   }
 
   stamp(tagKey: string, life: number): Promise<[token: string | null]> {

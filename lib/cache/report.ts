@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { type CacheCallEvent, type CacheEvent, events } from '../core/events.js';
+import type { Holds } from '../core/holds/holds.js';
 
 /** Publishes the steps of one call on an entry, on tags or on the whole cache. */
 export class Report<Subject extends CacheCallEvent = CacheCallEvent> {
@@ -33,4 +34,12 @@ export class EntryReport extends Report<CacheEvent> {
     if (!isStored) events.cacheDiscard.publish(this.subject);
     else if (events.cacheStore.hasSubscribers) events.cacheStore.publish({ ...this.subject, ttl });
   }
+
+  refreshed(failure?: { error: unknown }): void {
+    events.cacheRefresh.publish({ ...this.subject, ...failure });
+  }
+}
+
+export function reportOn({ name, holds }: { name: string; holds: Holds }, key: string | number): EntryReport {
+  return new EntryReport({ cache: name, key: String(key), client: holds.lines.client });
 }

@@ -1,6 +1,4 @@
-import type { Operation } from '../core/redis/operation.js';
 import type { Request } from '../core/redis/request.js';
-import type { Transport } from '../core/redis/transport.js';
 
 /** More would carry a large value as often as it is read. Fewer would make a small one wait for two trips. */
 const MAX_UNDER_WAY = 3;
@@ -19,10 +17,7 @@ interface Fetches<Reply> {
 export class SharedReads<Reply> {
   private byKey = new Map<string, Fetches<Reply>>();
 
-  constructor(
-    private readonly transport: Transport,
-    private readonly operation: Operation<Reply, [key: string], []>,
-  ) {}
+  constructor(private readonly submit: (key: string) => Request<Reply>) {}
 
   read(key: string): Promise<Reply> {
     const fetches = this.byKey.get(key);
@@ -51,10 +46,6 @@ export class SharedReads<Reply> {
     this.byKey.delete(key);
     fetches.next?.resolve(this.submit(key).reply);
     fetches.next = undefined;
-  }
-
-  private submit(key: string): Request<Reply> {
-    return this.transport.submit(this.operation, [key], []);
   }
 
   private watch(key: string, fetches: Fetches<Reply>): Promise<Reply> {

@@ -6,23 +6,44 @@ import type { NearSettings } from './near/settings.js';
 
 /** Stands for the holder when a fill is refused because the entry is being written. */
 export const WRITING = `${MARKER}writing `;
-/** Starts a fill's marker. Its `basis` follows, and then the id of each load that may store. */
+/**
+ * Starts a fill's marker. Its `basis` follows, then the id of each load that may store, and last
+ * `@<due>:<pause>:<reader>`: when one more load may start, how long after the one before, and who is loading.
+ */
 export const FILLING = `${MARKER}fill `;
 /** The `basis` of a fill without tags. */
 export const UNTAGGED = '-';
+/** The `reader` who is no decorated method and has no version. */
+export const ANY_READER = '';
+/** A fresh load starts this long after one that has not ended. Each further one waits twice as long as the last. */
+export const FIRST_TAKEOVER = 4000;
+export const LONGEST_TAKEOVER = 60_000;
+
+/** An entry's text, and perhaps how long the store will keep it, as of one moment. */
+export type Reading = readonly [text: string | null, life?: number];
+
+/** Whether the fill with this marker will store a value that is of no use to the reader. */
+export function isForOthers(marker: string, reader: string): boolean {
+  const loader = / @\d+:\d+:(\S+)/.exec(marker)?.[1];
+  return loader !== undefined && reader !== ANY_READER && loader !== reader;
+}
 
 /**
  * The right to store one loaded value. Any write or eviction voids it. When it is refused, the holder
- * is what is in the way: the entry's value, another fill's marker, or `WRITING`.
+ * is what is in the way: another fill's marker, `WRITING`, or the entry's value, whose life is then the time to retry in.
  */
 export interface FillResource extends Resource {
   /** A stored text that is of no use to the caller, who may replace it. */
   unusable: string | undefined;
   /** One word for the state of the caller's tags. A tagged fill replaces one with another basis. */
   basis: string;
-  /** Whether to share a fill that is in the way. Whichever load ends first then stores. */
-  takesOver: boolean;
-  /** What a release leaves in the entry. Nothing, if it is not set or its TTL is 0. */
+  /** The id of an entry that stays in place until the load replaces it. The fill is void once that has gone. */
+  kept: string | undefined;
+  /** One word for all who can use each other's loads. */
+  reader: string;
+  /** When to share a fill that is in the way. Whichever load ends first then stores. */
+  takesOver: 'never' | 'when due' | 'now';
+  /** What a release leaves in the entry. With a TTL of 0, nothing. If it is not set, only an entry that was kept. */
   value: { text: string; ttl: number } | undefined;
 }
 
@@ -39,6 +60,8 @@ export interface CacheStore {
   tagKeyOf(tag: string): string;
   /** By a request that is sent after this call. */
   read(entry: string): Promise<[text: string | null]>;
+  /** Like `read`, with the entry's life. */
+  readTimed(entry: string): Promise<Reading>;
   fill(entry: string, line: string): FillResource;
   /** The tag's token, which lives at least this long. A new one was never used before. Null during a write. */
   stamp(tagKey: string, life: number): Promise<[token: string | null]>;

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import { checkName, checkOptions, invalid } from '../core/arguments.js';
-import { MARKER } from './codec.js';
+import { checkOptions, invalid } from '../core/arguments.js';
+import type { Caller } from './entry.js';
 import { type CacheStore, UNTAGGED } from './store.js';
 
 export type CacheKey = string | number;
@@ -8,6 +8,14 @@ export type CacheKey = string | number;
 export interface EntryOptions {
   /** The entry depends on these tags of its cache: evicting any of them empties it. */
   tags?: readonly CacheKey[];
+}
+
+/** Shared, because an app can load both the ESM and the CommonJS build. */
+export const CALLER = Symbol.for('nestjs-redisson.caller');
+
+/** As the decorators pass them. */
+export interface CallOptions extends EntryOptions {
+  [CALLER]?: Caller;
 }
 
 /**
@@ -22,11 +30,10 @@ export const NO_TAGS: readonly string[] = [];
 const MAX_TAGS = 1000;
 /** A tag must outlive its entries, whose TTL starts only after the load. If it does not, they are misses. */
 const TIME_TO_LOAD = 60_000;
-/** Version 0.1.0 takes a text that starts so for a miss. */
-const TAGGED = `${MARKER}tagged `;
 
 export function toName(key: unknown, what: string): string {
-  return checkName(Number.isFinite(key) ? String(key) : key, what);
+  if (typeof key === 'string' || Number.isFinite(key)) return String(key);
+  throw invalid(what, 'a string or a finite number', key);
 }
 
 /** Distinct and sorted. */
@@ -56,25 +63,4 @@ export async function stamp(
 export function basisOf(stamps: Stamps): string {
   if (stamps.length === 0) return UNTAGGED;
   return createHash('sha1').update(JSON.stringify(stamps)).digest('base64url');
-}
-
-export function withStamps(stamps: Stamps, text: string): string {
-  return stamps.length === 0 ? text : `${TAGGED}${JSON.stringify(stamps)}\n${text}`;
-}
-
-export function isTagged(stored: string): boolean {
-  return stored.startsWith(TAGGED);
-}
-
-/** Undefined for a text that `withStamps` did not make. */
-export function splitStamps(stored: string): { tokens: Map<string, string>; text: string } | undefined {
-  const end = stored.indexOf('\n');
-  if (!isTagged(stored) || end < 0) return undefined;
-  try {
-    const tokens = new Map(JSON.parse(stored.slice(TAGGED.length, end)) as Stamps);
-    toTags([...tokens.keys()]);
-    return { tokens, text: stored.slice(end + 1) };
-  } catch {
-    return undefined;
-  }
 }

@@ -6,20 +6,16 @@ import { currentScope } from '../core/holds/scope.js';
 import { hasJustCommitted, markCommitted } from '../core/holds/units.js';
 import { NamedLock } from '../primitives/lock/lock.js';
 import { escapesClearing } from './clearing.js';
-import { type Encoded, MARKER } from './codec.js';
+import { MARKER } from './codec.js';
 import type { CacheParts } from './fill-waiter.js';
+import type { Query } from './lookup.js';
+import { pack } from './pack.js';
 import type { EntryReport, Report } from './report.js';
 import { empty } from './store.js';
-import { stamp, withStamps } from './tags.js';
+import { stamp } from './tags.js';
 import { isInUnit, isWriting, sharedWriters, UnitWrites } from './unit-writes.js';
 
 type Write<R> = () => R | Promise<R>;
-
-/** What a put stores. */
-export interface Put<R, T> {
-  readonly tags: readonly string[];
-  encode(result: R): Encoded<T>;
-}
 
 /** Each write hides what it changes before it runs, so that a crash after its commit leaves no old value. */
 export class Writes<T> {
@@ -37,8 +33,8 @@ export class Writes<T> {
     report.evicted();
   }
 
-  /** Runs `write` as the entry's only writer. */
-  writeEntry<R>(entry: string, report: EntryReport, write: Write<R>, put?: Put<R, T>): Promise<R> {
+  /** Runs `write` as the entry's only writer. With `put`, it stores the result. */
+  writeEntry<R>(entry: string, report: EntryReport, write: Write<R>, put?: Query): Promise<R> {
     const { holds, store, settings } = this.cache;
     const { waitTime } = settings;
     if (isInUnit()) return this.inUnit.write([entry], waitTime, write, report);
@@ -48,23 +44,22 @@ export class Writes<T> {
     const marked = async (hold: ActiveHold): Promise<R> => {
       const { lease } = hold.claims[0]!;
       const marker = `${MARKER}write ${holds.identity.next()}`;
-      const end = async (text = '', ttl = 0): Promise<void> => {
-        const [stored] = await store.endWrite(entry, lease, marker, text, ttl);
+      const end = async ({ stored: text, life, ttl } = { stored: '', life: 0, ttl: 0 }): Promise<void> => {
+        const [stored] = await store.endWrite(entry, lease, marker, text, life);
         if (ttl > 0) report.offered(stored === 1, ttl);
         if (stored === 0) report.evicted();
       };
       const [isSoleCopy, stamps] = await Promise.all([
         this.mark(entry, lease, marker),
-        stores ? stamp(store, put.tags, settings.longestTtl).catch(ignore) : undefined,
+        stores ? stamp(store, put.tags, settings.expectedLife).catch(ignore) : undefined,
       ]);
       report.hidden();
       const mayStore = isSoleCopy && stamps && escapesClearing(holds, store);
       return this.run(hold, [entry], write, end, async (result) => {
         // The row is not committed yet.
         if ([...(hold.usedByHand ?? [])].some(({ released }) => !released)) return end;
-        const { text, value } = put?.encode(result) ?? {};
-        if (text === undefined || !stamps || !(await mayStore)) return end;
-        return () => end(withStamps(stamps, text), settings.ttlOf(value as T));
+        const packed = put && pack(this.cache, put, result as unknown as T, stamps ?? []);
+        return packed && (await mayStore) ? () => end(packed) : end;
       });
     };
     const writers = new NamedLock(holds, [store.writers(entry, 'write')], {

@@ -49,6 +49,10 @@ export interface RedissonEvents {
   'nestjs-redisson:cache-store': CacheEvent & { readonly ttl: number };
   /** A loaded or written value was not stored, because it may be out of date or Redis did not answer. */
   'nestjs-redisson:cache-discard': CacheEvent;
+  /** An expired value was served under `staleIfError`, because its loader threw `error`. */
+  'nestjs-redisson:cache-stale': CacheEvent & { readonly error: unknown };
+  /** A load under `refreshAhead` has ended. `error` is present if it failed. */
+  'nestjs-redisson:cache-refresh': CacheEvent & { readonly error?: unknown };
   /** A write is about to run, and readers miss until it ends. */
   'nestjs-redisson:cache-hide': CacheCallEvent;
   'nestjs-redisson:cache-evict': CacheCallEvent;
@@ -76,6 +80,8 @@ export const events = {
   cacheWait: open('nestjs-redisson:cache-wait'),
   cacheStore: open('nestjs-redisson:cache-store'),
   cacheDiscard: open('nestjs-redisson:cache-discard'),
+  cacheStale: open('nestjs-redisson:cache-stale'),
+  cacheRefresh: open('nestjs-redisson:cache-refresh'),
   cacheHide: open('nestjs-redisson:cache-hide'),
   cacheEvict: open('nestjs-redisson:cache-evict'),
 };

@@ -1,8 +1,8 @@
 import { invalid } from '../core/arguments.js';
 import { type Binding, DERIVED_SUFFIXES } from './binding.js';
-import { compileTemplate } from './key-template.js';
+import { compileTemplate, type KeyUse } from './key-template.js';
 
-/** A template such as `'order:#{0.id}'`, or a function of the method's arguments. */
+/** A template such as `'order:#{0.id}'`, or a function of the method's arguments, with the instance as `this`. */
 export type Key<Args extends unknown[]> = string | ((...args: Args) => string);
 /** Like `Key`, where several are allowed. */
 export type Keys<Args extends unknown[]> =
@@ -37,13 +37,20 @@ export function isOptions<First>(first: First): first is Exclude<First, Keys<nev
   return typeof first === 'object' && first !== null && !Array.isArray(first);
 }
 
-export function compileKey<Args extends unknown[]>(key: Keys<Args>, site: MethodSite): MethodKey {
+export function compileKey<Args extends unknown[]>(
+  key: Keys<Args>,
+  site: MethodSite,
+  use?: KeyUse,
+): MethodKey {
   if (typeof key === 'function')
-    return { label: site.title, names: ({ args }) => [key(...(args as Args))].flat() };
+    return { label: site.title, names: ({ args, instance }) => [key.apply(instance, args as Args)].flat() };
   const templates = [key].flat();
   if (templates.length === 0) throw invalid('The number of keys', 'at least 1', 0);
-  const expansions = templates.map(compileTemplate);
-  return { label: templates.join(', '), names: ({ args }) => expansions.map((expand) => expand(args)) };
+  const expansions = templates.map((template) => compileTemplate(template, use));
+  return {
+    label: templates.join(', '),
+    names: ({ args, instance }) => expansions.map((expand) => expand(args, instance)),
+  };
 }
 
 /** The name of the instance's own class, so that inherited and declared methods agree; then `suffix`. */

@@ -1,4 +1,5 @@
 import { VALUE_OPTIONS, type ValueOptions, Values } from '../cache/codec.js';
+import { CALLER } from '../cache/tags.js';
 import {
   checkFunction,
   checkName,
@@ -15,10 +16,10 @@ import type { Holds } from '../core/holds/holds.js';
 import type { Resource } from '../core/holds/resource.js';
 import { currentScope, findClaim, startCall } from '../core/holds/scope.js';
 import { DEFAULT_REQUEST_WAIT } from '../options.js';
-import { WAIT_OPTIONS, type WaitOptions } from '../core/waiting/call.js';
-import { RecordingLock } from './recording-lock.js';
+import { type Call, WAIT_OPTIONS, type WaitOptions } from '../core/waiting/call.js';
+import { KeyLock } from './key-lock.js';
 import { Results } from './results.js';
-import type { RecordStore } from './store.js';
+import { ANY_CALLER, type RecordStore } from './store.js';
 
 export interface OnceOptions<T = unknown> extends ValueOptions<T> {
   /** How long a run is remembered. */
@@ -47,6 +48,9 @@ class Recorded {
   constructor(readonly text: string) {}
 }
 
+/** The caller of each call that waits. Others may wait for the same lock, and want another record. */
+const callers = new WeakMap<Call, string>();
+
 export class OnceSettings<T> {
   readonly ttl: number;
   readonly waitTime: number | undefined;
@@ -65,13 +69,13 @@ export class RecordedOnce<T> implements OnceRunner<T> {
   readonly #settings: OnceSettings<T>;
   readonly #results: Results<T>;
   readonly #holds: Holds;
-  readonly #open: (entry: string) => [Resource, RecordStore];
+  readonly #open: (entry: string, caller: string) => [Resource, RecordStore];
 
   constructor(
     readonly name: string,
     settings: OnceSettings<T>,
     holds: Holds,
-    open: (entry: string) => [lock: Resource, record: RecordStore],
+    open: (entry: string, caller: string) => [lock: Resource, record: RecordStore],
   ) {
     this.#settings = settings;
     this.#results = new Results(name, settings.values, holds.log);
@@ -82,14 +86,16 @@ export class RecordedOnce<T> implements OnceRunner<T> {
   async run<V extends T>(
     key: string | number,
     fn: (hold: Hold) => V | PromiseLike<V>,
-    options: WaitOptions = {},
+    options: WaitOptions & { [CALLER]?: string } = {},
   ): Promise<V> {
     checkFunction(fn, 'The second argument of run()');
     checkOptions(options, WAIT_OPTIONS, 'The options of run()');
     const holds = this.#holds;
-    const [plainLock, record] = this.#find(key);
+    const caller = options[CALLER] ?? ANY_CALLER;
+    const [plainLock, record] = this.#find(key, caller);
     const waitTime = this.#settings.waitTime ?? holds.lines.waitTime ?? DEFAULT_REQUEST_WAIT;
     const call = startCall(holds.lines, 'lock', plainLock.name, options, waitTime);
+    callers.set(call, caller);
 
     const decode = (text: string): Promise<V> => this.#results.decode(text, key) as Promise<V>;
 
@@ -97,8 +103,10 @@ export class RecordedOnce<T> implements OnceRunner<T> {
     if (earlier !== null) return decode(earlier);
 
     const guarded = async (hold: ActiveHold): Promise<V> => {
-      const lock = hold.claims[0]!.lease.resource as RecordingLock;
-      if (lock.isRunning) {
+      const keyLock = hold.claims[0]!.lease.resource as KeyLock;
+      const lock = keyLock.of(caller, record);
+      const same = keyLock.sharingWith(caller);
+      if (same.some(({ isRunning }) => isRunning)) {
         throw new InvalidArgumentError(
           'The work for a key has called for that same key, and would wait for itself. Give the inner call another key.',
           {
@@ -106,7 +114,8 @@ export class RecordedOnce<T> implements OnceRunner<T> {
           },
         );
       }
-      const text = lock.result?.text ?? (await this.#readForWaiters(lock, record));
+      const text =
+        same.find(({ result }) => result)?.result!.text ?? (await this.#readForWaiters(lock, record, caller));
       if (text !== null) return decode(text);
       // Unlike a lock's own body, this one starts a round trip after the grant.
       if (hold.loss) throw hold.loss;
@@ -114,12 +123,7 @@ export class RecordedOnce<T> implements OnceRunner<T> {
       return value as V;
     };
 
-    const acquisition = new Acquisition(
-      holds,
-      call,
-      [new RecordingLock(holds, plainLock, record)],
-      undefined,
-    );
+    const acquisition = new Acquisition(holds, call, [new KeyLock(holds, plainLock)], undefined);
     let refusal: Error | undefined;
     const refuse = (): Error =>
       (refusal = new LockNotAcquiredError(
@@ -140,28 +144,33 @@ export class RecordedOnce<T> implements OnceRunner<T> {
   }
 
   async forget(key: string | number): Promise<boolean> {
-    const [plainLock, record] = this.#find(key);
-    const lock = findClaim(currentScope(), this.#holds, plainLock.key)?.lease.resource as
-      RecordingLock | undefined;
-    const hasRunInUnit = lock?.result !== undefined;
-    if (lock !== undefined) lock.result = undefined;
+    const [plainLock, record] = this.#find(key, ANY_CALLER);
+    const keyLock = findClaim(currentScope(), this.#holds, plainLock.key)?.lease.resource as
+      KeyLock | undefined;
+    const locks = keyLock?.sharingWith(ANY_CALLER) ?? [];
+    const hasRunInUnit = locks.some(({ result }) => result !== undefined);
+    for (const lock of locks) lock.result = undefined;
     return (await record.delete()) || hasRunInUnit;
   }
 
-  #find(key: string | number): [Resource, RecordStore] {
+  #find(key: string | number, caller: string): [Resource, RecordStore] {
     const text = checkName(Number.isFinite(key) ? String(key) : key, 'The key');
-    return this.#open(`${encodeURIComponent(this.name)}:${text}`);
+    return this.#open(`${encodeURIComponent(this.name)}:${text}`, caller);
   }
 
   /**
    * Reads the record under the lock, and passes it to the duplicates who would each take the lock only to read it.
    * Those who arrive during the read stay in line, since the key may have been forgotten before they came.
    */
-  async #readForWaiters(lock: Resource, record: RecordStore): Promise<string | null> {
+  async #readForWaiters(lock: Resource, record: RecordStore, caller: string): Promise<string | null> {
     const line = this.#holds.lines.find(lock.line);
     const askedAt = now();
     const [text] = await record.readUnderLock();
-    if (text !== null) line?.failWhere((call) => call.startedAt <= askedAt, new Recorded(text));
+    if (text !== null)
+      line?.failWhere(
+        (call) => call.startedAt <= askedAt && callers.get(call) === caller,
+        new Recorded(text),
+      );
     return text;
   }
 }

@@ -1,4 +1,4 @@
-import type { Histogram, Meter } from '@opentelemetry/api';
+import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
 import type { CacheEvent, CallEvent } from '../core/events.js';
 import { attributesOf, clientOf, type Listeners } from './listeners.js';
 
@@ -14,6 +14,8 @@ export function metricListeners(meter: Meter): Listeners {
   const losses = meter.createCounter('redisson.lost', { description: 'Leases lost before their release' });
   const deadlocks = meter.createCounter('redisson.deadlocks', { description: 'Cycles of waits found' });
   const reads = meter.createCounter('redisson.cache.reads', { description: 'Cache hits and misses' });
+  const stale = meter.createCounter('redisson.cache.stale', { description: 'Expired values served' });
+  const refreshes = meter.createCounter('redisson.cache.refreshes', { description: 'Background loads' });
 
   /** Every wait ends in `acquired` or `refused`, which takes it out. */
   const waits = new Set<number>();
@@ -21,10 +23,10 @@ export function metricListeners(meter: Meter): Listeners {
     if (waits.delete(event.id)) waiting.add(-1, attributesOf(event));
     acquisitions.record(event.waited / 1000, attributesOf(event, outcome));
   };
+  const cacheOf = (event: CacheEvent): Attributes => ({ ...clientOf(event), 'redisson.cache': event.cache });
   const read = (event: CacheEvent & { near?: true }, outcome: string): void =>
     reads.add(1, {
-      ...clientOf(event),
-      'redisson.cache': event.cache,
+      ...cacheOf(event),
       'redisson.outcome': outcome,
       ...(event.near && { 'redisson.near': true }),
     });
@@ -42,5 +44,8 @@ export function metricListeners(meter: Meter): Listeners {
       deadlocks.add(1, { ...clientOf(event), 'redisson.rejected': event.rejected }),
     'nestjs-redisson:cache-hit': (event) => read(event, 'hit'),
     'nestjs-redisson:cache-miss': (event) => read(event, 'miss'),
+    'nestjs-redisson:cache-stale': (event) => stale.add(1, cacheOf(event)),
+    'nestjs-redisson:cache-refresh': (event) =>
+      refreshes.add(1, { ...cacheOf(event), 'redisson.outcome': 'error' in event ? 'failed' : 'loaded' }),
   };
 }

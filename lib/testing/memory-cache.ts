@@ -1,17 +1,25 @@
-import { type CacheStore, FILLING, type FillResource, UNTAGGED, WRITING } from '../cache/store.js';
+import { parseEntry } from '../cache/entry.js';
+import {
+  ANY_READER,
+  type CacheStore,
+  FILLING,
+  type FillResource,
+  FIRST_TAKEOVER,
+  LONGEST_TAKEOVER,
+  UNTAGGED,
+  WRITING,
+} from '../cache/store.js';
+import { now } from '../core/clock.js';
 import type { Lease } from '../core/holds/resource.js';
 import { answered, type Memory } from './memory.js';
 import { type Holdings, MemoryResource } from './memory-resource.js';
 
 let lastToken = 0;
 
-/** Entries, tags and markers as in Redis, except that nothing expires. */
-export function memoryCache(
-  memory: Memory,
-  holdings: Holdings,
-  name: string,
-  entries: Map<string, string>,
-): CacheStore {
+export type Entries = Map<string, { text: string; expiresAt: number }>;
+
+/** Entries, tags and markers as in Redis. Values expire by `Date`, which fake timers move, and nothing else does. */
+export function memoryCache(memory: Memory, holdings: Holdings, name: string, entries: Entries): CacheStore {
   const everything = `cache ${JSON.stringify([name])}`;
   const writers = (entry: string, style = 'write'): MemoryResource =>
     Object.assign(
@@ -19,14 +27,21 @@ export function memoryCache(
       { visible: false },
     );
   const isWritten = (entry: string): boolean => writers(entry).live.length > 0;
-  const mayStore = (entry: string, { id }: Lease): boolean => {
-    const text = entries.get(entry) ?? '';
-    return text.startsWith(FILLING) && `${text} `.includes(` ${id} `);
-  };
+  const lifeOf = (key: string): number => (entries.get(key)?.expiresAt ?? 0) - Date.now();
+  const read = (key: string): string | undefined => (lifeOf(key) > 0 ? entries.get(key)!.text : undefined);
+  const set = (key: string, text: string, ttl = Infinity): unknown =>
+    entries.set(key, { text, expiresAt: Date.now() + ttl });
   const put = (entry: string, text = '', ttl = 0): void => {
-    if (ttl > 0) entries.set(entry, text);
+    if (ttl > 0) set(entry, text, ttl);
     else entries.delete(entry);
     memory.publish(entry);
+  };
+
+  const markerKey = ({ key, kept }: FillResource): string =>
+    kept !== undefined && parseEntry(read(key) ?? '')?.mark.id === kept ? `${key} ${kept}` : key;
+  const mayStore = (resource: FillResource, { id }: Lease): boolean => {
+    const text = read(markerKey(resource)) ?? '';
+    return text.startsWith(FILLING) && text.includes(` ${id} `);
   };
 
   const fill = (entry: string, line: string): FillResource => ({
@@ -36,24 +51,35 @@ export function memoryCache(
     mode: 'exclusive',
     channels: [entry],
     unusable: undefined,
+    kept: undefined,
     basis: UNTAGGED,
-    takesOver: false,
+    reader: ANY_READER,
+    takesOver: 'when due',
     value: undefined,
     take({ id }) {
       if (isWritten(entry)) return answered([-1, WRITING]);
-      const text = entries.get(entry);
-      const fresh = `${FILLING}${this.basis} `;
-      const isFill = text?.startsWith(FILLING);
-      const isRival = text?.startsWith(this.basis === UNTAGGED ? FILLING : fresh);
-      if (isFill ? isRival && !this.takesOver : text !== undefined && text !== this.unusable)
-        return answered([-1, text]);
-      entries.set(entry, isRival ? `${text} ${id}` : fresh + id);
+      const key = markerKey(this);
+      const text = read(key);
+      let [loads, pause] = [FILLING + this.basis, FIRST_TAKEOVER];
+      if (text?.startsWith(this.basis === UNTAGGED ? FILLING : `${loads} `)) {
+        const [, earlier, due, lastPause] = /(.*) @(\d+):(\d+):/.exec(text)!;
+        const wait = { never: Infinity, 'when due': Number(due) - now(), now: 0 }[this.takesOver];
+        if (wait > 0) return answered([wait, text]);
+        [loads, pause] = [earlier!, Math.min(2 * Number(lastPause), LONGEST_TAKEOVER)];
+      } else if (text !== undefined && !text.startsWith(FILLING) && text !== this.unusable) {
+        return answered([lifeOf(entry), text]);
+      }
+      set(key, `${loads} ${id} @${Math.ceil(now() + pause)}:${pause}:${this.reader}`);
       return answered(0);
     },
-    renew: (lease) => answered(Number(mayStore(entry, lease))),
+    renew(lease) {
+      return answered(Number(mayStore(this, lease)));
+    },
     release(lease) {
-      if (!mayStore(entry, lease)) return answered(0);
-      put(entry, this.value?.text, this.value?.ttl);
+      if (!mayStore(this, lease)) return answered(0);
+      entries.delete(markerKey(this));
+      if (this.value) put(entry, this.value.text, this.value.ttl);
+      else memory.publish(entry);
       return answered(1);
     },
     revoke: async () => {},
@@ -65,21 +91,22 @@ export function memoryCache(
     patience: 0,
     keyOf: (key) => `cache ${JSON.stringify([name, key])}`,
     tagKeyOf: (tag) => `tag ${JSON.stringify([name, tag])}`,
-    read: async (entry) => [entries.get(entry) ?? null],
+    read: async (entry) => [read(entry) ?? null],
+    readTimed: async (entry) => [read(entry) ?? null, lifeOf(entry)],
     fill,
     async stamp(tagKey) {
       if (isWritten(tagKey)) return [null];
-      if (!entries.has(tagKey)) entries.set(tagKey, String(++lastToken));
-      return [entries.get(tagKey)!];
+      if (!entries.has(tagKey)) set(tagKey, String(++lastToken));
+      return [read(tagKey)!];
     },
     writers,
     isBeingCleared: async () => isWritten(everything),
     beginWrite(entry, _writer, marker) {
-      entries.set(entry, marker);
+      set(entry, marker);
       return answered(1);
     },
     async endWrite(entry, _writer, marker, text, ttl) {
-      put(entry, text, entries.get(entry) === marker ? ttl : 0);
+      put(entry, text, read(entry) === marker ? ttl : 0);
       return [Number(entries.has(entry))];
     },
     evict: async (entry) => put(entry),

@@ -1,18 +1,20 @@
-import type { RecordStore } from '../once/store.js';
+import { ANY_CALLER, type RecordStore } from '../once/store.js';
 
-export type Records = Map<string, { text: string; expiresAt: number }>;
+/** The runs for each entry, oldest first. */
+export type Records = Map<string, { caller: string; text: string; expiresAt: number }[]>;
 
 /** Records expire by `Date`, which fake timers move. */
-export function memoryRecord(records: Records, entry: string): RecordStore {
-  const find = (): string | null => {
-    const record = records.get(entry);
-    return record !== undefined && record.expiresAt > Date.now() ? record.text : null;
-  };
+export function memoryRecord(records: Records, entry: string, caller: string): RecordStore {
+  const live = (): NonNullable<ReturnType<Records['get']>> =>
+    (records.get(entry) ?? []).filter(({ expiresAt }) => expiresAt > Date.now());
+  const find = (): string | null =>
+    live().find((run) => run.caller === caller || [run.caller, caller].includes(ANY_CALLER))?.text ?? null;
   const read = async (): Promise<[string | null]> => [find()];
   return {
     read,
     readUnderLock: read,
-    write: async (text, ttl) => find() ?? records.set(entry, { text, expiresAt: Date.now() + ttl }),
-    delete: async () => find() !== null && records.delete(entry),
+    write: async (text, ttl) =>
+      find() ?? records.set(entry, [...live(), { caller, text, expiresAt: Date.now() + ttl }]),
+    delete: async () => live().length > 0 && records.delete(entry),
   };
 }

@@ -8,7 +8,7 @@ import type { ThrottleStore } from '../primitives/throttle/store.js';
 import type { TickStore } from '../primitives/ticks/store.js';
 import type { Store } from '../store.js';
 import { Memory } from './memory.js';
-import { memoryCache } from './memory-cache.js';
+import { type Entries, memoryCache } from './memory-cache.js';
 import { memoryLatch, memorySemaphore } from './memory-counters.js';
 import { MemoryLimiter } from './memory-limiter.js';
 import { memoryRecord, type Records } from './memory-record.js';
@@ -31,7 +31,7 @@ export class MemoryStore implements Store {
   private readonly jobs = new Map<string, TickState>();
   private readonly records: Records = new Map();
   private readonly throttles = new Map<string, ThrottleStore>();
-  private readonly caches = new Map<string, Map<string, string>>();
+  private readonly caches = new Map<string, Entries>();
 
   constructor(private readonly countsRates = false) {}
 
@@ -84,8 +84,8 @@ export class MemoryStore implements Store {
     return memoryTicks(() => obtain(this.jobs, name, () => ({ seen: new Set(), due: new Map() })));
   }
 
-  record(entry: string): RecordStore {
-    return memoryRecord(this.records, entry);
+  record(entry: string, caller: string): RecordStore {
+    return memoryRecord(this.records, entry, caller);
   }
 
   throttle(name: string): ThrottleStore {

@@ -184,7 +184,7 @@ describe.each(useBackends(redis))('tags on $backend', (on) => {
   test('a bad tag is refused before anything runs', async () => {
     const cache = open();
     for (const tags of [
-      [''],
+      [NaN],
       [undefined],
       [{}],
       null,

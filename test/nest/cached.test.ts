@@ -110,7 +110,7 @@ it('an Observable cannot be cached', () => {
   }).toThrow('Return a Promise');
 });
 
-it('tags and @CacheClear empty the pages of a list, and a star draws a warning', async () => {
+it('tags and @CacheClear empty the pages of a list', async () => {
   const LISTS = { cache: 'lists', ttl: '1m' };
   let version = 0;
   class Catalogue {
@@ -122,7 +122,7 @@ it('tags and @CacheClear empty the pages of a list, and a star draws a warning',
     async warm(_shop: string) {
       return version;
     }
-    @CacheEvict('list:*', LISTS)
+    @CacheEvict(() => 'list:*', LISTS)
     async starred() {
       version++;
     }

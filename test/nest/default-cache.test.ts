@@ -5,7 +5,7 @@ import { useApps } from './apps.js';
 const { redis, service } = useApps();
 
 // One test, since what the default cache knows of a class lasts as long as the process.
-it('warns of a forgotten cache option, and not of keys that keep entries apart', async () => {
+it('warns of a forgotten cache option, and not of methods that share a template', async () => {
   class Products {
     @Cached('#{0}', { cache: 'products', ttl: '1m' })
     async find(id: number) {
@@ -42,7 +42,5 @@ it('warns of a forgotten cache option, and not of keys that keep entries apart',
     }
   }
   await (await service(Orders)).find(1);
-  expect(redis.logs).toEqual([
-    expect.stringContaining("Users.find and Orders.find return each other's results"),
-  ]);
+  expect(redis.logs).toEqual([]);
 });

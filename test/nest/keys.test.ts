@@ -150,6 +150,6 @@ describe('a hashed part', () => {
     () => 1,
     Symbol('a'),
   ])('refuses data that it cannot see whole: %#', (value) => {
-    expect(() => hash({ value })).toThrow(/^#\{0\|hash\} in the key .* found data /);
+    expect(() => hash({ value })).toThrow(/^#\{0\|hash\} in the key found data /);
   });
 });

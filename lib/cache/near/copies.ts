@@ -1,9 +1,13 @@
 import { LRUCache } from 'lru-cache';
+import type { Mark } from '../entry.js';
 import type { NearSettings } from './settings.js';
 
 /** One entry's value in this process. It is text, so each reader decodes a value of its own. */
 export interface Copy {
   readonly text: string;
+  readonly mark: Mark;
+  /** A copy says nothing of what is in Redis now. */
+  readonly stored: null;
   readonly tags: readonly string[];
   /** The keys of those tags. */
   readonly tagKeys: readonly string[];

@@ -2,10 +2,11 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { now } from '../../core/clock.js';
 import { currentScope } from '../../core/holds/scope.js';
 import { isValue } from '../codec.js';
-import type { Found, Lookup } from '../lookup.js';
+import { NO_MARK, suits } from '../entry.js';
+import type { Found, Lookup, Query } from '../lookup.js';
 import { turnFor } from '../pacing.js';
+import type { ReadSettings } from '../settings.js';
 import type { CacheStore } from '../store.js';
-import { splitStamps } from '../tags.js';
 import type { Holder } from './holder.js';
 
 /** How long hits may follow each other without a turn of the event loop. */
@@ -29,42 +30,36 @@ export class NearLookup {
     private readonly holder: Holder,
     private readonly lookup: Lookup,
     private readonly store: CacheStore,
+    private readonly settings: ReadSettings,
   ) {}
 
-  /** The value's text, on the same terms as `Lookup` gives it. */
-  peek(entry: string, tags: readonly string[]): string | undefined {
+  /** The copy, on the same terms as `Lookup` gives an entry. */
+  peek({ entry, tags, caller }: Query): (Found & { text: string }) | undefined {
     const time = now();
     const copy = this.holder.copiesAt(time)?.get(entry, time);
     if (copy === undefined || !tags.every((tag) => copy.tags.includes(tag))) return undefined;
+    if (!suits(copy.mark, this.settings.version, caller)) return undefined;
     const isHidden =
       currentScope() !== undefined && [entry, ...copy.tagKeys].some((key) => this.lookup.isHidden(key));
-    return isHidden ? undefined : copy.text;
+    return isHidden ? undefined : copy;
   }
 
-  async find(entry: string, tags: readonly string[]): Promise<Found> {
-    const { holder, lookup, store } = this;
+  async find(query: Query): Promise<Found> {
+    const { holder, lookup, store, settings } = this;
     const askedAt = now();
     const copies = holder.copiesAt(askedAt);
-    if (copies === undefined || lookup.isHidden(entry)) return lookup.find(entry, tags);
+    if (copies === undefined || lookup.isHidden(query.entry)) return lookup.find(query);
     const { moment } = copies;
-    const reading = holder.read(entry);
-    const [found, [stored, ttl]] = await Promise.all([
-      lookup.find(
-        entry,
-        tags,
-        reading.then(([text]) => [text]),
-      ),
-      reading,
-    ]);
-    const [text] = found;
+    const reading = holder.read(query.entry);
+    const [found, [, life]] = await Promise.all([lookup.find(query, reading), reading]);
+    const { text, entry, left = life < 0 ? Infinity : life } = found;
     if (text === null || !isValue(text)) return found;
-    const all = [...(splitStamps(stored!)?.tokens.keys() ?? [])];
-    const expiresAt = askedAt + Math.min(ttl < 0 ? Infinity : ttl, holder.settings.maxAge);
-    copies.keep(
-      entry,
-      { text, tags: all, tagKeys: all.map((tag) => store.tagKeyOf(tag)), expiresAt },
-      moment,
-    );
+    const mark = entry?.mark ?? NO_MARK;
+    const tags = entry?.stamps.map(([tag]) => tag) ?? [];
+    // A copy ends when the entry is due for a refresh, which only a read from Redis starts.
+    const expiresAt = askedAt + Math.min(left - settings.refreshTimeOf(mark), holder.settings.maxAge);
+    const tagKeys = tags.map((tag) => store.tagKeyOf(tag));
+    copies.keep(query.entry, { text, mark, stored: null, tags, tagKeys, expiresAt }, moment);
     return found;
   }
 

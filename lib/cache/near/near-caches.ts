@@ -14,6 +14,7 @@ const MAX_CACHES = 10_000;
 export interface NearCache {
   readonly announcer: Announcer;
   holder(settings: NearSettings): Holder;
+  read(key: string): Promise<TimedEntry>;
   /** Call it before submitting an eviction, so that this client's later reads see it even if it is not awaited. */
   divide(key: string): void;
 }
@@ -27,7 +28,7 @@ export class NearCaches {
     private readonly transport: Transport,
     private readonly holds: Holds,
   ) {
-    this.reads = new SharedReads(transport, readWithTtl);
+    this.reads = new SharedReads((key) => transport.submit(readWithTtl, [key], []));
   }
 
   of(registryKey: string): NearCache {
@@ -42,6 +43,7 @@ export class NearCaches {
     const holders = new Map<string, Holder>();
     return {
       announcer: new Announcer(registry, holds.lines.messages, `writer:${holds.identity.next()}`),
+      read: (key) => reads.read(key),
       divide(key) {
         reads.divide(key);
         for (const holder of holders.values()) holder.drop(key);

@@ -1,22 +1,16 @@
 import type { Cache } from '../../cache/cache.js';
 import { CACHE_OPTIONS, type CacheOptions, CacheSettings } from '../../cache/settings.js';
-import type { EntryOptions } from '../../cache/tags.js';
+import { CALLER, type CallOptions } from '../../cache/tags.js';
 import { checkName } from '../../core/arguments.js';
-import { InvalidArgumentError } from '../../core/errors.js';
+import { InvalidArgumentError, quote } from '../../core/errors.js';
 import type { Binding } from '../binding.js';
+import { compileCallKey, cutsOf, methodOf } from '../call-key.js';
 import { type ClientOptions, type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
-import {
-  compileKey,
-  compileOneKey,
-  type Invocation,
-  type Key,
-  type Keys,
-  type MethodSite,
-  onlyName,
-} from '../method-key.js';
+import { outlineOf, type Part } from '../key-template.js';
+import { compileKey, type Invocation, type Key, type Keys, type MethodSite } from '../method-key.js';
 import { type CacheRole, watchDefaultCache } from './default-cache.js';
 
-/** Decorators with the same `cache` and key address the same entry. Share one constant between them. */
+/** A put or an eviction reaches the entry with the same `cache` and key. Share one constant between them. */
 export interface CachedOptions<T = unknown> extends CacheOptions<T>, ClientOptions {
   /** The name that `getCache` takes. Default: `'default'`. */
   cache?: string;
@@ -39,11 +33,15 @@ export function Cached<Args extends unknown[] = [], T = unknown>(
 ): CacheDecorator<Args> {
   requireParentheses('Cached', arguments);
   return guardMethod('Cached', options, TAGGED_OPTIONS, (site) => {
-    const methodKey = compileOneKey(key, site);
-    const cacheOf = compileCache('reader', options, site, methodKey.label);
+    const keyOf = compileCallKey(key, site, 'cache');
+    const cacheOf = compileCache('reader', options, site);
     const tagsOf = compileTags(options, site);
-    return (invocation, proceed) =>
-      cacheOf(invocation.binding).getOrLoad(onlyName(methodKey, invocation), proceed, tagsOf(invocation));
+    return (invocation, proceed) => {
+      const { name, parts } = keyOf(invocation);
+      const method = `${methodOf(site, invocation.instance)}(${typesOf(parts)})`;
+      const call: CallOptions = { tags: tagsOf(invocation), [CALLER]: { method, cuts: cutsOf(parts) } };
+      return cacheOf(invocation.binding).getOrLoad(name, proceed, call);
+    };
   });
 }
 
@@ -54,11 +52,14 @@ export function CachePut<Args extends unknown[] = [], T = unknown>(
 ): CacheDecorator<Args> {
   requireParentheses('CachePut', arguments);
   return guardMethod('CachePut', options, TAGGED_OPTIONS, (site) => {
-    const methodKey = compileOneKey(key, site);
-    const cacheOf = compileCache('writer', options, site, methodKey.label);
+    const keyOf = compileCallKey(key, site, 'cache');
+    const cacheOf = compileCache('writer', options, site);
     const tagsOf = compileTags(options, site);
-    return (invocation, proceed) =>
-      cacheOf(invocation.binding).putAfter(onlyName(methodKey, invocation), proceed, tagsOf(invocation));
+    return (invocation, proceed) => {
+      const { name, parts } = keyOf(invocation);
+      const call: CallOptions = { tags: tagsOf(invocation), [CALLER]: { cuts: cutsOf(parts) } };
+      return cacheOf(invocation.binding).putAfter(name, proceed, call);
+    };
   });
 }
 
@@ -69,16 +70,16 @@ export function CacheEvict<Args extends unknown[] = [], T = unknown>(
 ): CacheDecorator<Args> {
   requireParentheses('CacheEvict', arguments);
   return guardMethod('CacheEvict', options, TAGGED_OPTIONS, (site) => {
-    const methodKey = compileKey(key, site);
+    const methodKey = compileKey(key, site, 'cache');
+    refusePatterns(key);
+    if ([(options as TagOptions<Args>).tags ?? []].flat().length > 0) {
+      throw new InvalidArgumentError(
+        'It evicts only its keys, and takes no `tags`. To evict tags, use @CacheEvictTags, alone or beside it.',
+      );
+    }
     const cacheOf = compileEvictor(options, site);
     return (invocation, proceed) => {
       const cache = cacheOf(invocation.binding);
-      if ('tags' in options) {
-        invocation.binding.warn(
-          `tags ${site.title}`,
-          `@CacheEvict on ${site.title} evicts its keys and ignores \`tags\`. To evict tags, add @CacheEvictTags.`,
-        );
-      }
       // Sorted, so that two writers of the same entries cannot wait for each other.
       const keys = [...new Set(methodKey.names(invocation))].sort();
       return keys.reduceRight((write, name) => () => cache.evictAfter(name, write), proceed)();
@@ -93,7 +94,8 @@ export function CacheEvictTags<Args extends unknown[] = [], T = unknown>(
 ): CacheDecorator<Args> {
   requireParentheses('CacheEvictTags', arguments);
   return guardMethod('CacheEvictTags', options, TAGGED_OPTIONS, (site) => {
-    const methodKey = compileKey(tags, site);
+    const methodKey = compileKey(tags, site, 'cache');
+    refusePatterns(tags);
     const cacheOf = compileEvictor(options, site);
     return (invocation, proceed) =>
       cacheOf(invocation.binding).evictTagsAfter(methodKey.names(invocation), proceed);
@@ -109,13 +111,32 @@ export function CacheClear<T = unknown>(options: Partial<CachedOptions<T>> = {})
   });
 }
 
+/** `1` and `'1'` make the same key, and a method may answer them differently. */
+function typesOf(parts: readonly Part[] = []): string {
+  let types = '';
+  for (const { value } of parts) {
+    const type = value instanceof Date ? 'date' : value instanceof Uint8Array ? 'bytes' : typeof value;
+    types += `${types && ','}${type}`;
+  }
+  return types;
+}
+
+function refusePatterns(keys: Keys<never>): void {
+  const pattern = [keys].flat().find((key) => typeof key === 'string' && outlineOf(key).includes('*'));
+  if (typeof pattern !== 'string') return;
+  throw new InvalidArgumentError(
+    `${quote(pattern)} would evict only that exact name: * is no wildcard. To empty many entries, give them the same \`tags\` ` +
+      'and use @CacheEvictTags, or else @CacheClear. If the * is meant as text, return it from a key function.',
+  );
+}
+
 function compileTags<Args extends unknown[]>(
   { tags }: TagOptions<Args>,
   site: MethodSite,
-): (invocation: Invocation) => EntryOptions | undefined {
+): (invocation: Invocation) => readonly string[] | undefined {
   if (tags === undefined || (Array.isArray(tags) && tags.length === 0)) return () => undefined;
-  const methodKey = compileKey(tags, site);
-  return (invocation) => ({ tags: methodKey.names(invocation) });
+  const methodKey = compileKey(tags, site, 'cache');
+  return (invocation) => methodKey.names(invocation);
 }
 
 /** It takes the readers' constant, though it needs only `cache`, `client` and `waitTime`. */
@@ -124,21 +145,20 @@ function compileEvictor<T>(
   site: MethodSite,
 ): (binding: Binding) => Cache {
   // It stores nothing, so any TTL will do.
-  return compileCache('writer', { ...options, ttl: options.ttl ?? 1 }, site, site.title);
+  return compileCache('writer', { ...options, ttl: options.ttl ?? (() => 0) }, site);
 }
 
 function compileCache<T>(
   role: CacheRole,
   options: CachedOptions<T> & { tags?: unknown },
   site: MethodSite,
-  label: string,
 ): (binding: Binding) => Cache {
   if (site.declaresObservable)
     throw new InvalidArgumentError('An Observable cannot be cached. Return a Promise.');
   const { cache: name = 'default', client: _client, tags: _tags, ...cacheOptions } = options;
   checkName(name, 'cache');
   new CacheSettings(cacheOptions);
-  const checkUse = options.cache === undefined ? watchDefaultCache(role, site, label) : undefined;
+  const checkUse = options.cache === undefined ? watchDefaultCache(role, site) : undefined;
   const caches = new WeakMap<Binding, Cache>();
   return (binding) => {
     let cache = caches.get(binding);

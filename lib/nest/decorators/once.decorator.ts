@@ -1,8 +1,10 @@
+import { CALLER } from '../../cache/tags.js';
 import { checkName } from '../../core/arguments.js';
 import { InvalidArgumentError } from '../../core/errors.js';
 import { ONCE_OPTIONS, type OnceOptions, OnceSettings } from '../../once/once.js';
+import { compileCallKey, cutsOf, labelOf, methodOf } from '../call-key.js';
 import { type ClientOptions, type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
-import { compileOneKey, type Key, onlyName } from '../method-key.js';
+import type { Key } from '../method-key.js';
 
 export interface OnceMethodOptions extends OnceOptions, ClientOptions {
   /** Shares its records with `getOnce(name)`. Default: `'default'`. */
@@ -23,11 +25,14 @@ export function Once<Args extends unknown[] = []>(
     const { name = 'default', client: _, ...rest } = options;
     checkName(name, 'name');
     const settings = new OnceSettings(rest, site.title);
-    const methodKey = compileOneKey(key, site);
+    const keyOf = compileCallKey(key, site, 'once');
+    const label = labelOf(key, site);
     return (invocation, proceed) => {
-      const { binding, signal } = invocation;
-      const wait = { waitTime: settings.waitTime ?? binding.waitTime, signal, label: methodKey.label };
-      return binding.client.openOnce(name, settings).run(onlyName(methodKey, invocation), proceed, wait);
+      const { binding, instance, signal } = invocation;
+      const { name: id, parts } = keyOf(invocation);
+      const caller = `${methodOf(site, instance)} ${cutsOf(parts) ?? ''}`;
+      const wait = { waitTime: settings.waitTime ?? binding.waitTime, signal, label, [CALLER]: caller };
+      return binding.client.openOnce(name, settings).run(id, proceed, wait);
     };
   });
 }

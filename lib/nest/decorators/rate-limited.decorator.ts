@@ -1,8 +1,9 @@
 import { type Duration, toCount, toFlag, toTimeLimit } from '../../core/arguments.js';
 import { InvalidArgumentError } from '../../core/errors.js';
 import { toRate } from '../../primitives/rate-limiter/rate-limiter.js';
+import { compileLimitKey } from '../call-key.js';
 import { type GuardDecorator, guardMethod, type GuardOptions, requireParentheses } from '../guard-method.js';
-import { compileOneKey, deriveKey, type Key, type MethodSite } from '../method-key.js';
+import { deriveKey, type Key, type MethodSite } from '../method-key.js';
 import { type Limit, LimitStack } from './limit-stack.js';
 
 export interface RateLimitedOptions<Args extends unknown[] = []> extends GuardOptions {
@@ -10,7 +11,7 @@ export interface RateLimitedOptions<Args extends unknown[] = []> extends GuardOp
   per?: Duration;
   /** With `per`: see `getRateLimiter`. */
   burst?: number | string;
-  /** Default: `Class.method`. */
+  /** Methods that give one name share its limit. Default: `Class.method`, which also goes before a bare `'#{0}'`. */
   key?: Key<Args>;
   /** The permits that a call takes, or a function of its arguments that gives them. Default: 1. */
   cost?: number | string | ((...args: Args) => number);
@@ -62,7 +63,7 @@ function toLimit<Args extends unknown[]>(
   const rate = per === undefined ? undefined : toRate({ rate: permits, per, burst });
   if (typeof cost !== 'function') toCount(cost, 'cost', 0, rate?.burst ?? permits);
   return {
-    key: key === undefined ? deriveKey(site, `.${site.name}`) : compileOneKey(key, site),
+    key: key === undefined ? deriveKey(site, `.${site.name}`) : compileLimitKey(key, site),
     permits,
     rate,
     waitTime: waitTime === undefined ? undefined : toTimeLimit(waitTime, 'waitTime'),

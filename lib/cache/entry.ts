@@ -1,0 +1,74 @@
+import { MARKER } from './codec.js';
+import type { Stamps } from './tags.js';
+
+/** What sets a decorated call apart from others whose key has the same text. */
+export interface Caller {
+  /** The method that loaded the value, and the types of its placeholders. A put names none. */
+  readonly method?: string;
+  /** Where the placeholders lie in the key. A key function has none. */
+  readonly cuts?: string;
+}
+
+/** What an entry says about its value. */
+export interface Mark extends Caller {
+  /** Never used twice. An entry that has one can stay in place while a load replaces it. */
+  readonly id?: string;
+  readonly version?: string;
+  /** How long the value was fresh for when it was stored. */
+  readonly ttl?: number;
+  /** How much longer than that it is kept, for `staleIfError`. */
+  readonly grace?: number;
+}
+
+export interface Entry {
+  readonly text: string;
+  readonly mark: Mark;
+  readonly stamps: Stamps;
+}
+
+export const NO_MARK: Mark = {};
+
+/** Version 0.1.0 takes a text that starts so for a miss. */
+const HEADER = `${MARKER}tagged `;
+
+/**
+ * A value with no mark and no tags is stored bare. Any other follows a line that lists its stamps, and the
+ * mark before them as one more: of a tag that never exists. Version 0.2.0 compares that token with null, so it
+ * serves the entry if the token is null, and misses if it could take the value for a fresh one of its own shape.
+ */
+export function formatEntry({ text, mark, stamps }: Entry): string {
+  const token = mark.version === undefined && mark.grace === undefined ? null : '';
+  const hasMark = Object.values(mark).some((field) => field !== undefined);
+  const list = hasMark ? [[MARKER, token, mark], ...stamps] : stamps;
+  return list.length === 0 ? text : `${HEADER}${JSON.stringify(list)}\n${text}`;
+}
+
+export function hasHeader(stored: string): boolean {
+  return stored.startsWith(HEADER);
+}
+
+/** Undefined for a header that `formatEntry` did not make. */
+export function parseEntry(stored: string): Entry | undefined {
+  if (!hasHeader(stored)) return { text: stored, mark: NO_MARK, stamps: [] };
+  const end = stored.indexOf('\n');
+  try {
+    const list = JSON.parse(stored.slice(HEADER.length, Math.max(end, 0))) as [string, string, Mark?][];
+    if (!list.every((item) => Array.isArray(item) && typeof item[0] === 'string')) return undefined;
+    const mark = list[0]?.[2] ? list.shift()![2]! : NO_MARK;
+    return { text: stored.slice(end + 1), mark, stamps: list as unknown as Stamps };
+  } catch {
+    return undefined;
+  }
+}
+
+/** Versions must be equal. A method or cuts count only if both sides state them. */
+export function suits(mark: Mark, version: string | undefined, caller: Caller | undefined): boolean {
+  if (mark.version !== version) return false;
+  if (caller === undefined) return true;
+  const { method = caller.method, cuts } = mark;
+  if (caller.method !== undefined && method !== caller.method) return false;
+  if (cuts === caller.cuts || !cuts || caller.cuts === undefined) return true;
+  // A put may spell out what the reader has a placeholder for: 'list:#{0}:1' is one of 'list:#{0}:#{1}'.
+  const readers = caller.cuts.split(',');
+  return cuts.split(',').every((cut) => readers.includes(cut));
+}

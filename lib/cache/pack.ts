@@ -1,0 +1,38 @@
+import { randomUUID } from 'node:crypto';
+import { ignore } from '../core/clock.js';
+import { quote } from '../core/errors.js';
+import { formatEntry } from './entry.js';
+import type { CacheParts } from './fill-waiter.js';
+import type { Query } from './lookup.js';
+import { stamp, type Stamps } from './tags.js';
+
+/** A result, ready to be stored and returned. */
+export interface Packed<T> {
+  /** As a hit would return it. */
+  readonly value: T;
+  /** The value's text, unless it cannot be copied. */
+  readonly text: string | undefined;
+  /** How long it is fresh. 0 if it is not to be stored. */
+  readonly ttl: number;
+  /** The whole entry, and how long Redis keeps it. */
+  readonly stored: string;
+  readonly life: number;
+}
+
+/** Throws if the user's `codec` or `ttl` function fails. */
+export function pack<T>(cache: CacheParts<T>, query: Query, result: T, stamps: Stamps): Packed<T> {
+  const { name, holds, store, settings } = cache;
+  const subject = `The value for the key ${quote(String(query.key))} of the cache ${quote(name)}`;
+  const { text, value, warning } = settings.values.encode(result, subject);
+  if (warning) holds.log.warnOnce(`${name} ${warning}`, `${subject} ${warning}`);
+  const ttl = settings.ttlOf(value, subject);
+  if (text === undefined || ttl === 0) return { value, text, ttl: 0, stored: '', life: 0 };
+
+  const { version, staleIfError: grace } = settings;
+  // The id comes first, where the scripts look for it.
+  const timing = settings.isTimed && { id: randomUUID(), ttl, grace };
+  const mark = { ...timing, version, ...query.caller };
+  const life = ttl + (grace ?? 0);
+  if (life > settings.expectedLife) stamp(store, query.tags, life).catch(ignore);
+  return { value, text, ttl, stored: formatEntry({ text, mark, stamps }), life };
+}

@@ -1,0 +1,126 @@
+import { RedisUnavailableError } from '../core/errors.js';
+import { events } from '../core/events.js';
+import { BatchTurns } from './batch.js';
+import { MISS } from './codec.js';
+import { ALONE, type CacheParts, type Failure, type Step } from './fill-waiter.js';
+import { type Load, type Loader, type Miss, runLoads } from './loads.js';
+import { type Found, NOT_FOUND, type Query } from './lookup.js';
+import { NearLookup, turnForCopy } from './near/lookup.js';
+import { turnFor } from './pacing.js';
+import { refresh } from './refresh.js';
+import { reportOn } from './report.js';
+import { awaitTurn } from './turns.js';
+
+type Read<T> = readonly [value: T | typeof MISS, found: Found];
+
+function oneLoader<T>(load: () => T | Promise<T>): Loader<T> {
+  return { load: () => load(), valuesIn: (result) => [result as T] };
+}
+
+/** A read's way from memory to Redis to its loader. While Redis is down, every read is a miss. */
+export class Reads<T> {
+  private readonly near: NearLookup | undefined;
+
+  constructor(private readonly cache: CacheParts<T>) {
+    const { settings, store, lookup } = cache;
+    const holder = settings.near && store.holder?.(settings.near);
+    this.near = holder && new NearLookup(holder, lookup, store, settings);
+  }
+
+  async get(query: Query): Promise<T | undefined> {
+    const [value] = await this.read(query).catch((error: unknown) => this.asMiss(error));
+    return value === MISS ? undefined : value;
+  }
+
+  async getOrLoad(query: Query, load: () => T | Promise<T>): Promise<T> {
+    const { cache, near } = this;
+    let miss: Miss | undefined;
+    let step: Step<T> | Failure = ALONE;
+    try {
+      // The same steps as in `read`, without a promise of their own: a hit from memory would notice that.
+      const copy = near?.peek(query);
+      const found = copy ?? (await (near ?? cache.lookup).find(query));
+      const turn = copy === undefined ? turnFor(found.text) : turnForCopy(copy.text);
+      if (turn) await turn;
+      const hit = this.decode(query, found.text, copy !== undefined);
+      if (hit !== MISS) {
+        if (this.isDue(found)) refresh(cache, [this.missOf(query, found)], oneLoader(load));
+        return hit;
+      }
+      step = await awaitTurn(cache, (miss = this.missOf(query, found)));
+    } catch (error) {
+      this.asMiss(error);
+    }
+    if ('hit' in step) return step.hit;
+    if ('error' in step) throw step.error;
+    miss ??= this.missOf(query, NOT_FOUND);
+    return (await runLoads(cache, [{ ...miss, ...step }], oneLoader(load)))[0]!;
+  }
+
+  /** @param queries For distinct entries, and with the same tags. */
+  async getOrLoadMany(queries: readonly Query[], loader: Loader<T>): Promise<Map<string, T>> {
+    const { cache } = this;
+    let isDown = false;
+    const tolerate = (error: unknown): Read<T> => {
+      isDown = true;
+      return this.asMiss(error);
+    };
+    const reads = await Promise.all(queries.map((query) => this.read(query).catch(tolerate)));
+    const values = new Map<string, T>();
+    const [misses, due]: [Miss[], Miss[]] = [[], []];
+    for (const [index, [value, found]] of reads.entries()) {
+      const query = queries[index]!;
+      if (value === MISS) misses.push(this.missOf(query, found));
+      else values.set(query.entry, value);
+      if (value !== MISS && this.isDue(found)) due.push(this.missOf(query, found));
+    }
+
+    const turns = new BatchTurns(cache);
+    if (!isDown) await turns.take(misses).catch(tolerate);
+    const loads: Load[] = [];
+    for (const miss of misses) {
+      const step = turns.steps.get(miss) ?? ALONE;
+      if ('hit' in step) values.set(miss.query.entry, step.hit);
+      else loads.push({ ...miss, ...step });
+    }
+    const loaded = loads.length === 0 ? [] : await runLoads(cache, loads, loader);
+    for (const [index, { query }] of loads.entries()) values.set(query.entry, loaded[index]!);
+    if (due.length > 0) refresh(cache, due, loader);
+    return values;
+  }
+
+  private async read(query: Query): Promise<Read<T>> {
+    const copy = this.near?.peek(query);
+    const found = copy ?? (await (this.near ?? this.cache.lookup).find(query));
+    const turn = copy === undefined ? turnFor(found.text) : turnForCopy(copy.text);
+    if (turn) await turn;
+    return [this.decode(query, found.text, copy !== undefined), found];
+  }
+
+  private decode({ key, entry }: Query, text: string | null, isCopy: boolean): T | typeof MISS {
+    const { name, holds, settings } = this.cache;
+    const hit = settings.values.decode(text);
+    if (hit === MISS && text !== null) this.near?.forget(entry);
+    const channel = hit === MISS ? events.cacheMiss : events.cacheHit;
+    if (channel.hasSubscribers) {
+      const event = { cache: name, key: String(key), client: holds.lines.client };
+      if (isCopy && hit !== MISS) events.cacheHit.publish({ ...event, near: true });
+      else channel.publish(event);
+    }
+    return hit;
+  }
+
+  private isDue({ entry, left = Infinity }: Found): boolean {
+    return entry !== undefined && left <= this.cache.settings.refreshTimeOf(entry.mark);
+  }
+
+  private missOf(query: Query, found: Found): Miss {
+    return { query, found, report: reportOn(this.cache, query.key) };
+  }
+
+  private asMiss(error: unknown): Read<T> {
+    if (!(error instanceof RedisUnavailableError)) throw error;
+    this.cache.holds.log.warn('cache', `Cache reads count as misses for now. ${error.detail}`, 10_000);
+    return [MISS, NOT_FOUND];
+  }
+}

@@ -165,6 +165,15 @@ describe('@Locked', () => {
     expect(await (await decorated(Locked('a')))(token)).toBeUndefined();
   });
 
+  it('gives its token through the permits of limits below it', async () => {
+    const run = await decorated(Locked('a', { fenced: true }), RateLimited(2), RateLimited(3, { key: 'b' }));
+    const [innermost, own] = (await run(() =>
+      [currentHold(), currentHold('a')].map((hold) => hold!.fencingToken),
+    )) as number[];
+    expect(own).toBeGreaterThan(0);
+    expect(innermost).toBe(own);
+  });
+
   it('grants in order of arrival across apps when fair', async () => {
     const client = redis.client();
     const apps = [await decorated(Locked('a', { fair: true })), await decorated(Locked('a', { fair: true }))];

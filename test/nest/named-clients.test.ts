@@ -151,9 +151,16 @@ describe('a second forRoot() without a name', () => {
     ['server', () => ({})],
     ['database', () => ({ url: `${redis.topology.url}/1` })],
     ['prefix', () => ({ url: redis.topology.url, keyPrefix: 'other:' })],
-  ])('logs an error that names the fix, for another %s', async (_, options) => {
-    await start({ imports: [second(options())] });
-    expect(redis.logs).toEqual([expect.stringMatching(/same lock at once.*forRoot\(\{ name: /)]);
+  ])('stops the start and names the fix, for another %s', async (_, options) => {
+    await expect(start({ imports: [second(options())] })).rejects.toThrow(
+      /same lock at once.*forRoot\(\{ name: /,
+    );
+  });
+
+  it('is harmless for one server that evicts', async () => {
+    const options = { name: 'second', url: evicting.topology.url };
+    await start({ imports: [second(options), second(options)] });
+    expect(redis.logs).toEqual([]);
   });
 
   it('is harmless for the same server, even at another address', async () => {
@@ -164,10 +171,8 @@ describe('a second forRoot() without a name', () => {
   });
 
   it('is like a second one with the same name', async () => {
-    await start({
-      imports: [second({ name: 'second' }), second({ name: 'second', url: redis.topology.url })],
-    });
-    expect(redis.logs).toEqual([expect.stringContaining('more than once with the name "second"')]);
+    const imports = [second({ name: 'second' }), second({ name: 'second', url: redis.topology.url })];
+    await expect(start({ imports })).rejects.toThrow('more than once with the name "second"');
   });
 });
 

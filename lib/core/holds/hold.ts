@@ -26,7 +26,7 @@ export interface Hold extends AsyncDisposable {
   readonly held: boolean;
   /** Aborts with `LockLostError` when this hold or one around it is lost, before the lease ends in Redis. */
   readonly signal: AbortSignal;
-  /** Greater than that of any earlier holder. Undefined unless the lock is fenced. */
+  /** Greater than that of any earlier holder. Undefined unless the lock is fenced. A permit has that of the lock around it. */
   readonly fencingToken: number | undefined;
   /** Rejects with `LockLostError` if the hold was lost. A second call does nothing. */
   release(): Promise<void>;
@@ -94,6 +94,9 @@ export class ActiveHold implements Hold, Owner {
   }
 
   get fencingToken(): number | undefined {
+    if (this.#subject.kind === 'permit')
+      return (ownersIn(this.#acquiredIn).find(({ kind }) => kind === 'hold') as ActiveHold | undefined)
+        ?.fencingToken;
     const tokens = this.#claims.map((claim) => claim.fencingToken);
     return tokens.includes(undefined) ? undefined : Math.max(...(tokens as number[]));
   }

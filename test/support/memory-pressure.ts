@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
 
-const ROOM = 1_000_000;
+/** Connections and cached scripts count too. If they alone fill it, Redis refuses every write. */
+const ROOM = 2_000_000;
 const FILLER = 'x'.repeat(20_000);
 
 /**

@@ -3,7 +3,7 @@ import { quote } from '../core/errors.js';
 import type { ActiveLease } from '../core/holds/lease.js';
 import type { WaitingClient } from '../core/holds/lease-waiter.js';
 import type { Resource } from '../core/holds/resource.js';
-import { BARE_SIBLING, SIBLING } from '../core/holds/turns.js';
+import { BARE_SIBLING, SIBLING } from '../core/holds/claim.js';
 import type { Log } from '../core/log.js';
 import type { Waiter } from '../core/waiting/waiter.js';
 import { describeHolder } from './holders.js';

@@ -5,7 +5,6 @@ import type { Log } from '../core/log.js';
 import { type Binding, openBindings } from './binding.js';
 import type { BindingHost, ClientBinding } from './client-binding.js';
 import { getRedissonToken } from './tokens.js';
-import { WindDown } from './wind-down.js';
 
 type Provider = ReturnType<DiscoveryService['getProviders']>[number];
 
@@ -14,7 +13,7 @@ type Provider = ReturnType<DiscoveryService['getProviders']>[number];
 export class AppClients implements BindingHost {
   readonly #discovery: DiscoveryService;
   #all: ClientBinding[] | undefined;
-  #windDowns: WindDown[] | undefined;
+  #windingDown: Promise<unknown> | undefined;
 
   constructor(@Inject(DiscoveryService) discovery: DiscoveryService) {
     this.#discovery = discovery;
@@ -66,18 +65,16 @@ export class AppClients implements BindingHost {
     this.#providerOf(binding).host!.distance = Infinity;
   }
 
-  /** See `WindDown`. Resolves when Nest may go on to close its servers. */
+  /** Resolves when Nest may go on to close its servers. */
   windDown(): Promise<unknown> {
-    this.#windDowns ??= this.all.map(
-      ({ runtime }) => new WindDown(runtime.holds, runtime.settings.shutdownTimeout),
-    );
-    return Promise.all(this.#windDowns.map(({ headStart }) => headStart));
+    return (this.#windingDown ??= Promise.all(
+      this.all.map(({ runtime }) => runtime.holds.windDown(runtime.settings.shutdownTimeout)),
+    ));
   }
 
   async close(): Promise<void> {
     const group = this.all.map(({ runtime }) => runtime.holds);
     await Promise.all(this.all.map(({ runtime }) => runtime.drain(group)));
-    for (const windDown of this.#windDowns ?? []) windDown.stop();
     await Promise.all(this.all.map(({ client }) => client.close()));
     for (const binding of this.all) openBindings.delete(binding);
   }

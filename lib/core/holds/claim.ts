@@ -1,9 +1,16 @@
 import { ignore } from '../clock.js';
 import { LockLostError } from '../errors.js';
+import { Busy, type Grant } from '../waiting/answers.js';
+import type { Call } from '../waiting/call.js';
+import { POLL_INTERVAL } from '../waiting/line.js';
+import { Waiter } from '../waiting/waiter.js';
 import type { ActiveLease } from './lease.js';
 import { LeaseWaiter, type WaitingClient } from './lease-waiter.js';
 import type { Resource } from './resource.js';
-import { Turns } from './turns.js';
+
+/** These stand for the holder when a nested call waits for another nested call. A bare hold has no open scope. */
+export const BARE_SIBLING = 'bare sibling';
+export const SIBLING = 'sibling';
 
 /** A holder's entry in the record of who had a lock, and until when. */
 export interface Tenure {
@@ -20,8 +27,9 @@ export interface Tenure {
 }
 
 /**
- * One name of one hold. Re-entry makes a tree of claims. A claim keeps its lease, or its turn in its
- * parent, until it and everything under it are released, and shares that once only readers are left.
+ * One name of one hold. Re-entry makes a tree of claims. A claim admits one exclusive child at a time, or any
+ * number of shared ones. It keeps its lease, or its place in its parent, until it and everything under it are
+ * released, and shares that once only readers are left.
  */
 export class Claim {
   readonly exclusive: boolean;
@@ -38,9 +46,11 @@ export class Claim {
   private writers = 0;
   /** What its lease becomes when only readers are left. */
   private shared: Resource | undefined;
-  private children: Turns | undefined;
+  private admitted: Set<Claim> | undefined;
+  private hasExclusiveChild = false;
+  private id: string | undefined;
 
-  /** It counts from now, so its parent's lease outlasts the parent's owner while it waits for its turn. */
+  /** It counts from now, so its parent's lease outlasts the parent's owner while it waits to be admitted. */
   constructor(
     readonly client: WaitingClient,
     readonly resource: Resource,
@@ -68,9 +78,24 @@ export class Claim {
     return undefined;
   }
 
-  /** The turns of the claims directly under it. */
-  get turns(): Turns {
-    return (this.children ??= new Turns(this.client));
+  /** Names the wait queue of its children, which is also what they want in the search for deadlocks. */
+  get childQueue(): string {
+    return (this.id ??= `turn ${this.client.identity.next()}`);
+  }
+
+  /** Lets the child in, or says who is in the way. */
+  admit(child: Claim): Busy | undefined {
+    const [sibling] = (this.admitted ??= new Set());
+    // Nothing announces a lost lease to these waiters, so they poll.
+    if (sibling && (this.hasExclusiveChild || child.exclusive))
+      return new Busy(POLL_INTERVAL, sibling.scopes === 0 ? BARE_SIBLING : SIBLING);
+    this.admitted.add(child);
+    this.hasExclusiveChild = child.exclusive;
+    return undefined;
+  }
+
+  dismiss(child: Claim): void {
+    if (this.admitted?.delete(child)) this.admitReaders();
   }
 
   add(lease: ActiveLease): void {
@@ -95,8 +120,13 @@ export class Claim {
   /** The ids under which others wait for what this claim keeps from them. */
   occupies(): string[] {
     if (this.lost) return [];
-    if (this.parent !== undefined) return [this.parent.turns.id, ...this.parent.occupies()];
+    if (this.parent !== undefined) return [this.parent.childQueue, ...this.parent.occupies()];
     return this.resource.mode === 'pooled' ? [] : [this.resource.key];
+  }
+
+  private admitReaders(): void {
+    this.hasExclusiveChild = false;
+    this.client.lines.find(this.childQueue)?.wake();
   }
 
   private count(change: 1 | -1): Promise<void> | undefined {
@@ -109,14 +139,37 @@ export class Claim {
       else claim.shared = this.resource;
       if (this.exclusive && claim.writers === 0 && parent === undefined) claim.tenure?.end();
       if (claim.users === 0) {
-        parent?.turns.leave(claim);
+        parent?.dismiss(claim);
         if (own && !LeaseWaiter.handOver(own)) outcome = both(outcome, own.release());
       } else if (this.exclusive && claim.writers === 0) {
-        parent?.turns.share();
+        parent?.admitReaders();
         if (own) outcome = both(outcome, own.downgrade(claim.shared!));
       }
     }
     return outcome;
+  }
+}
+
+/** A nested call that waits for its siblings to leave the hold that it re-enters. */
+export class NestedWaiter extends Waiter<true> {
+  readonly channels = [];
+
+  constructor(
+    call: Call,
+    private readonly claim: Claim,
+  ) {
+    super(call, 1, call.inUnit);
+  }
+
+  async attempt(): Promise<Grant<true> | Busy> {
+    const { claim } = this;
+    if (claim.lost) throw claim.lost;
+    if (this.busy) claim.client.slowWaits.check(this, claim.resource, claim.client);
+    return claim.parent!.admit(claim) ?? { value: true, room: 1 };
+  }
+
+  override discard(): void {
+    this.claim.parent!.dismiss(this.claim);
   }
 }
 

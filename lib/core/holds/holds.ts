@@ -1,4 +1,4 @@
-import { settleWithin } from '../clock.js';
+import { now, settleWithin } from '../clock.js';
 import type { Identity } from '../identity.js';
 import type { Log } from '../log.js';
 import type { Lines } from '../waiting/lines.js';
@@ -7,6 +7,8 @@ import { LeaseKeeper } from './lease-keeper.js';
 import type { WaitingClient } from './lease-waiter.js';
 import { claimsIn, type ScopedCall } from './scope.js';
 import { UnitWaiters } from './unit-waiters.js';
+
+const SHUTDOWN_CHECK_INTERVAL = 50;
 
 /** A call that waits while it holds something. */
 export interface Suspect {
@@ -24,6 +26,7 @@ export class Holds implements WaitingClient {
   readonly keeper = new LeaseKeeper<ActiveLease>();
   readonly unitWaiters = new UnitWaiters();
   isShuttingDown = false;
+  private isDrained = false;
 
   /** @param watchdog The lease of a hold without `leaseTime`. */
   constructor(
@@ -46,6 +49,36 @@ export class Holds implements WaitingClient {
   }
 
   /**
+   * The step before `drain`, while the rest of the app shuts down. It refuses no call, since a queue worker would
+   * fail job after job. But Nest waits for requests and jobs without limit, so each wait and each hold gets `timeout`.
+   *
+   * Resolves when the present holders have finished, or after half of `timeout`, since some end only at a later
+   * step, such as the closing of a worker.
+   */
+  async windDown(timeout: number): Promise<void> {
+    const { keeper, lines } = this;
+    // Nest stops its schedules now, so a leader would only keep others from running theirs.
+    for (const stop of this.onShutdown) stop();
+    const startedAt = now();
+    const present = [...keeper.leases];
+    const firstSeen = new WeakMap(present.map((lease) => [lease, startedAt]));
+    const finished = new Promise<void>((resolve) => {
+      const timer = setInterval(() => {
+        const cutOff = now() - timeout;
+        // Waiters go first, or they would be granted what is taken away.
+        if (startedAt <= cutOff) lines.shutOut((call) => call.startedAt <= cutOff && !call.patient);
+        for (const lease of keeper.leases) {
+          if (!firstSeen.has(lease)) firstSeen.set(lease, now());
+          else if (firstSeen.get(lease)! <= cutOff) this.takeAway(lease);
+        }
+        if (!present.some((lease) => keeper.leases.get(lease))) resolve();
+        if (this.isDrained) clearInterval(timer);
+      }, SHUTDOWN_CHECK_INTERVAL).unref();
+    });
+    if (present.length > 0 && timeout > 0) await settleWithin(timeout / 2, finished);
+  }
+
+  /**
    * Refuses new work, gives holders `timeout` to finish, and then takes their holds away.
    *
    * @param group The clients that shut down together. A holder on one may still use the others.
@@ -57,6 +90,7 @@ export class Holds implements WaitingClient {
       group.some((holds) => claimsIn((call as ScopedCall).scope, holds).length > 0),
     );
     await settleWithin(timeout, emptied(group));
+    this.isDrained = true;
     this.lines.restrictTo(() => false);
     for (const lease of this.keeper.leases) this.takeAway(lease);
   }
@@ -65,7 +99,7 @@ export class Holds implements WaitingClient {
    * Ends a hold at shutdown. One with a `leaseTime` and no code running under it stays in Redis, since its
    * owner may have left it to expire so that a job does not run again. The owner can still release it.
    */
-  takeAway(lease: ActiveLease): void {
+  private takeAway(lease: ActiveLease): void {
     lease.lose('the client shut down before it was released');
     const isLeftToExpire = lease.endsAt < Infinity && lease.scopes === 0;
     if (!isLeftToExpire) void lease.giveUp(false);

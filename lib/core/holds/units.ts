@@ -23,7 +23,7 @@ export function leaveWithUnits({ scope, silent }: ScopedCall, claims: Claim[]): 
       if ((resource.mode !== 'exclusive' && !silent) || unit.claimOn(client, resource.key)) continue;
       keptBy ??= unit;
       keep(unit, claim);
-      claim.turns.enter((claims[index] = new Claim(client, resource, claim)));
+      claim.admit((claims[index] = new Claim(client, resource, claim)));
     }
   }
   return keptBy;

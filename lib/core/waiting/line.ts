@@ -1,9 +1,8 @@
 import { Alarm, now } from '../clock.js';
-import { RedisUnavailableError } from '../errors.js';
+import { LimitExceededError, RedisUnavailableError } from '../errors.js';
 import { CallerLimitError, DelayedError } from '../redis/failures.js';
 import type { Listener, Subscriber } from '../redis/subscriber.js';
 import { onAbort } from './abort.js';
-import type { Admission } from './admission.js';
 import { Busy, type Grant } from './answers.js';
 import type { Call } from './call.js';
 import { Queue, type Waiter } from './waiter.js';
@@ -26,6 +25,25 @@ const RETRY_DELAY = 50;
 const AFTER_PUSH = /^0[01]$/;
 
 export type Messages = Pick<Subscriber, 'listen' | 'unlisten' | 'echo' | 'barrier'>;
+
+/** What all the lines of one client share. */
+export interface LineOwner {
+  readonly messages: Messages;
+  readonly maxWaiters: number;
+  waiting: number;
+  /** How many lines have been refused, and so listen for messages. */
+  listening: number;
+  /** A poll has found a change that no message announced, and no message has arrived since. */
+  missesMessages: boolean;
+  /** The error for a call that the client no longer takes, because it is shutting down. */
+  closedTo(call: Call): Error | undefined;
+}
+
+export function tooManyWaiters({ maxWaiters }: LineOwner): LimitExceededError {
+  return new LimitExceededError(
+    `${maxWaiters} callers are already waiting in this process. Shed load, shorten waitTime or raise maxWaiters.`,
+  );
+}
 
 const rung: Line[] = [];
 
@@ -57,8 +75,7 @@ export class Line extends Queue {
 
   constructor(
     id: string,
-    private readonly admission: Admission,
-    private readonly messages: Messages,
+    private readonly owner: LineOwner,
     private readonly onEmpty: () => void,
   ) {
     super(id);
@@ -72,7 +89,7 @@ export class Line extends Queue {
     const { signal } = waiter.call;
     if (signal !== undefined) waiter.stopListening = onAbort(signal, () => this.fail(waiter, signal.reason));
     if (this.id === '') this.due.push(waiter);
-    else this.admission.waiting++;
+    else this.owner.waiting++;
 
     if (isAlone) return this.ask();
     if (overtakes || !this.asking || this.blocked) this.time(waiter);
@@ -146,11 +163,11 @@ export class Line extends Queue {
 
   private noticeMissedMessage(before: Busy, answer: Grant<unknown> | Busy): void {
     const hasChanged = !(answer instanceof Busy) || answer.holder !== before.holder;
-    if (hasChanged && !this.news) this.admission.missesMessages = true;
+    if (hasChanged && !this.news) this.owner.missesMessages = true;
   }
 
   private deliver(waiter: Waiter, { value, room, endsIn }: Grant<unknown>): RoundResult {
-    const shutOut = this.admission.shutOut(waiter.call);
+    const shutOut = this.owner.closedTo(waiter.call);
     if (shutOut) this.fail(waiter, shutOut);
     if (!waiter.inLine) {
       waiter.discard(value);
@@ -199,10 +216,10 @@ export class Line extends Queue {
   /** The front cannot go on: those out of time leave, and the rest settle down to wait. */
   private rest(busy: Busy): void {
     for (const waiter of this.due.splice(0)) this.refuse(waiter, busy);
-    const { admission } = this;
-    // The first of a line is let in unseen, since most of them never wait.
-    if (this.head && !this.head.alarm && admission.waiting > admission.maxWaiters)
-      this.fail(this.head, admission.overflow());
+    const { owner } = this;
+    // The first waiter skipped the maxWaiters check, since most never have to wait.
+    if (this.head && !this.head.alarm && owner.waiting > owner.maxWaiters)
+      this.fail(this.head, tooManyWaiters(owner));
     this.timeNewcomers();
     const { head } = this;
     if (head !== undefined) this.listen(head);
@@ -221,7 +238,7 @@ export class Line extends Queue {
 
   /** A line that hears of no release and polls slowly would miss every turn, and hold up those behind it. */
   private pollInterval(): number {
-    const { listening, missesMessages } = this.admission;
+    const { listening, missesMessages } = this.owner;
     const usual = POLL_INTERVAL * Math.max(1, listening / MAX_POLLERS);
     this.refusedSince ??= now();
     if (!missesMessages) return usual;
@@ -232,15 +249,15 @@ export class Line extends Queue {
 
   /** Each call also mends a subscription that was lost. */
   private listen({ channels }: Waiter): void {
-    if (this.listener === undefined) this.admission.listening++;
+    if (this.listener === undefined) this.owner.listening++;
     this.listener ??= (message) => {
-      if (message !== undefined) this.admission.missesMessages = false;
+      if (message !== undefined) this.owner.missesMessages = false;
       // A holder may hear late of the release that let it in. Its own release wakes the line directly.
       if (!(this.blocked || this.isHolder) || !AFTER_PUSH.test(message ?? '')) this.wake();
     };
     this.channels ??= new Set();
     for (const channel of channels) this.channels.add(channel);
-    for (const channel of this.channels) this.messages.listen(channel, this.listener);
+    for (const channel of this.channels) this.owner.messages.listen(channel, this.listener);
   }
 
   /** Those who arrived during a round have no alarm yet. They are always the last in line. */
@@ -269,7 +286,7 @@ export class Line extends Queue {
 
   /** Each timer has a tick of its own. A crowd of lines wakes in one, so that their requests share commands. */
   private wakeOnTime(): void {
-    if (this.admission.listening <= MAX_POLLERS) return this.wake();
+    if (this.owner.listening <= MAX_POLLERS) return this.wake();
     if (rung.push(this) === 1) setImmediate(() => rung.splice(0).forEach((line) => line.wake()));
   }
 
@@ -285,7 +302,7 @@ export class Line extends Queue {
     this.unlink(waiter);
     waiter.stopListening?.();
     waiter.alarm?.cancel();
-    if (this.id !== '') this.admission.waiting--;
+    if (this.id !== '') this.owner.waiting--;
     if (this.isEmpty && !this.asking) this.dissolve();
     return waiter.leave(granted);
   }
@@ -295,7 +312,7 @@ export class Line extends Queue {
     this.retry?.cancel();
     this.onEmpty();
     if (this.listener === undefined) return;
-    this.admission.listening--;
-    for (const channel of this.channels!) this.messages.unlisten(channel, this.listener);
+    this.owner.listening--;
+    for (const channel of this.channels!) this.owner.messages.unlisten(channel, this.listener);
   }
 }

@@ -1,5 +1,5 @@
 import { now } from '../core/clock.js';
-import type { Batch } from '../core/redis/batches.js';
+import type { Batch } from '../core/redis/batch.js';
 import type { Link } from '../core/redis/link.js';
 import type { Sender } from '../core/redis/operation.js';
 

@@ -1,11 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Alarm, ignore, now } from '../clock.js';
 import type { Keys } from '../keys.js';
-import { Batch } from './batches.js';
 import { isRefusal, Setback, SLOT_IS_MOVING } from './failures.js';
 import type { Link } from './link.js';
 import type { Links } from './links.js';
-import type { Environment } from './operation.js';
+import type { Environment, Operation } from './operation.js';
 import type { Receipts } from './receipts.js';
 import type { Request } from './request.js';
 import type { Replicas } from './topology.js';
@@ -25,7 +24,7 @@ const UNCONFIRMED_IN_TIME = new Setback(
   'replicas did not confirm it within waitTime (replicaSync)',
 );
 
-/** What a delivery needs of the transport that starts it. */
+/** What a batch needs of the transport that starts it. */
 export interface Dispatcher {
   readonly links: Links;
   readonly keys: Keys;
@@ -34,13 +33,28 @@ export interface Dispatcher {
   readonly replicaSync: Replicas | undefined;
   start(batch: Batch, deadline: number): void;
   /** @param ranOn The link that answered, if one did. */
-  ended(delivery: Delivery, ranOn?: Link): void;
+  ended(batch: Batch, ranOn?: Link): void;
 }
 
-/** Gets one batch answered: it resends through reconnects and redirects until it is expired. */
-export class Delivery {
-  private readonly receipt: string | undefined;
-  private readonly startedAt = now();
+/**
+ * The requests of one operation that travel in one command. It is sent again through reconnects and redirects
+ * until it is answered or its deadline has passed.
+ */
+export class Batch {
+  readonly requests: Request<unknown>[] = [];
+  deadline = Infinity;
+  private readonly keys: string[] = [];
+  private readonly args: string[] = [];
+  /** The batches that must run first, because they have an earlier request for one of these names. */
+  private earlier: Set<Batch> | undefined;
+  /** The connection on which it awaits its reply, or 'past' once no later batch has to wait for it. */
+  private position: Link | 'past' | undefined;
+  /** Wakes the later batches that wait for `position` to change. */
+  private followers: (() => void)[] | undefined;
+  /** Why the last try failed. */
+  private setback: Setback | undefined;
+  private receipt: string | undefined;
+  private startedAt = 0;
   private link: Link | undefined;
   private address: string | undefined;
   /** Where a server has sent the next try. */
@@ -55,23 +69,34 @@ export class Delivery {
   private sends = 0;
   private done = false;
 
+  /** @param number Grows with each batch. Only lower numbers are waited for, so there is no cycle. */
   constructor(
     private readonly dispatcher: Dispatcher,
-    readonly batch: Batch,
-    public deadline: number,
-  ) {
-    if (batch.operation.once) this.receipt = dispatcher.receipts.issue(batch.keys[0]!);
+    readonly operation: Operation<unknown>,
+    private readonly slot: number,
+    readonly number = 0,
+  ) {}
+
+  add(request: Request<unknown>): void {
+    this.requests.push(request);
+    for (const key of request.keys) this.keys.push(key);
+    for (const argument of request.args) this.args.push(`${argument}`);
+  }
+
+  runAfter(earlier: Batch | undefined): void {
+    if (earlier !== undefined && earlier !== this) (this.earlier ??= new Set()).add(earlier);
   }
 
   async run(): Promise<void> {
-    const { batch } = this;
+    this.startedAt = now();
+    if (this.operation.once) this.receipt = this.dispatcher.receipts.issue(this.keys[0]!);
     const { links, replicaSync } = this.dispatcher;
-    const { operation } = batch;
+    const { operation, requests } = this;
     const sync = operation.needsReplicas && replicaSync;
     const [plain, confirmed] = operation.bulky ? DATA_LANES : LOCK_LANES;
     for (let tries = 0; !this.done;) {
       try {
-        this.address = this.redirect?.address ?? links.topology.masterOf(batch.slot);
+        this.address = this.redirect?.address ?? links.topology.masterOf(this.slot);
         if (this.address === undefined) {
           await this.findMaster();
           continue;
@@ -79,7 +104,7 @@ export class Delivery {
         const confirms = sync?.isNeeded;
         const idle = operation.blocks && tries === 0 ? links.forBlocking(this.address) : undefined;
         const link = (this.link = idle ?? links.get(confirms ? confirmed : plain, this.address));
-        const blocker = batch.blockerOn(link);
+        const blocker = this.blockerOn(link);
         if (link.state !== 'ready' || blocker !== undefined) {
           await (link.state === 'ready' ? this.follow(blocker!) : this.connected(link));
           continue;
@@ -87,11 +112,9 @@ export class Delivery {
 
         // It goes ahead of the batch on the same link, so it costs no round trip.
         const inspection = now() < link.inspectAt ? undefined : this.inspect(link);
-        if (operation.durable && link.eviction && !batch.requests.every((each) => this.isForCache(each))) {
+        if (operation.durable && link.eviction && !requests.every((each) => this.isForCache(each))) {
           if (inspection === undefined)
-            return batch.requests.some((each) => this.isForCache(each))
-              ? this.split()
-              : this.fail(link.eviction);
+            return requests.some((each) => this.isForCache(each)) ? this.split() : this.fail(link.eviction);
           await inspection;
           continue;
         }
@@ -99,7 +122,7 @@ export class Delivery {
         this.countsReplicas = confirms === false && (sync!.claimCount(link) || this.countsReplicas);
         const replies = await this.send(link, confirms ? sync : undefined);
         if (inspection) await inspection;
-        if (replies.length > batch.requests.length) sync?.counted(replies.pop() as number, this.address);
+        if (replies.length > requests.length) sync?.counted(replies.pop() as number, this.address);
         // WAIT would block this lane, which renewals need. The script runs again on the lane for grants.
         if (!confirms && sync?.isNeeded && replies.some((reply) => this.needsReplicas(reply)))
           throw FIRST_REPLICA;
@@ -119,17 +142,16 @@ export class Delivery {
     if (link === undefined || this.silenceOf(link) < patience) return;
     links.closeIfDropped(link, address!);
     await links.topology.refresh();
-    if (!this.done && this.redirect === undefined && address !== links.topology.masterOf(this.batch.slot))
+    if (!this.done && this.redirect === undefined && address !== links.topology.masterOf(this.slot))
       link.close('the server has been replaced');
   }
 
   expire(timeout: number): void {
-    const { link } = this;
-    const { setback, operation } = this.batch;
+    const { link, setback, operation } = this;
     // Its caller could not tell whether to try again, so it goes on for as long as a receipt would last.
     const hasTime = now() + timeout < this.startedAt + this.dispatcher.environment.receiptLife;
     if (operation.releases && operation.once && setback?.kind === 'passing' && hasTime) {
-      this.batch.setback = undefined;
+      this.setback = undefined;
       this.deadline += timeout;
       return;
     }
@@ -141,15 +163,30 @@ export class Delivery {
 
   abort(errorFor: (request: Request<unknown>) => Error): void {
     if (!this.end()) return;
-    const { requests } = this.batch;
+    const { requests } = this;
+    // A batch can fail before `submit` has returned, and so before its caller has set the listener.
+    if (this.sends === 0) queueMicrotask(() => requests.forEach((request) => request.onUnrun?.()));
     for (const request of requests) request.fail(errorFor(request));
-    if (this.sends === 0) for (const request of requests) request.onUnrun?.();
-    else if (this.receipt !== undefined) this.dispatcher.receipts.revoke(this.receipt, requests);
+    if (this.sends > 0 && this.receipt !== undefined) this.dispatcher.receipts.revoke(this.receipt, requests);
   }
 
   /** A cache works on a server that evicts, although its writes take locks. */
   private isForCache({ keys: [key = ''] }: Request<unknown>): boolean {
     return this.dispatcher.keys.isOfCache(key);
+  }
+
+  /** An earlier batch that this one could overtake on that connection. One socket keeps its own order. */
+  private blockerOn(link: Link): Batch | undefined {
+    if (this.earlier === undefined) return undefined;
+    for (const batch of this.earlier) if (batch.position !== 'past' && batch.position !== link) return batch;
+    return undefined;
+  }
+
+  private moveTo(position: Link | 'past' | undefined): void {
+    if (this.position === 'past') return;
+    this.position = position;
+    if (position === 'past') this.earlier = undefined;
+    this.followers?.splice(0).forEach((wake) => wake());
   }
 
   private silenceOf(link: Link): number {
@@ -160,12 +197,12 @@ export class Delivery {
     const { topology } = this.dispatcher.links;
     this.link = undefined;
     const setback = await topology.refresh();
-    if (topology.masterOf(this.batch.slot) !== undefined) return;
-    throw setback ?? new Setback('outage', `no master serves slot ${this.batch.slot}`);
+    if (topology.masterOf(this.slot) !== undefined) return;
+    throw setback ?? new Setback('outage', `no master serves slot ${this.slot}`);
   }
 
   private async connected(link: Link): Promise<void> {
-    if (this.batch.operation.impatient && link.isDown) return this.fail(new Setback('outage', link.reason!));
+    if (this.operation.impatient && link.isDown) return this.fail(new Setback('outage', link.reason!));
     this.waitingSince = now();
     await link.dialled;
     if (link.state === 'closed') throw Setback.from(link.reason!, 'outage');
@@ -173,9 +210,9 @@ export class Delivery {
 
   private async follow(blocker: Batch): Promise<void> {
     this.waitingSince = Infinity;
-    this.batch.setback = blocker.setback ?? this.batch.setback;
+    this.setback = blocker.setback ?? this.setback;
     blocker.requests[0]!.interrupt?.();
-    await blocker.moved();
+    await new Promise<void>((resolve) => (blocker.followers ??= []).push(resolve));
   }
 
   private inspect(link: Link): Promise<void> | undefined {
@@ -190,12 +227,12 @@ export class Delivery {
 
   /** @param sync Its WAIT leaves in the same packet, which saves a round trip if the reply is a grant. */
   private send(link: Link, sync: Replicas | undefined): Promise<unknown[]> {
-    const { operation, keys, args, requests } = this.batch;
+    const { operation, keys, args, requests } = this;
     this.waitingSince = now();
     this.countSends(1);
     for (const request of requests) request.sentAt = this.waitingSince;
     if (this.redirect?.asking) link.redis.asking().catch((error) => link.close(Setback.of(error).message));
-    this.batch.moveTo(link);
+    this.moveTo(link);
     const { receipt, countsReplicas } = this;
     const stream = sync || link.mayBlock ? link.redis.stream : undefined;
     stream?.cork();
@@ -221,14 +258,14 @@ export class Delivery {
       // A receipt would only give the same replies again.
       if (setback?.isFinal === false && this.receipt === undefined) throw setback;
     }
-    this.batch.moveTo('past');
+    this.moveTo('past');
   }
 
   /** Resolves to the setback of the grants that replicas have not confirmed, unless it is worth another try. */
   private async confirm(sync: Replicas, link: Link, replies: unknown[]): Promise<Setback | undefined> {
-    const grants = this.batch.requests.filter((_, index) => this.needsReplicas(replies[index]));
+    const grants = this.requests.filter((_, index) => this.needsReplicas(replies[index]));
     if (grants.length === 0 || this.done) return undefined;
-    this.batch.setback = this.shortfall ?? UNCONFIRMED;
+    this.setback = this.shortfall ?? UNCONFIRMED;
     const alarms = grants
       .filter(({ confirmBy }) => confirmBy < this.deadline)
       .map((request) => {
@@ -245,11 +282,11 @@ export class Delivery {
   }
 
   private needsReplicas(reply: unknown): boolean {
-    return failureIn(reply) === undefined && this.batch.operation.needsReplicas!(reply);
+    return failureIn(reply) === undefined && this.operation.needsReplicas!(reply);
   }
 
   private finish(link: Link, replies: unknown[], shortfall: Setback | undefined): void {
-    const { requests } = this.batch;
+    const { requests } = this;
     if (replies.length < requests.length)
       return this.fail(new Setback('outage', 'an earlier copy of the call failed part way'));
     if (!this.end(link)) return;
@@ -271,17 +308,17 @@ export class Delivery {
   }
 
   private async recover(error: unknown, tries: number): Promise<void> {
-    const { link, batch } = this;
+    const { link } = this;
     const { links } = this.dispatcher;
     const { topology } = links;
     const isUnrun = isRefusal(error);
     const setback =
       !isUnrun && link?.state === 'closed' ? Setback.from(link.reason!, 'outage') : Setback.of(error);
-    const { kind, message } = (batch.setback = setback);
+    const { kind, message } = (this.setback = setback);
     this.redirect = undefined;
     this.waitingSince = Infinity;
     // A move may take long, and must not hold up the release that others are waiting for.
-    batch.moveTo(SLOT_IS_MOVING.test(message) ? 'past' : undefined);
+    this.moveTo(SLOT_IS_MOVING.test(message) ? 'past' : undefined);
     if (isUnrun) link!.heardAt = now();
     if (kind === 'demoted' && link?.state === 'ready') {
       link.closeAsUnfit(message);
@@ -294,7 +331,7 @@ export class Delivery {
     // The first try may have used a password that has since been changed.
     if (setback.isFinal && !(kind === 'misconfigured' && topology.clustered && tries === 0))
       return this.fail(setback);
-    if (kind === 'passing' && batch.operation.impatient && tries >= IMPATIENT_TRIES)
+    if (kind === 'passing' && this.operation.impatient && tries >= IMPATIENT_TRIES)
       return this.fail(new Setback('outage', message));
     if (code === 'MOVED' || code === 'ASK') {
       const address = topology.translate(target!, this.address!);
@@ -307,7 +344,7 @@ export class Delivery {
       if (code === 'MOVED') void topology.refresh();
     } else if (code === 'NOSCRIPT') {
       link!.loadedScripts.clear();
-    } else if (SLOT_IS_MOVING.test(message) && batch.requests.length > 1 && this.receipt === undefined) {
+    } else if (SLOT_IS_MOVING.test(message) && this.requests.length > 1 && this.receipt === undefined) {
       // Alone, each request finds its own keys on one side.
       return this.split();
     } else if (kind !== 'passing' && link !== undefined) {
@@ -319,14 +356,18 @@ export class Delivery {
   /** The endpoint has shards behind it. No copy of this batch can have run, so its receipt is void. */
   private splitBySlot(reason: string): void {
     this.dispatcher.links.topology.sharded = true;
-    if (this.batch.requests.length > 1) return this.split();
+    if (this.requests.length > 1) return this.split();
     this.fail(new Setback('refused', reason, 'Behind this endpoint, braces in a name must form a hash tag'));
   }
 
   private split(): void {
-    const { operation, requests } = this.batch;
+    const { operation, requests } = this;
     for (const request of requests) {
-      const single = new Batch(operation, this.dispatcher.links.topology.slotOf(request.keys[0]!));
+      const single = new Batch(
+        this.dispatcher,
+        operation,
+        this.dispatcher.links.topology.slotOf(request.keys[0]!),
+      );
       single.add(request);
       this.dispatcher.start(single, this.deadline);
     }
@@ -336,7 +377,7 @@ export class Delivery {
   /** A copy that Redis turned away unrun is taken off again, as it cannot take effect. */
   private countSends(change: number): void {
     this.sends += change;
-    for (const request of this.batch.requests) request.sends += change;
+    for (const request of this.requests) request.sends += change;
   }
 
   private fail(setback: Setback): void {
@@ -346,6 +387,7 @@ export class Delivery {
   private end(ranOn?: Link): boolean {
     if (this.done) return false;
     this.done = true;
+    this.moveTo('past');
     this.dispatcher.ended(this, ranOn);
     return true;
   }

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, beforeEach, describe, expect, test } from '@jest/globals';
 import type { Lock, RedissonClient } from 'nestjs-redisson';
+import { listenedTo } from '../support/at-rest.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 import { repeat, watchWaits, withoutPolling } from '../synchronizers/waiting.js';
@@ -18,8 +19,6 @@ const KINDS = Object.keys(OURS) as JavaLockKind[];
 const CONFLICTS = KINDS.flatMap((ours) => KINDS.map((theirs) => ({ ours, theirs }))).filter(
   ({ ours, theirs }) => ours !== 'read' || theirs !== 'read',
 );
-// Java's fair lock talks only to the head of its own queue.
-const WAKING = CONFLICTS.filter(({ theirs }) => theirs !== 'fair');
 
 describe.each(['standalone', 'cluster'] as const)('with Java on a %s', (topology) => {
   const redis = useRedis(topology, { replicas: 0 });
@@ -76,7 +75,7 @@ describe.each(['standalone', 'cluster'] as const)('with Java on a %s', (topology
       expect(await stillWaiting(...waits)).toBe(true);
     });
 
-    test.each(WAKING)('our $ours and their $theirs wake each other', async ({ ours, theirs }) => {
+    test.each(CONFLICTS)('our $ours and their $theirs wake each other', async ({ ours, theirs }) => {
       const [our, their] = [ourLock(ours), java.lock(theirs, 'stock')];
       const hold = await our.lock();
       const theirWait = their.lock();
@@ -175,15 +174,34 @@ describe.each(['standalone', 'cluster'] as const)('with Java on a %s', (topology
     expect(await redis.keys()).toEqual([]);
   });
 
-  test("their silent releases, a fair lock's and a downgrade, are found by polling", async () => {
-    const fair = java.lock('fair', 'till', { lease: 3_600_000 });
-    const writer = { thread: 1000, lease: 3_600_000 };
+  test.each(['fair', 'lock', 'read'])(
+    'our %s waiter is next after a holder of their fair lock',
+    async (kind) => {
+      const [first, second] = [1, 2].map((thread) => java.lock('fair', 'till', { thread }));
+      await first.tryLock();
+      const waiting = ourLock(kind, 'till').lock();
+      await listenedTo(redis.topology, ':nestjs-redisson');
+      await first.unlock();
+      expect(await second.tryLock()).toBeFalsy();
+      await (await waiting).release();
+      expect(await redis.keys()).toEqual([]);
+    },
+  );
+
+  test('a waiter who gives up leaves the queue of their fair lock', async () => {
+    const fair = java.lock('fair', 'till');
     await fair.tryLock();
+    expect(await ourLock('lock', 'till').tryLock({ waitTime: 50 })).toBeNull();
+    await fair.unlock();
+    expect(await redis.keys()).toEqual([]);
+  });
+
+  test('their downgrade, which is silent, is found by polling', async () => {
+    const writer = { thread: 1000, lease: 3_600_000 };
     await java.lock('write', 'stock', writer).lock();
     await java.lock('read', 'stock', writer).lock();
-    const waits = [ourLock('fair', 'till').lock(), ourLock('read').lock()];
-    expect((await asleep('till', ...waits)) && (await asleep('stock', ...waits))).toBe(true);
-    await fair.unlock();
+    const waits = [ourLock('read').lock()];
+    expect(await asleep('stock', ...waits)).toBe(true);
     await java.lock('write', 'stock', writer).unlock();
     await Promise.all(waits);
   });

@@ -4,6 +4,7 @@ import { measure } from './harness/measure.mjs';
 import { Network } from './harness/network.mjs';
 import { Server } from './harness/server.mjs';
 import { describeRun, writeDocs } from './report/docs.mjs';
+import { needsOf, PUBLISHED, publishedTable } from './report/published.mjs';
 import { printTable, targetTable, workloadTable } from './report/tables.mjs';
 import { WORKLOADS } from './workloads/index.mjs';
 
@@ -12,6 +13,7 @@ const PUBLISHED_ROUNDS = 5;
 function readFlags() {
   const { values } = parseArgs({
     options: {
+      tables: { type: 'string' },
       only: { type: 'string' },
       contenders: { type: 'string' },
       rounds: { type: 'string' },
@@ -26,12 +28,14 @@ function readFlags() {
   if (!(scale > 0 && scale <= 1)) throw new Error('--scale takes a number above 0, up to 1');
   if (!Number.isInteger(rounds) || rounds < 1) throw new Error('--rounds takes a positive whole number');
   if (!Number.isFinite(seconds) || seconds <= 0) throw new Error('--seconds takes a positive number');
-  if (values.write && (values.only || values.contenders || scale < 1 || rounds < PUBLISHED_ROUNDS)) {
+  const isCustom = values.only !== undefined || values.contenders !== undefined;
+  if (values.write && (isCustom || scale < 1 || rounds < PUBLISHED_ROUNDS))
     throw new Error(
-      `--write needs every workload at full size, every contender and at least ${PUBLISHED_ROUNDS} rounds`,
+      `--write takes no --only, --contenders or --scale, and at least ${PUBLISHED_ROUNDS} rounds`,
     );
-  }
 
+  const tables = isCustom ? [] : choose('--tables', values.tables, Object.keys(PUBLISHED));
+  const needs = needsOf(tables);
   const names = choose(
     '--only',
     values.only,
@@ -40,14 +44,21 @@ function readFlags() {
   const contenders = choose('--contenders', values.contenders, Object.keys(CONTENDERS));
   // A slow workload takes fewer rounds, unless it is asked for by name with a number of them.
   const capped = !(values.only && values.rounds);
-  const chosen = WORKLOADS.filter(({ name }) => names.includes(name)).map((each) => ({
-    ...each,
-    ...(each.size && scale < 1 && shrink(each, scale)),
-    rounds: (contender) => (capped && each.rounds ? Math.min(rounds, each.rounds(contender)) : rounds),
-  }));
-  const workloads = withContenders(chosen, (name) => contenders.includes(name));
+  const chosen = WORKLOADS.filter(({ name }) => (isCustom ? names.includes(name) : name in needs)).map(
+    (each) => ({
+      ...each,
+      ...(each.size && scale < 1 && shrink(each, scale)),
+      rounds: (contender) =>
+        capped
+          ? Math.min(rounds, each.rounds?.(contender) ?? rounds, needs[each.name]?.rounds ?? rounds)
+          : rounds,
+    }),
+  );
+  const workloads = withContenders(chosen, (contender, { name }) =>
+    (needs[name]?.contenders ?? contenders).includes(contender),
+  );
   if (workloads.length === 0) throw new Error('None of these contenders takes part in these workloads');
-  return { workloads, rounds, seconds, write: values.write };
+  return { workloads, tables, seconds, write: values.write };
 }
 
 function shrink({ size, title }, scale) {
@@ -57,7 +68,7 @@ function shrink({ size, title }, scale) {
 
 function withContenders(workloads, isKept) {
   return workloads
-    .map((each) => ({ ...each, contenders: each.contenders.filter(isKept) }))
+    .map((each) => ({ ...each, contenders: each.contenders.filter((contender) => isKept(contender, each)) }))
     .filter((each) => each.contenders.length > 0);
 }
 
@@ -71,14 +82,15 @@ function choose(flag, list, known) {
 }
 
 async function main() {
-  const { workloads, write, ...settings } = readFlags();
+  const { workloads, tables, write, ...settings } = readFlags();
   const server = await Server.start();
   const network = new Network();
   try {
     const contenders = workloads.flatMap((each) => each.contenders);
     await network.open(server.address, contenders);
     const hasServer = (contender) => network.addressOf(contender) !== undefined;
-    if (write && !contenders.every(hasServer)) throw new Error('--write needs the server of every contender');
+    if (tables.length > 0 && !contenders.every(hasServer))
+      throw new Error('the published tables need that server');
 
     const results = {};
     for (const workload of withContenders(workloads, hasServer)) {
@@ -87,10 +99,11 @@ async function main() {
       // The targets are for the full size.
       if (!workload.shrunk) results[workload.name] = result;
     }
-    const run = await describeRun({ server, network }, settings);
+    const run = await describeRun({ server, network });
     printTable('Targets', targetTable(results));
-    console.log(run);
-    if (write) await writeDocs(results, run);
+    console.log(`${run}\nThe run took ${Math.round(process.uptime())} s.`);
+    if (write)
+      await writeDocs(Object.fromEntries(tables.map((name) => [name, publishedTable(name, results)])), run);
   } finally {
     await Promise.all([server.stop(), network.stop()]);
   }

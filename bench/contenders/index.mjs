@@ -15,6 +15,13 @@ const POOLED = { connections: 16 };
 export const CONTENDERS = {
   [OURS]: { role: 'ours', adapter: 'nestjs-redisson', label: 'nestjs-redisson' },
   'ours-decorator': { role: 'ours', adapter: 'nestjs-redisson-decorator', label: 'nestjs-redisson @Locked' },
+  'ours-replica': {
+    role: 'ours',
+    store: 'replicated',
+    adapter: 'nestjs-redisson',
+    label: 'nestjs-redisson, with a replica',
+    heading: 'With a replica',
+  },
   'ours-crash-timeout': {
     role: 'ours',
     adapter: 'nestjs-redisson',
@@ -58,12 +65,13 @@ export const CONTENDERS = {
     store: 'postgres',
     adapter: 'postgres',
     label: 'PostgreSQL advisory lock',
+    heading: 'PostgreSQL',
     options: POOLED,
   },
   mariadb: { role: 'peer', store: 'mariadb', adapter: 'mariadb', label: 'MariaDB row lock', options: POOLED },
   zookeeper: { role: 'peer', store: 'zookeeper', adapter: 'zookeeper', label: 'ZooKeeper lock recipe' },
   raw: { role: 'limit', adapter: 'raw', label: 'raw commands' },
-  'no-lock': { role: 'limit', adapter: 'no-lock', label: 'no lock, one task' },
+  'no-lock': { role: 'limit', adapter: 'no-lock', label: 'no lock, one task', heading: 'No lock' },
 };
 
 // Tuning redis-semaphore changes nothing about how many renewals it sends.

@@ -14,12 +14,12 @@ export class Network {
   async open(redisAddress, contenders) {
     this.#addresses.set('redis', await this.proxy.before(redisAddress));
     for (const store of new Set(contenders.map(storeOf).filter((each) => each !== 'redis'))) {
-      const server = await STORES[store]().catch((error) =>
+      const server = await STORES[store](this.proxy).catch((error) =>
         console.error(`Skipping ${store}: ${error.message}`),
       );
       if (!server) continue;
       this.#servers.push(server);
-      this.versions.push(server.version);
+      if (server.version) this.versions.push(server.version);
       this.#addresses.set(store, await this.proxy.before(server.address));
     }
   }

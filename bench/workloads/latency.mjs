@@ -15,7 +15,7 @@ function checkNoOverlap(spans) {
 
 /** `section` is in milliseconds. A sample lasts `length` times `--seconds`. */
 function distant(name, { tasks, section, length, peers }) {
-  const contenders = [OURS, ...peers, ...OTHER_STORES, 'no-lock'];
+  const contenders = [OURS, 'ours-replica', ...peers, ...OTHER_STORES, 'no-lock'];
   return {
     name,
     title: `Latency, one hot name, 4 processes × ${tasks} ${tasks === 1 ? 'task' : 'tasks'}, ${section} ms section`,

@@ -64,6 +64,7 @@ export {
   WriteLocked,
 } from './nest/decorators/locked.decorator.js';
 export { Once, type OnceMethodOptions } from './nest/decorators/once.decorator.js';
+export { Idempotent, type IdempotentOptions } from './nest/decorators/idempotent.decorator.js';
 export { OncePerTick, type OncePerTickOptions } from './nest/decorators/once-per-tick.decorator.js';
 export { OnOneInstance } from './nest/decorators/on-one-instance.decorator.js';
 export { RateLimited, type RateLimitedOptions } from './nest/decorators/rate-limited.decorator.js';

@@ -130,7 +130,7 @@ function undeclaredObservable(site: MethodSite): InvalidArgumentError {
   );
 }
 
-function withContext<T>(context: string, make: () => T): T {
+export function withContext<T>(context: string, make: () => T): T {
   try {
     return make();
   } catch (error) {

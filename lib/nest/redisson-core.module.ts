@@ -17,6 +17,7 @@ import { AppClients } from './app-clients.js';
 import { endWaitsOnDisconnect } from './disconnects.js';
 import { HttpErrors } from './errors/http-errors.js';
 import { answerInMessages } from './errors/messages.js';
+import { prepareIdempotentRoutes } from './idempotent/routes.js';
 import { loadMicroservices, loadWebsockets } from './optional-peers.js';
 import { RedissonHealthIndicator } from './redisson.health.js';
 import { startJobs } from './schedule/start-jobs.js';
@@ -56,6 +57,7 @@ export class RedissonCoreModule implements NestModule, OnModuleInit, OnApplicati
 
   /** Nest calls this before it registers any module's middleware or routes. */
   configure(): void {
+    prepareIdempotentRoutes(this.discovery);
     if (this.clients.all.some(({ runtime }) => runtime.settings.abortOnDisconnect))
       endWaitsOnDisconnect(this.adapterHost.httpAdapter);
   }
@@ -63,6 +65,8 @@ export class RedissonCoreModule implements NestModule, OnModuleInit, OnApplicati
   async onModuleInit(): Promise<void> {
     detachEventListeners(this.discovery);
     checkHandlers(this.discovery);
+    // An app without HTTP has not been through configure().
+    prepareIdempotentRoutes(this.discovery);
     checkDerivedNames(this.clients, this.discovery);
     await checkSameServer(this.clients);
     const microservices = await loadMicroservices();

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { afterEach, beforeAll } from '@jest/globals';
+import { afterAll, afterEach, beforeAll } from '@jest/globals';
 import ts from 'typescript';
 import { until } from '../support/until.js';
 
@@ -15,8 +15,8 @@ export const NESTS = [
   { version: 12, module: ts.ModuleKind.ESNext, extension: '.mjs' },
 ];
 
-/** Runs the programs in apps/ beside one version of Nest, with the built package as their dependency. */
-export function usePrograms({ version, module, extension }: (typeof NESTS)[number]) {
+/** Runs the programs in apps/ beside one version of Nest, with the built package as their dependency. With `keep`, they outlive a test. */
+export function usePrograms({ version, module, extension }: (typeof NESTS)[number], { keep = false } = {}) {
   // Of its own, as test files run side by side.
   const folder = join(HERE, `nest-${version}`, 'build', process.env.JEST_WORKER_ID!);
   const children: ChildProcess[] = [];
@@ -42,7 +42,7 @@ export function usePrograms({ version, module, extension }: (typeof NESTS)[numbe
     }
   });
 
-  afterEach(() => children.splice(0).forEach((child) => child.kill('SIGKILL')));
+  (keep ? afterAll : afterEach)(() => children.splice(0).forEach((child) => child.kill('SIGKILL')));
 
   return (name: string, settings: object) => {
     const child = spawn(process.execPath, [join(folder, name + extension), JSON.stringify(settings)], {
@@ -56,6 +56,7 @@ export function usePrograms({ version, module, extension }: (typeof NESTS)[numbe
       /** Resolves to the exit code and the signal. */
       ended: once(child, 'close'),
       count: (line: string) => output.split('\n').filter((each) => each === line).length,
+      lines: (start: string) => output.split('\n').filter((line) => line.startsWith(start)),
       /** The first whole line that starts so. */
       line: (start: string) =>
         until(

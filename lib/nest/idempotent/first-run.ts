@@ -1,0 +1,60 @@
+import type { ServerResponse } from 'node:http';
+import { finished } from 'node:stream/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import type { CallHandler } from '@nestjs/common';
+import { lastValueFrom, type Subscriber } from 'rxjs';
+import { ignore } from '../../core/clock.js';
+import type { ResponseTap, SentResponse } from './response-tap.js';
+
+/** Thrown to leave no record. */
+export const MAY_RUN_AGAIN = new Error('The request may run again.');
+
+/** How long a handler that has returned may take to answer a caller who has gone. */
+const LATE_RESPONSE_TIME = 5000;
+
+const invitesRetry = (status: number): boolean => status >= 500 || status === 409 || status === 429;
+
+/**
+ * Runs the handler to its end, even if `subscriber` leaves. Resolves to the response, or to undefined if the
+ * work was done and there is none to replay. Rejects with `MAY_RUN_AGAIN` only once the handler has ended.
+ */
+export async function runHandler(
+  next: CallHandler,
+  subscriber: Subscriber<unknown>,
+  tap: ResponseTap,
+  raw: ServerResponse,
+): Promise<SentResponse | undefined> {
+  let hasEnded = false;
+  let isPiped = false;
+  raw.once('pipe', () => (isPiped = true));
+  const succeeded = lastValueFrom(next.handle(), { defaultValue: undefined }).then(
+    (value: unknown) => {
+      hasEnded = true;
+      // Given Express's response, a serializer would call its socket's listeners before the held end has left.
+      subscriber.next(value === raw ? undefined : value);
+      subscriber.complete();
+      return true;
+    },
+    (error: unknown) => {
+      hasEnded = true;
+      subscriber.error(error);
+      return false;
+    },
+  );
+  // As by an interceptor that times out. What it answers says nothing about the work.
+  const abandoned = new Promise<void>((resolve) => subscriber.add(() => hasEnded || resolve()));
+  const unanswered = succeeded.then(async () => {
+    await finished(raw).catch(ignore);
+    if (!raw.writableEnded) await sleep(LATE_RESPONSE_TIME, undefined, { ref: false });
+  });
+
+  const sent = await Promise.race([tap.sent, abandoned, unanswered]);
+  if (sent && !invitesRetry(sent.status)) return sent.body && sent;
+  // A handler with @Res() may be waiting for its response to leave.
+  await Promise.race([succeeded, nextTurn()]);
+  if (!hasEnded) tap.release();
+  // Fastify answers 500 when the caller of a stream has gone.
+  const isUnanswered = !sent || (isPiped && raw.destroyed);
+  if ((await succeeded) && isUnanswered) return undefined;
+  throw MAY_RUN_AGAIN;
+}

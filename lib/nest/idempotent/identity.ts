@@ -1,0 +1,36 @@
+import { InvalidArgumentError } from '../../core/errors.js';
+import { textOf } from '../key-part.js';
+import { type HttpRequest, refusal } from './exchange.js';
+
+const MAX_KEY_LENGTH = 255;
+/** A string of RFC 8941, whose parameters mean nothing here. */
+const QUOTED = /^"((?:[^"\\]|\\["\\])*)"(?:;[^,]*)?$/;
+const CREDENTIALS = ['authorization', 'cookie', 'x-api-key'];
+
+/** The request's Idempotency-Key, quoted or bare. Undefined if it has none. */
+export function keyOf({ headers }: HttpRequest): string | undefined {
+  const header = headers['idempotency-key']?.toString();
+  if (header === undefined) return undefined;
+  const key = header.startsWith('"') ? QUOTED.exec(header)?.[1]!.replaceAll(/\\(.)/g, '$1') : header;
+  if (!key || key.length > MAX_KEY_LENGTH) throw refusal('IDEMPOTENCY_KEY_INVALID');
+  return key;
+}
+
+/** Whose key it is. The result may hold credentials, so only its hash may leave the process. */
+export async function callerOf(
+  request: HttpRequest,
+  route: string,
+  caller?: (request: HttpRequest) => unknown,
+): Promise<unknown> {
+  const unknown = (reason: string): never => {
+    throw new InvalidArgumentError(`@Idempotent on ${route} cannot tell its callers apart: ${reason}.`);
+  };
+  if (caller) return textOf(await caller(request)) ?? unknown('`caller` must return an id');
+  // On Fastify, middleware sees only Node's request.
+  const user = (request.user ?? request.raw?.user) as { id?: unknown; sub?: unknown } | undefined;
+  const id = textOf(user?.id) ?? textOf(user?.sub);
+  if (id !== undefined) return id;
+  const credentials = CREDENTIALS.map((name) => request.headers[name]);
+  if (user && !credentials.some(Boolean)) unknown('request.user has no `id` or `sub`. Set `caller`');
+  return credentials;
+}

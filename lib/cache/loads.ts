@@ -6,7 +6,7 @@ import type { Found, Query } from './lookup.js';
 import { pack, type Packed } from './pack.js';
 import type { EntryReport } from './report.js';
 import type { FillResource } from './store.js';
-import { isInUnit, isWriting } from './unit-writes.js';
+import { isInUnit, isWriting, watchLoad } from './unit-writes.js';
 
 /** An entry that a call has to load, and what it found in its place. */
 export interface Miss {
@@ -60,10 +60,16 @@ export async function runLoads<T>(
 ): Promise<T[]> {
   const queries = loads.map(({ query }) => query);
   let result: unknown;
+  let isPrivate = false;
   try {
-    result = await whileLoading(loads, () => loader.load(queries));
+    result = await whileLoading(loads, () =>
+      watchLoad(
+        () => loader.load(queries),
+        () => (isPrivate = true),
+      ),
+    );
   } catch (error) {
-    await Promise.all(loads.map((load) => fail(cache, load, error)));
+    await Promise.all(loads.map((load) => (isPrivate ? withhold(cache, load) : fail(cache, load, error))));
     const stale = servesStale && (await staleValues(cache, queries, error));
     if (stale) return stale;
     throw error;
@@ -77,7 +83,9 @@ export async function runLoads<T>(
     await Promise.all(loads.map((load) => finish(cache, load, nothing)));
     throw error;
   }
-  await Promise.all(loads.map((load, index) => finish(cache, load, packed[index]!)));
+  await Promise.all(
+    loads.map((load, index) => (isPrivate ? withhold(cache, load) : finish(cache, load, packed[index]!))),
+  );
   return packed.map(({ value }) => value);
 }
 
@@ -98,6 +106,13 @@ async function fail<T>(cache: CacheParts<T>, { fill, share }: Load, error: unkno
     waiter.line.refuse(waiter, follow);
   }
   share(await failed);
+}
+
+/** The load ran in a transaction that is driven by hand, so its outcome is for its own caller alone. */
+async function withhold<T>(cache: CacheParts<T>, { fill, share }: Load): Promise<void> {
+  for (const waiter of waitingFor(cache, fill)) waiter.loadsAlone = true;
+  await fill?.end();
+  share('alone');
 }
 
 async function finish<T>(cache: CacheParts<T>, load: Load, packed: Omit<Packed<T>, 'value'>): Promise<void> {

@@ -4,7 +4,7 @@ import { type Caller, type Entry, hasHeader, parseEntry, suits } from './entry.j
 import type { ReadSettings } from './settings.js';
 import type { CacheStore, Reading } from './store.js';
 import type { CacheKey } from './tags.js';
-import { hasWritten } from './unit-writes.js';
+import { hasWritten, isPending } from './unit-writes.js';
 
 /** What one call asks of one entry. */
 export interface Query {
@@ -71,10 +71,12 @@ export class Lookup {
     );
   }
 
-  /** Whether the running unit of work has written the entry or tag. */
+  /** Whether a transaction that the caller is in, or may be in, has written the entry or tag. */
   isHidden(key: string): boolean {
+    const { holds, store } = this;
+    if (isPending(holds, key) || isPending(holds, store.everything)) return true;
     const scope = currentScope();
-    return scope !== undefined && hasWritten(unitsIn(scope), this.holds, this.store, key);
+    return scope !== undefined && hasWritten(unitsIn(scope), holds, store, key);
   }
 
   private async tokensOf(tags: readonly string[]): Promise<Tokens> {

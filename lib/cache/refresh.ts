@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers';
 import { Alarm, ignore, now } from '../core/clock.js';
 import { messageOf, quote } from '../core/errors.js';
 import type { Holds } from '../core/holds/holds.js';
-import { currentScope, runInScope, unitsIn } from '../core/holds/scope.js';
+import { currentScope, openByHand, runInScope, unitsIn } from '../core/holds/scope.js';
 import { Fill } from './fill.js';
 import type { CacheParts } from './fill-waiter.js';
 import { fillFor, type Loader, type Miss, runLoads } from './loads.js';
@@ -20,6 +20,7 @@ const idOf = ({ found }: Miss): string => found.entry!.mark.id!;
 /**
  * Loads entries that are about to expire, in the background. The loader keeps the caller's context, which may
  * name its tenant. That context may also carry a transaction, so the load starts only after that has ended.
+ * Nothing tells whether the caller is in one that is driven by hand, so it waits for all of those that are open.
  */
 export function refresh<T>(cache: CacheParts<T>, hits: readonly Miss[], loader: Loader<T>): void {
   const { holds, name } = cache;
@@ -30,10 +31,16 @@ export function refresh<T>(cache: CacheParts<T>, hits: readonly Miss[], loader: 
       holds.log.warn(`refresh ${name}`, message, 10_000);
     });
   };
-  const outermost = unitsIn(currentScope()).at(-1);
-  if (outermost === undefined) return start();
+  const open = new Set([...unitsIn(currentScope()), ...openByHand]);
+  if (open.size === 0) return start();
   const later = AsyncLocalStorage.bind(start);
-  outermost.atEnd(holds, `refresh ${hits.map(idOf).join()}`, () => void setImmediate(later));
+  const id = `refresh ${hits.map(idOf).join()}`;
+  for (const unit of open) {
+    unit.atEnd(holds, id, () => {
+      open.delete(unit);
+      if (open.size === 0) setImmediate(later);
+    });
+  }
 }
 
 async function refreshUntried<T>(

@@ -1,4 +1,5 @@
-import { compileTemplate, type KeyUse, type Part } from './key-template.js';
+import { quote } from '../core/errors.js';
+import { compileTemplate, type KeyUse, outlineOf, type Part } from './key-template.js';
 import {
   compileOneKey,
   type Invocation,
@@ -6,6 +7,7 @@ import {
   type MethodKey,
   type MethodSite,
   onlyName,
+  reserveSuffix,
 } from './method-key.js';
 
 /** A call's key, and what tells it from other calls whose keys have the same text. */
@@ -49,6 +51,17 @@ export function methodOf(site: MethodSite, instance: object): string {
 }
 
 /**
+ * `methodOf` cannot tell two classes of one name apart, so the app does not start if they have the same method
+ * with the same template. A key that may depend on the instance is their own affair.
+ *
+ * @param place The cache or the records that the key is in.
+ */
+export function refuseNamesakes(key: Key<never>, site: MethodSite, place: string): void {
+  if (typeof key === 'string' && !key.includes('#{this.'))
+    reserveSuffix(site, `.${site.name} (${quote(outlineOf(key))} in ${place})`);
+}
+
+/**
  * A limit has no entry to keep a mark in, so its name must tell calls apart. It is the plain key wherever that
  * can be read in only one way, since `getRateLimiter` and other methods reach a limit by it. A template with no
  * word of its own, such as `'#{0}'`, names nothing that they could mean to share.
@@ -57,6 +70,7 @@ export function compileLimitKey<Args extends unknown[]>(key: Key<Args>, site: Me
   const keyOf = compileCallKey(key, site, 'name');
   const isAnonymous =
     typeof key === 'string' && /^(#\{[^{}]*\}|[^\p{L}\p{N}])+$/u.test(key) && key.includes('#{');
+  if (isAnonymous) refuseNamesakes(key, site, 'the limits');
   return {
     label: labelOf(key, site),
     names(invocation) {

@@ -80,8 +80,8 @@ export class ClientBinding implements Binding {
     if (first === undefined) this.#classByName.set(name, owner);
     else if (first !== owner) {
       throw new InvalidArgumentError(
-        `Two classes are named ${owner.name}, so each one's ${name} would share the other's limit or job. ` +
-          'Rename one class, or give its decorator a key.',
+        `Two classes are named ${owner.name}, so each one's ${name} would share the other's limit, job or results. ` +
+          'Rename one class, or give its decorator a key of its own.',
       );
     }
   }

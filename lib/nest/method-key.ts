@@ -53,12 +53,16 @@ export function compileKey<Args extends unknown[]>(
   };
 }
 
+/** Stops the start of an app in which another class of the same name has reserved the same suffix. */
+export function reserveSuffix({ prototype }: MethodSite, suffix: string): void {
+  const known = (Reflect.getMetadata(DERIVED_SUFFIXES, prototype.constructor) ?? []) as string[];
+  Reflect.defineMetadata(DERIVED_SUFFIXES, [...known, suffix], prototype.constructor);
+}
+
 /** The name of the instance's own class, so that inherited and declared methods agree; then `suffix`. */
 export function deriveKey(site: MethodSite, suffix = ''): MethodKey {
-  const type = site.prototype.constructor;
   // Only a class's lock has no suffix. Two classes may share that: it excludes too much, never too little.
-  const known = (Reflect.getMetadata(DERIVED_SUFFIXES, type) ?? []) as string[];
-  if (suffix !== '') Reflect.defineMetadata(DERIVED_SUFFIXES, [...known, suffix], type);
+  if (suffix !== '') reserveSuffix(site, suffix);
   return {
     label: site.prototype.constructor.name + suffix,
     names: ({ binding, instance }) => {

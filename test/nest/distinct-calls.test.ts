@@ -304,6 +304,22 @@ it('shares a limit that has a name, with other methods and with getRateLimiter',
   expect(await limiter.availablePermits()).toBe(0);
 });
 
+it.each([CACHED, ONCE, (key) => RateLimited(1, { ...ONE_AN_HOUR, key }) as MethodDecorator])(
+  'does not start with two classes of one name whose calls would meet: %#',
+  async (decorator) => {
+    const serviceWith = (key: string) => {
+      class Service {
+        @decorator(key) async find(_id: number) {}
+      }
+      return Service;
+    };
+    await onRedis(serviceWith('user:#{0}'), serviceWith('order:#{0}'));
+    await expect(onRedis(serviceWith('#{0}'), serviceWith('#{0.id}'))).rejects.toThrow(
+      'Two classes are named Service',
+    );
+  },
+);
+
 it("keeps a second handler's record when the first handler's has gone", async () => {
   const Shop = shopWith(ONCE);
   const shop = (await onRedis(Shop)).get(Shop);

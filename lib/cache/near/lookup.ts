@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { now } from '../../core/clock.js';
-import { currentScope } from '../../core/holds/scope.js';
+import { currentScope, openByHand } from '../../core/holds/scope.js';
 import { isValue } from '../codec.js';
 import { NO_MARK, suits } from '../entry.js';
 import type { Found, Lookup, Query } from '../lookup.js';
@@ -39,8 +39,8 @@ export class NearLookup {
     const copy = this.holder.copiesAt(time)?.get(entry, time);
     if (copy === undefined || !tags.every((tag) => copy.tags.includes(tag))) return undefined;
     if (!suits(copy.mark, this.settings.version, caller)) return undefined;
-    const isHidden =
-      currentScope() !== undefined && [entry, ...copy.tagKeys].some((key) => this.lookup.isHidden(key));
+    const mayBeInUnit = currentScope() !== undefined || openByHand.size > 0;
+    const isHidden = mayBeInUnit && [entry, ...copy.tagKeys].some((key) => this.lookup.isHidden(key));
     return isHidden ? undefined : copy;
   }
 

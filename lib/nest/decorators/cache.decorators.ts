@@ -4,7 +4,7 @@ import { CALLER, type CallOptions } from '../../cache/tags.js';
 import { checkName } from '../../core/arguments.js';
 import { InvalidArgumentError, quote } from '../../core/errors.js';
 import type { Binding } from '../binding.js';
-import { compileCallKey, cutsOf, methodOf } from '../call-key.js';
+import { compileCallKey, cutsOf, methodOf, refuseNamesakes } from '../call-key.js';
 import { type ClientOptions, type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
 import { outlineOf, type Part } from '../key-template.js';
 import { compileKey, type Invocation, type Key, type Keys, type MethodSite } from '../method-key.js';
@@ -35,6 +35,7 @@ export function Cached<Args extends unknown[] = [], T = unknown>(
   return guardMethod('Cached', options, TAGGED_OPTIONS, (site) => {
     const keyOf = compileCallKey(key, site, 'cache');
     const cacheOf = compileCache('reader', options, site);
+    refuseNamesakes(key, site, `the cache ${quote(options.cache ?? 'default')}`);
     const tagsOf = compileTags(options, site);
     return (invocation, proceed) => {
       const { name, parts } = keyOf(invocation);

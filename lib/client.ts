@@ -93,7 +93,10 @@ export class RedissonClient {
     return this.#runtime.ping();
   }
 
-  /** Refuses new calls, gives holders `shutdownTimeout` to finish, releases the rest, and disconnects. */
+  /**
+   * Refuses new calls, gives holders `shutdownTimeout` to finish, releases the rest, and disconnects.
+   * A `leaseTime` hold with no code running under it is left to expire.
+   */
   close(): Promise<void> {
     return this.#runtime.close();
   }

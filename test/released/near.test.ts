@@ -38,3 +38,17 @@ it('waits for the released version to drop its copy', async () => {
   await cache.putAfter('key', () => 'new');
   expect(await read()).toMatchObject({ value: 'new' });
 });
+
+it.each([
+  [RELEASED, 'released/jobs.js'],
+  ['released/jobs.js', RELEASED],
+])('after a flush, the copy of %s is dropped for a write of %s', async (holding, writing) => {
+  const [holder, writer] = await Promise.all([redis.spawn(holding), redis.spawn(writing)]);
+  const read = () =>
+    holder.run<{ near: boolean }>('readNear', 'rows', 'key', nearOptions({ lease: ENDLESS }));
+  await holder.run('cache', 'putAfter', 'rows', 'key', { value: 'old' });
+  await until(async () => (await read()).near);
+  await Promise.all((await redis.topology.masters()).map(({ admin }) => admin.flushall()));
+  await writer.run('cache', 'putAfter', 'rows', 'key', { value: 'new' });
+  expect(await read()).toMatchObject({ value: 'new' });
+});

@@ -120,7 +120,7 @@ describe('random reads and writes of keys and tags in four processes', () => {
   const database = useRedis('standalone');
 
   async function run(
-    { plain = false, evicts = false, near = false, rest = 60 },
+    { plain = false, evicts = false, near = false, rest = 60, writes = 30 },
     given?: { writers: Worker[]; watchers: Worker[] },
   ) {
     const { writers, watchers } = given ?? { writers: await times(4, () => redis.spawn(JOBS)), watchers: [] };
@@ -131,7 +131,7 @@ describe('random reads and writes of keys and tags in four processes', () => {
     const runOn = (workers: Worker[], job: string, seed: string) =>
       Promise.all(
         workers.map((worker, index) =>
-          worker.run(job, { folder, seed: `${seed}-${index}`, plain, evicts, near, writes: 30, rest, url }),
+          worker.run(job, { folder, seed: `${seed}-${index}`, plain, evicts, near, writes, rest, url }),
         ),
       );
     try {
@@ -142,7 +142,7 @@ describe('random reads and writes of keys and tags in four processes', () => {
         ),
       ]);
       const history = readHistory(folder);
-      expect(history.cacheWrite).toHaveLength(30 * writers.length);
+      expect(history.cacheWrite).toHaveLength(writes * writers.length);
       expect(history.cacheRead!.length).toBeGreaterThan(120);
       return [...freshReads(history)];
     } finally {
@@ -155,8 +155,9 @@ describe('random reads and writes of keys and tags in four processes', () => {
   test('keep the promise', async () => expect(await run({})).toEqual([]));
   test('keep it on a server that evicts', async () => expect(await run({ evicts: true })).toEqual([]));
   test('keep it with near copies', async () => expect(await run({ near: true })).toEqual([]));
+  // This server evicts the registry several times a second, and each loss holds writers up for a lease.
   test('keep it with near copies on a server that evicts', async () =>
-    expect(await run({ near: true, evicts: true })).toEqual([]));
+    expect(await run({ near: true, evicts: true, writes: 8 })).toEqual([]));
   describe('with near copies, and two of them slow to hear', () => {
     const server = useRedis('standalone');
     // Writes leave time for copies to be made, so that many of them meet one.

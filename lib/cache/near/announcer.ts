@@ -58,7 +58,9 @@ export class Announcer {
     // Whoever joined after so recent an inquiry was still warming up when the change ran.
     const proof = inquiry && (now() < inquiry.askedAt + TRUST_NOBODY_FOR ? inquiry : this.inquire());
     if (!(await proof?.isNobody)) await this.announce(key);
-    while (now() < registry.forgottenUntil) await sleep(registry.forgottenUntil - now());
+    // Read once. Whoever a later loss of the registry forgets has dealt with this change, or joined after it.
+    const { forgottenUntil } = registry;
+    while (now() < forgottenUntil) await sleep(forgottenUntil - now());
     return reply;
   }
 

@@ -1,4 +1,5 @@
 import { HttpException, HttpStatus, Injectable } from '@nestjs/common';
+import { randomUUID } from 'node:crypto';
 import { OrderRepository } from '../shop/order.repository.js';
 import { ProductRepository } from '../shop/product.repository.js';
 import { type Job, type JobName, Jobs } from './jobs.service.js';
@@ -33,7 +34,7 @@ export class FlashSale {
     const urls = (await this.replicas.both()).map(({ url }) => `${url}/orders${locked ? '' : '/unguarded'}`);
 
     await this.jobs.run(jobName(locked), String(productId), () =>
-      Array.from({ length: ORDERS }, (_, i) => post(urls[i % 2]!, { productId }).catch(ignoreSoldOut)),
+      Array.from({ length: ORDERS }, (_, i) => order(urls[i % 2]!, productId)),
     );
     return this.count(productId, locked);
   }
@@ -48,6 +49,11 @@ export class FlashSale {
   }
 }
 
-function ignoreSoldOut(error: unknown): void {
-  if (!(error instanceof HttpException && error.getStatus() === HttpStatus.GONE)) throw error;
+async function order(url: string, productId: number): Promise<void> {
+  try {
+    await post(url, { productId }, { headers: { 'idempotency-key': randomUUID() } });
+  } catch (error) {
+    const isSoldOut = error instanceof HttpException && error.getStatus() === HttpStatus.GONE;
+    if (!isSoldOut) throw error;
+  }
 }

@@ -29,6 +29,8 @@ export async function showAround(
 Try:
 
   Open ${first} to watch caches go stale and locks fail, and see what prevents it.
+  curl -i ${first}/orders -H 'Idempotency-Key: basket-1' -H 'Content-Type: application/json' \\
+    -d '{"productId":1}'                                # send it twice: one order
   curl -X POST ${first}/car-park/enter    # three spaces, shared by both replicas
   curl ${second}/car-park
   curl -i ${second}/shipping-quote         # 429 after five calls in ten seconds

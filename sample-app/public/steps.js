@@ -3,6 +3,8 @@ const STEPS = {
   call: ['request', ({ price }) => `asks to set $${price}`],
   buy: ['request', () => 'asks to buy'],
   deliver: ['request', () => 'gets the webhook'],
+  submit: ['request', ({ note }) => `POST with key ${note}`],
+  answer: ['request', ({ note }) => `gets ${note}`],
   return: ['request', ({ price, note }) => `returns ${price ? `$${price}` : (note ?? '')}`],
   reject: ['request', ({ note }) => `throws “${note}”`],
 

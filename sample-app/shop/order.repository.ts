@@ -1,5 +1,9 @@
 import { Injectable } from '@nestjs/common';
+import { z } from 'zod';
 import { Database, type Executor } from './database.js';
+
+export const NewOrder = z.strictObject({ productId: z.int().positive() });
+export type NewOrder = z.infer<typeof NewOrder>;
 
 export interface Order {
   id: number;

@@ -1,16 +1,15 @@
 import { Body, Controller, Post } from '@nestjs/common';
-import { z } from 'zod';
-import type { Order } from './order.repository.js';
+import { Idempotent } from 'nestjs-redisson';
+import { NewOrder, type Order } from './order.repository.js';
 import { OrdersService } from './orders.service.js';
-
-const NewOrder = z.strictObject({ productId: z.int().positive() });
-type NewOrder = z.infer<typeof NewOrder>;
 
 @Controller('orders')
 export class OrdersController {
   constructor(private readonly orders: OrdersService) {}
 
+  /** A retry with the same Idempotency-Key gets the first order, and makes no second one. */
   @Post()
+  @Idempotent()
   place(@Body({ schema: NewOrder }) { productId }: NewOrder): Promise<Order> {
     return this.orders.place(productId);
   }

@@ -23,6 +23,8 @@ export const RUNS = [
   ['Killed holder', 'crashTimeout', 'Recovered', 'takes exclusive lock'],
   ['Webhook sent twice', 'No guard', 'Shipped twice', 'DB write: order'],
   ['Webhook sent twice', '@Once', 'Shipped once', 'returns order'],
+  ['Double submit', 'No guard', 'Ordered twice', 'DB write: order'],
+  ['Double submit', '@Idempotent', 'Ordered once', 'replayed'],
 ] as const;
 
 export type Run = (typeof RUNS)[number];

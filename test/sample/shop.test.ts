@@ -220,6 +220,18 @@ describe('where a lock is not enough', () => {
     expect([first!.note, second!.note]).toEqual([expect.stringMatching(/^order \d+$/), first!.note]);
   });
 
+  test('a double submit makes two orders, and one with @Idempotent', async () => {
+    expect(await run('checkout')).toMatchObject({ verdict: 'duplicated', row: { orders: 2 } });
+    const once = await run('idempotent-checkout');
+    expect(once).toMatchObject({ verdict: 'consistent', row: { orders: 1 } });
+    const order = `order ${movesOf(once.lanes, 'order')[0]!.note}`;
+    expect(movesOf(once.lanes, 'answer').map(({ note }) => note)).toEqual([
+      '409: still running',
+      order,
+      `${order}, replayed`,
+    ]);
+  });
+
   test('transactions of several runs at once wait for each other', async () => {
     const results = await atOnce(4, () => run('lock-in-transaction'));
     expect(results.map(({ row }) => row)).toEqual(Array(4).fill({ price: 10, orders: 1 }));
@@ -314,6 +326,18 @@ describe('routes', () => {
     ['POST /demo/actors', { pattern: 'expiry', productId: 1, method: 'buy' }],
   ])('%s refuses bad body %#', async (route, body) => {
     expect((await shop.call(0, route, body)).status).toBe(400);
+  });
+
+  test('an order that is sent again, to either replica, takes one item; and it needs a key', async () => {
+    const stock = () => shop.query<{ stock: number }>('SELECT stock FROM products WHERE id = 2')[0]!.stock;
+    const before = stock();
+    const first = await shop.call(0, 'POST /orders', { productId: 2 }, 'one basket');
+    const again = await shop.call(1, 'POST /orders', { productId: 2 }, 'one basket');
+    expect([again.status, again.body]).toEqual([201, first.body]);
+    expect(again.headers.get('idempotent-replayed')).toBe('true');
+    expect((await shop.call(1, 'POST /orders', { productId: 1 }, 'one basket')).status).toBe(422);
+    expect((await shop.call(0, 'POST /orders', { productId: 2 }, null)).status).toBe(400);
+    expect(stock()).toBe(before - 1);
   });
 
   test('an order for an unknown product is a 404', async () => {

@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -56,11 +57,14 @@ export class Shop {
   }
 
   /** Calls replica A for an even `replica` and B for an odd one. */
-  async call(replica: number, route: string, body?: unknown) {
+  async call(replica: number, route: string, body?: unknown, idempotencyKey: string | null = randomUUID()) {
     const [method, path] = route.split(' ');
     const response = await fetch(this.replicas[replica % 2]!.url + path, {
       method,
-      headers: { 'content-type': 'application/json' },
+      headers: {
+        'content-type': 'application/json',
+        ...(idempotencyKey && { 'idempotency-key': idempotencyKey }),
+      },
       body: JSON.stringify(body),
     });
     return { status: response.status, headers: response.headers, body: JSON.parse(await response.text()) };

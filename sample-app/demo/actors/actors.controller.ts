@@ -1,11 +1,13 @@
-import { Body, Controller, NotFoundException, Param, Post } from '@nestjs/common';
+import { Body, Controller, NotFoundException, Param, Post, Req } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { RedissonClient } from 'nestjs-redisson';
 import { randomUUID } from 'node:crypto';
+import type { IncomingMessage } from 'node:http';
 import { Actor } from './actor.js';
 import { Part, perform } from './part.js';
 import { type Pattern, PATTERNS } from './patterns.js';
 import type { Step } from './step.js';
+import { submit } from './submit.js';
 
 const ABANDONED_AFTER = 20_000;
 
@@ -39,15 +41,17 @@ export class ActorsController {
   }
 
   @Post()
-  async start(@Body({ schema: Part }) part: Part): Promise<Started> {
+  async start(@Body({ schema: Part }) part: Part, @Req() { socket }: IncomingMessage): Promise<Started> {
     const { calls = 1, stall, until = [] } = part;
     const pattern = this.modules.get<Pattern>(PATTERNS[part.pattern]);
     const actor = new Actor(stall === true ? 'after-answer' : stall || undefined, calls > 1);
 
     const reached = [until].flat().map((kind) => actor.reaches(kind));
-    const done = actor.run(() =>
-      Promise.all(Array.from({ length: calls }, () => perform(part, pattern, actor))),
-    );
+    const call = (): Promise<void> =>
+      part.method === 'submit'
+        ? submit(`http://127.0.0.1:${socket.localPort}/patterns/${part.pattern}`, part.productId, actor)
+        : perform(part, pattern, actor);
+    const done = actor.run(() => Promise.all(Array.from({ length: calls }, call)));
 
     const id = randomUUID();
     this.running.set(id, async () => {

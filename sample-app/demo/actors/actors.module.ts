@@ -1,4 +1,4 @@
-import { Module } from '@nestjs/common';
+import { type MiddlewareConsumer, Module, type NestModule } from '@nestjs/common';
 import { RedissonModule } from 'nestjs-redisson';
 import { CRASH_AWARE } from '../../patterns/crash-timeout.service.js';
 import { ProductCache } from '../../patterns/product-cache.js';
@@ -11,20 +11,21 @@ import { ProductRepository } from '../../shop/product.repository.js';
 import { ActorsController } from './actors.controller.js';
 import { DriverProbe } from './driver-probe.js';
 import { LibraryProbe } from './library-probe.js';
-import { PATTERNS } from './patterns.js';
+import { CONTROLLERS, SERVICES } from './patterns.js';
 import {
   ProbedOrderRepository,
   ProbedProductCache,
   ProbedProductMap,
   ProbedProductRepository,
 } from './probes.js';
+import { runAsSender } from './submit.js';
 
 /** The patterns, wired to probes. */
 @Module({
   imports: [RedissonModule.forRoot({ ...clientOptions(), ...CRASH_AWARE })],
-  controllers: [ActorsController],
+  controllers: [ActorsController, ...Object.values(CONTROLLERS)],
   providers: [
-    ...Object.values(PATTERNS),
+    ...Object.values(SERVICES),
     OrdersService,
     LibraryProbe,
     DriverProbe,
@@ -36,4 +37,8 @@ import {
   ],
   exports: [ProductCache],
 })
-export class ActorsModule {}
+export class ActorsModule implements NestModule {
+  configure(consumer: MiddlewareConsumer): void {
+    consumer.apply(runAsSender).forRoutes(...Object.values(CONTROLLERS));
+  }
+}

@@ -18,7 +18,7 @@ export const Part = z
     /** Given for a writer. */
     price: z.int().positive().optional(),
     /** Given for an actor that neither reads nor sets a price. */
-    method: z.enum(['list', 'buy', 'onPaid']).optional(),
+    method: z.enum(['list', 'buy', 'onPaid', 'submit']).optional(),
     /** How many calls to make at once. */
     calls: z.int().min(1).max(100).optional(),
     /** Where to stall until told to finish. `true` is once the database has answered. */

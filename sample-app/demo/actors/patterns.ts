@@ -1,11 +1,13 @@
 import { CacheEvictService } from '../../patterns/cache-evict.service.js';
 import { CachePutService } from '../../patterns/cache-put.service.js';
+import { CheckoutController } from '../../patterns/checkout.controller.js';
 import { CrashTimeoutService } from '../../patterns/crash-timeout.service.js';
 import { DoubleWriteService } from '../../patterns/double-write.service.js';
 import { EvictUnfollowedService } from '../../patterns/evict-unfollowed.service.js';
 import { EvictInTransactionService } from '../../patterns/evict-in-transaction.service.js';
 import { ExpiryService } from '../../patterns/expiry.service.js';
 import { FencedService } from '../../patterns/fenced.service.js';
+import { IdempotentCheckoutController } from '../../patterns/idempotent-checkout.controller.js';
 import { InProcessService } from '../../patterns/in-process.service.js';
 import { InvalidationService } from '../../patterns/invalidation.service.js';
 import { LockUnfollowedService } from '../../patterns/lock-unfollowed.service.js';
@@ -35,7 +37,7 @@ export interface Pattern {
 }
 
 /** By the name of the service's file. */
-export const PATTERNS = {
+export const SERVICES = {
   'double-write': DoubleWriteService,
   invalidation: InvalidationService,
   expiry: ExpiryService,
@@ -61,4 +63,15 @@ export const PATTERNS = {
   'webhook-once': WebhookOnceService,
 };
 
+/** By the name of the controller's file, which is also its route under `/patterns`. */
+export const CONTROLLERS = {
+  checkout: CheckoutController,
+  'idempotent-checkout': IdempotentCheckoutController,
+};
+
+export const PATTERNS = { ...SERVICES, ...CONTROLLERS };
+
 export type PatternName = keyof typeof PATTERNS;
+
+export const fileOf = (name: PatternName): string =>
+  `patterns/${name}.${name in CONTROLLERS ? 'controller' : 'service'}.ts`;

@@ -1,4 +1,4 @@
-const REQUESTS = ['call', 'buy', 'deliver', 'return', 'reject'] as const;
+const REQUESTS = ['call', 'buy', 'deliver', 'submit', 'answer', 'return', 'reject'] as const;
 const DATABASE = ['load', 'write', 'refuse', 'count', 'take', 'order', 'begin', 'commit'] as const;
 const CACHE = ['hit', 'miss', 'store', 'discard', 'hide', 'delete', 'expire', 'cache-wait'] as const;
 const LOCKS = ['wait', 'acquire', 'release', 'lost'] as const;
@@ -10,6 +10,9 @@ export type StepKind = (typeof STEP_KINDS)[number];
 
 /** The note of a step whose cache is the memory of the actor's process. */
 export const IN_MEMORY = 'in memory';
+
+/** In the note of an `answer`. */
+export const [REFUSED, REPLAYED] = ['409: still running', 'replayed'];
 
 export interface Detail {
   price?: number;

@@ -1,3 +1,4 @@
+import { REPLAYED } from '../actors/step.js';
 import { because, type Facts, type Judgement, movesOf } from './judgement.js';
 
 export function judgeStock({ lanes, stock, orders }: Facts): Judgement {
@@ -116,6 +117,34 @@ export function judgeDeliveries({ lanes, orders }: Facts): Judgement {
     decisive: because(
       lanes.at(-1)?.steps.at(-1),
       'is the stored result of the first run. The method did not run again.',
+    ),
+  };
+}
+
+export function judgeSubmits({ lanes, orders }: Facts): Judgement {
+  const figures: Judgement['figures'] = [
+    ['Requests', String(movesOf(lanes, 'submit').length)],
+    ['Orders', String(orders)],
+  ];
+  if (orders > 1) {
+    return {
+      verdict: 'duplicated',
+      tone: 'bad',
+      headline: 'Ordered twice',
+      summary: 'One basket made two orders.',
+      figures,
+      decisive: because(movesOf(lanes, 'order').at(-1), 'repeated the work, though the key was the same.'),
+    };
+  }
+  return {
+    verdict: 'consistent',
+    tone: 'good',
+    headline: 'Ordered once',
+    summary: 'Both presses ended with the same order.',
+    figures,
+    decisive: because(
+      movesOf(lanes, 'answer').find(({ note }) => note?.endsWith(REPLAYED)),
+      'is the stored response to the first press. The handler did not run again.',
     ),
   };
 }

@@ -1,6 +1,6 @@
-import { judgeDeliveries, judgeLateWrite, judgeRecovery, judgeStock } from './lock-judges.js';
+import { judgeDeliveries, judgeLateWrite, judgeRecovery, judgeStock, judgeSubmits } from './lock-judges.js';
 import type { Scenario } from './scenario.js';
-import { buyBeforeCommit, deliverTwice, frozenWriter, killedWriter } from './schedules.js';
+import { buyBeforeCommit, deliverTwice, frozenWriter, killedWriter, submitTwice } from './schedules.js';
 
 export const LOCK_SCENARIOS = {
   'lock-unfollowed': {
@@ -84,5 +84,24 @@ export const LOCK_SCENARIOS = {
     marked: ['@Once('],
     judge: judgeDeliveries,
     schedule: deliverTwice,
+  },
+  checkout: {
+    group: 'Double submit',
+    title: 'No guard',
+    wrong: true,
+    story: 'The checkout is slow, so the buyer presses again. The second request reaches the other replica.',
+    pattern: 'checkout',
+    marked: ['this.orders.add('],
+    judge: judgeSubmits,
+    schedule: submitTwice,
+  },
+  'idempotent-checkout': {
+    group: 'Double submit',
+    title: '@Idempotent',
+    story: 'The buyer presses again while the first request runs. The browser gets 409, and retries.',
+    pattern: 'idempotent-checkout',
+    marked: ['@Idempotent('],
+    judge: judgeSubmits,
+    schedule: submitTwice,
   },
 } satisfies Record<string, Scenario>;

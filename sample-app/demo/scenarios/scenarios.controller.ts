@@ -1,6 +1,7 @@
 import { Body, Controller, Get, GoneException, Post, Res } from '@nestjs/common';
 import type { ServerResponse } from 'node:http';
 import { z } from 'zod';
+import { fileOf } from '../actors/patterns.js';
 import { CACHE_SCENARIOS } from './cache-scenarios.js';
 import { type CodeLine, readCode } from './code.js';
 import { LOCK_SCENARIOS } from './lock-scenarios.js';
@@ -12,7 +13,7 @@ type Listed = Record<string, Scenario & { topic: string; file: string; code: Cod
 function under(topic: string, scenarios: Record<string, Scenario>): Listed {
   return Object.fromEntries(
     Object.entries(scenarios).map(([name, scenario]) => {
-      const file = `patterns/${scenario.pattern}.service.ts`;
+      const file = fileOf(scenario.pattern);
       return [name, { topic, ...scenario, file, code: readCode(file, scenario.marked) }];
     }),
   );

@@ -1,6 +1,6 @@
 // Who does what, and in which order. Each move waits for the one before, so no race is left to luck.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { IN_MEMORY, stepNow } from '../actors/step.js';
+import { IN_MEMORY, REFUSED, stepNow } from '../actors/step.js';
 import { movesOf } from './judgement.js';
 import type { Stage } from './stage.js';
 
@@ -110,4 +110,14 @@ export async function deliverTwice(stage: Stage): Promise<void> {
   const finishSecond = await stage.start('Delivery 2', 'B', { method, until: 'wait' });
   await sleep(STALL_MS);
   await Promise.all([finishFirst(), finishSecond()]);
+}
+
+/** The browser sends its second request again if that was refused. */
+export async function submitTwice(stage: Stage): Promise<void> {
+  const method = 'submit';
+  const finishFirst = await stage.start('Press 1', 'A', { method, stall: true, until: 'stall' });
+  await stage.play('Press 2', 'B', { method });
+  await sleep(STALL_MS);
+  await finishFirst();
+  if (movesOf(stage.lanes, 'answer')[0]?.note === REFUSED) await stage.play('Press 2', 'B', { method });
 }

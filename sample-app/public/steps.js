@@ -12,6 +12,7 @@ const STEPS = {
   load: ['database', ({ price, note }) => (note ? `DB read: list with $${price}` : `DB read $${price}`)],
   write: ['database', ({ price }) => `DB write $${price}`],
   refuse: ['database', ({ price }) => `DB refuses $${price}: old token`],
+  fail: ['database', () => 'DB read fails'],
   count: ['database', ({ note }) => `DB read: ${note} in stock`],
   take: ['database', ({ note }) => `DB write: ${note} in stock`],
   order: ['database', ({ note }) => `DB write: order ${note}`],
@@ -23,7 +24,8 @@ const STEPS = {
   discard: ['cache', ({ price }) => `cache refuses $${price}`],
   hide: ['cache', ({ note }) => `cache hides ${note}`],
   delete: ['cache', ({ note }) => (note ? `cache evicts ${note}` : 'cache delete')],
-  expire: ['cache', () => 'the entry expires in Redis'],
+  stale: ['cache', () => 'cache serves the expired entry'],
+  expire: ['cache', () => 'the entry expires'],
   'cache-wait': [
     'cache pause',
     ({ note }) => (note === 'writer' ? 'waits for its turn to write' : 'waits for the entry'),
@@ -37,6 +39,7 @@ const STEPS = {
   stall: ['mishap pause', () => 'stalls'],
   wake: ['mishap', () => 'wakes up, unaware'],
   killed: ['mishap', () => 'is killed with SIGKILL'],
+  outage: ['mishap', () => 'the database goes down'],
   silence: ['mishap', ({ note }) => `${note} stops answering`],
 };
 

@@ -15,6 +15,8 @@ export const RUNS = [
   ['Cached list', 'Evict by tag', 'Consistent', 'cache hides the tag'],
   ['Cache in memory', 'A plain Map', 'Stale', 'cache evicts its own copy'],
   ['Cache in memory', 'Near cache', 'Consistent', 'cache hides the key'],
+  ['Database outage', 'TTL alone', 'Unavailable', 'Connection refused'],
+  ['Database outage', 'staleIfError', 'Still served', 'cache serves the expired entry'],
   ['Lock in a transaction', 'Not followed', 'Oversold', 'releases lock'],
   ['Lock in a transaction', 'The default', 'Sold once', 'releases lock'],
   ['Frozen holder', 'Lease alone', 'Overwritten', 'DB write $20'],

@@ -153,6 +153,15 @@ describe('cache patterns', () => {
     },
   );
 
+  test.each([
+    ['fresh-only', 'unavailable', [{ kind: 'reject', note: 'Connection refused' }]],
+    ['stale-if-error', 'consistent', [{ kind: 'stale' }, { kind: 'return', price: 10 }]],
+  ])('%s is %s when the database fails after the entry has expired', async (scenario, verdict, answer) => {
+    const { body } = await shop.call(0, 'POST /demo/scenarios', { scenario });
+    expect(body).toMatchObject({ verdict, cachedPrice: null });
+    expect(body.lanes[1].steps).toMatchObject([{ kind: 'miss' }, { kind: 'fail' }, ...answer]);
+  });
+
   test('200 cold readers load 200 times unprotected, and once with @Cached', async () => {
     expect((await run('stampede')).databaseLoads).toBe(200);
     const cached = await run('cached-stampede', { library: true });

@@ -26,10 +26,14 @@ export class Actor {
   readonly steps: Step[] = [];
   private readonly events = new EventEmitter().setMaxListeners(0);
 
-  /** @param isCrowd It makes many calls at once, whose equal steps are counted as one. */
+  /**
+   * @param isCrowd It makes many calls at once, whose equal steps are counted as one.
+   * @param isDatabaseDown Its queries fail. Those of the shop and of other runs do not.
+   */
   constructor(
     private stallPoint: StallPoint | undefined,
     private readonly isCrowd: boolean,
+    readonly isDatabaseDown: boolean,
   ) {}
 
   /** The price that it last read from the database or wrote there. */

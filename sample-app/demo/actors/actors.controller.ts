@@ -42,9 +42,9 @@ export class ActorsController {
 
   @Post()
   async start(@Body({ schema: Part }) part: Part, @Req() { socket }: IncomingMessage): Promise<Started> {
-    const { calls = 1, stall, until = [] } = part;
+    const { calls = 1, stall, until = [], isDatabaseDown = false } = part;
     const pattern = this.modules.get<Pattern>(PATTERNS[part.pattern]);
-    const actor = new Actor(stall === true ? 'after-answer' : stall || undefined, calls > 1);
+    const actor = new Actor(stall === true ? 'after-answer' : stall || undefined, calls > 1, isDatabaseDown);
 
     const reached = [until].flat().map((kind) => actor.reaches(kind));
     const call = (): Promise<void> =>

@@ -5,9 +5,11 @@ import { answered, currentActor, record } from './actor.js';
 
 const SETS_PRICE = 'update "products" set "price" = ?';
 
+export class DatabaseDownError extends Error {}
+
 /**
- * Records transactions and changes of price. It wraps the driver, because some patterns write their own
- * query or make their own client, and so cannot be given a probed provider.
+ * Records transactions and changes of price, and injects outages. It wraps the driver, because some
+ * patterns write their own query or make their own client, and so cannot be given a probed provider.
  */
 @Injectable()
 export class DriverProbe implements OnModuleInit {
@@ -29,6 +31,10 @@ export class DriverProbe implements OnModuleInit {
     };
 
     connection.executeQuery = async function <Row>(query: CompiledQuery) {
+      if (currentActor()?.isDatabaseDown) {
+        record('fail');
+        throw new DatabaseDownError('Connection refused');
+      }
       const execute = (): Promise<QueryResult<Row>> => (executeQuery<Row>).call(this, query);
       if (!query.sql.startsWith(SETS_PRICE)) return execute();
 

@@ -29,6 +29,7 @@ export class LibraryProbe implements OnModuleInit, OnModuleDestroy {
       record('cache-wait', { note: currentActor()?.isWriter ? 'writer' : 'reader' }),
     'nestjs-redisson:cache-store': () => record('store', { price: currentActor()?.price }),
     'nestjs-redisson:cache-discard': () => record('discard', { price: currentActor()?.price }),
+    'nestjs-redisson:cache-stale': () => record('stale'),
     'nestjs-redisson:cache-hide': (event) => record('hide', { note: nameEntries(event) }),
     'nestjs-redisson:cache-evict': (event) => record('delete', { note: nameEntries(event) }),
   };

@@ -2,6 +2,7 @@ import { HttpException } from '@nestjs/common';
 import { LockLostError, LockNotAcquiredError } from 'nestjs-redisson';
 import { z } from 'zod';
 import { type Actor, STALL_POINTS } from './actor.js';
+import { DatabaseDownError } from './driver-probe.js';
 import { type Pattern, type PatternName, PATTERNS } from './patterns.js';
 import { type Detail, STEP_KINDS } from './step.js';
 
@@ -23,6 +24,7 @@ export const Part = z
     calls: z.int().min(1).max(100).optional(),
     /** Where to stall until told to finish. `true` is once the database has answered. */
     stall: z.union([z.boolean(), z.enum(STALL_POINTS)]).optional(),
+    isDatabaseDown: z.boolean().optional(),
     /** Answer at the first step of such a kind, and leave the actor running. */
     until: z.union([Kind, z.array(Kind).max(5)]).optional(),
   })
@@ -39,7 +41,10 @@ export async function perform(part: Part, pattern: Pattern, actor: Actor): Promi
   } catch (error) {
     if (error instanceof LockLostError || error instanceof LockNotAcquiredError)
       actor.record('reject', { note: error.name });
-    else if (error instanceof HttpException && error.getStatus() !== 404)
+    else if (
+      error instanceof DatabaseDownError ||
+      (error instanceof HttpException && error.getStatus() !== 404)
+    )
       actor.record('reject', { note: error.message });
     else throw error;
   }

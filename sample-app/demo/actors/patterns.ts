@@ -8,6 +8,7 @@ import { EvictInTransactionService } from '../../patterns/evict-in-transaction.s
 import { ExpiryService } from '../../patterns/expiry.service.js';
 import { FencedService } from '../../patterns/fenced.service.js';
 import { IdempotentCheckoutController } from '../../patterns/idempotent-checkout.controller.js';
+import { FreshOnlyService } from '../../patterns/fresh-only.service.js';
 import { InProcessService } from '../../patterns/in-process.service.js';
 import { InvalidationService } from '../../patterns/invalidation.service.js';
 import { LockUnfollowedService } from '../../patterns/lock-unfollowed.service.js';
@@ -17,6 +18,7 @@ import { LockedInvalidationService } from '../../patterns/locked-invalidation.se
 import { NearCacheService } from '../../patterns/near-cache.service.js';
 import type { Payment } from '../../patterns/payment.js';
 import { SharedLoadService } from '../../patterns/shared-load.service.js';
+import { StaleIfErrorService } from '../../patterns/stale-if-error.service.js';
 import { StampedeService } from '../../patterns/stampede.service.js';
 import { TaggedListService } from '../../patterns/tagged-list.service.js';
 import { UnfencedService } from '../../patterns/unfenced.service.js';
@@ -53,6 +55,8 @@ export const SERVICES = {
   'tagged-list': TaggedListService,
   'in-process': InProcessService,
   'near-cache': NearCacheService,
+  'fresh-only': FreshOnlyService,
+  'stale-if-error': StaleIfErrorService,
   'lock-unfollowed': LockUnfollowedService,
   'lock-in-transaction': LockInTransactionService,
   unfenced: UnfencedService,

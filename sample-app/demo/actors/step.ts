@@ -1,8 +1,8 @@
 const REQUESTS = ['call', 'buy', 'deliver', 'submit', 'answer', 'return', 'reject'] as const;
-const DATABASE = ['load', 'write', 'refuse', 'count', 'take', 'order', 'begin', 'commit'] as const;
-const CACHE = ['hit', 'miss', 'store', 'discard', 'hide', 'delete', 'expire', 'cache-wait'] as const;
+const DATABASE = ['load', 'write', 'refuse', 'fail', 'count', 'take', 'order', 'begin', 'commit'] as const;
+const CACHE = ['hit', 'miss', 'store', 'discard', 'hide', 'delete', 'expire', 'stale', 'cache-wait'] as const;
 const LOCKS = ['wait', 'acquire', 'release', 'lost'] as const;
-const MISHAPS = ['stall', 'wake', 'killed', 'silence'] as const;
+const MISHAPS = ['stall', 'wake', 'killed', 'silence', 'outage'] as const;
 
 /** The page has the words for each, in public/steps.js. */
 export const STEP_KINDS = [...REQUESTS, ...DATABASE, ...CACHE, ...LOCKS, ...MISHAPS] as const;

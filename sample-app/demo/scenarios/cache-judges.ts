@@ -67,6 +67,32 @@ export function judgeStampede(facts: Facts): Judgement {
   };
 }
 
+export function judgeAvailability({ lanes, databasePrice }: Facts): Judgement {
+  const answer = movesOf(lanes, 'return', 'reject').at(-1)!;
+  const figures: Judgement['figures'] = [
+    ['Database', `$${databasePrice}`],
+    [`${answer.actor} got`, answer.kind === 'reject' ? 'an error' : `$${answer.price}`],
+  ];
+  if (answer.kind === 'reject') {
+    return {
+      verdict: 'unavailable',
+      tone: 'bad',
+      headline: 'Unavailable',
+      summary: 'Nobody sees the teapot until the database is back.',
+      figures,
+      decisive: because(answer, 'reached the reader, because the cache had forgotten the expired entry.'),
+    };
+  }
+  return {
+    verdict: 'consistent',
+    tone: 'good',
+    headline: 'Still served',
+    summary: 'The reader did not notice the outage.',
+    figures,
+    decisive: because(movesOf(lanes, 'stale')[0], 'stood in for the failed load. No write had evicted it.'),
+  };
+}
+
 /** For a copy that is not the product's entry in Redis, and so shows only in what a reader gets. */
 export function judgeLastRead(why: { missed: string; reached: string }): Judge {
   return ({ lanes, databasePrice }) => {

@@ -1,9 +1,10 @@
-import { judgeFreshness, judgeLastRead, judgeStampede } from './cache-judges.js';
+import { judgeAvailability, judgeFreshness, judgeLastRead, judgeStampede } from './cache-judges.js';
 import type { Scenario } from './scenario.js';
 import {
   copyThenWrite,
   listThenWrite,
   readBeforeCommit,
+  readDuringOutage,
   slowReader,
   slowWriter,
   stampede,
@@ -175,5 +176,27 @@ export const CACHE_SCENARIOS = {
     marked: ['near:', '@Cached(', '@CacheEvict('],
     judge: judgeCopies,
     schedule: copyThenWrite,
+  },
+  'fresh-only': {
+    group: 'Database outage',
+    title: 'TTL alone',
+    wrong: true,
+    story:
+      'Reader 1 caches the teapot for 1 s. The database goes down, the entry expires, and Reader 2 comes.',
+    pattern: 'fresh-only',
+    marked: ['@Cached('],
+    cache: 'catalogue',
+    judge: judgeAvailability,
+    schedule: readDuringOutage,
+  },
+  'stale-if-error': {
+    group: 'Database outage',
+    title: 'staleIfError',
+    story: 'The database goes down and the entry expires. Redis keeps it for readers whose load fails.',
+    pattern: 'stale-if-error',
+    marked: ['staleIfError:'],
+    cache: 'catalogue',
+    judge: judgeAvailability,
+    schedule: readDuringOutage,
   },
 } satisfies Record<string, Scenario>;

@@ -20,7 +20,15 @@ export interface Judgement {
    * `interrupted`: Redis or a replica stopped answering, so the run says nothing about its pattern.
    */
   verdict:
-    'consistent' | 'healed' | 'stale' | 'oversold' | 'overwritten' | 'stuck' | 'duplicated' | 'interrupted';
+    | 'consistent'
+    | 'healed'
+    | 'stale'
+    | 'oversold'
+    | 'overwritten'
+    | 'stuck'
+    | 'duplicated'
+    | 'unavailable'
+    | 'interrupted';
   /** For `healed`: from the write until a reader got its price. */
   wrongForMs?: number;
   tone: 'good' | 'warn' | 'bad';

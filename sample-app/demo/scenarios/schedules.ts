@@ -35,9 +35,20 @@ export async function writeThenExpire(stage: Stage): Promise<void> {
   await stage.play('Reader 1', 'A');
   await stage.play('Writer', 'B', { price: 20 });
   await stage.play('Reader 2', 'A');
+  await expiry(stage);
+  await stage.play('Reader 2', 'A');
+}
+
+export async function readDuringOutage(stage: Stage): Promise<void> {
+  await stage.play('Reader 1', 'A');
+  stage.meanwhile.push(stepNow('outage'));
+  await expiry(stage);
+  await stage.play('Reader 2', 'B', { isDatabaseDown: true });
+}
+
+async function expiry(stage: Stage): Promise<void> {
   while (await stage.isCached()) await sleep(20);
   stage.meanwhile.push(stepNow('expire'));
-  await stage.play('Reader 2', 'A');
 }
 
 export async function stampede(stage: Stage): Promise<void> {

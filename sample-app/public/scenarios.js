@@ -114,6 +114,9 @@ for (const [topic, ofTopic] of split(scenarios, 'topic')) {
   $('#picker').append(element('h2', {}, topic), ...groups);
 }
 
-const runAddressed = () => run(...(scenarios.find(([name]) => `#${name}` === location.hash) ?? scenarios[0]));
+function runAddressed() {
+  void run(...(scenarios.find(([name]) => `#${name}` === location.hash) ?? scenarios[0]));
+}
+
 addEventListener('hashchange', runAddressed);
-void runAddressed();
+runAddressed();

@@ -188,7 +188,7 @@ test('with a replica paused, its page and the other one say so, and both carry o
     await Promise.all([enter(), other.pick('Double write', '@Locked')]);
     await tab.shows('#offline', 'This replica does not answer');
     await tab.shows('#car-park .notice', 'The outcome is unknown');
-    await other.shows('.verdict', 'Replica A did not answer');
+    expect(await outcomeIn(other)).toMatch(/^Interrupted\s+Replica A did not answer/);
   });
   await recovered();
   await tab.page.locator('#car-park .notice:empty').waitFor({ state: 'attached' });

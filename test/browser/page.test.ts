@@ -51,16 +51,16 @@ describe('the code and the words', () => {
   test('each scenario has marked lines, and the wrong way has none of a right way’s', async () => {
     // The code does not wait for the run.
     await page.route('**/demo/scenarios', (route) => route.abort());
-    let wrongWay = { group: '', code: '' };
+    const wrongWays = new Map<string, string>();
     for (const [group, name] of RUNS) {
       await tab.pick(group, name);
       await shown('#scenario h2', `${group} ${name}`);
       const marked = await tab.markedLines();
       expect([group, name, marked]).not.toEqual([group, name, []]);
-      if (await page.locator('#picker .wrong[aria-pressed=true]').count())
-        wrongWay = { group, code: await tab.text('#source') };
-      else if (wrongWay.group === group)
-        expect(marked.filter((line) => wrongWay.code.includes(line))).toEqual([]);
+      const isWrong = (await page.locator('#picker .wrong[aria-pressed=true]').count()) > 0;
+      const wrongCode = wrongWays.get(group) ?? '';
+      expect(marked.filter((line) => wrongCode.includes(line))).toEqual([]);
+      if (isWrong) wrongWays.set(group, await tab.text('#source'));
     }
   });
 

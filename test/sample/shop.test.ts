@@ -52,12 +52,12 @@ describe('cache patterns', () => {
     expect(answer.status).toBe(201);
     const result: ScenarioResult = answer.body;
     const id = result.productId;
-    const key = library
-      ? client.getCache('products', { ttl: '1m' }).redisKey(String(id))
-      : `${shop.keyPrefix}product-cache:${id}`;
+    const cached = library
+      ? await client.getCache('products', { ttl: '1m' }).get(id)
+      : JSON.parse((await redis.get(`${shop.keyPrefix}product-cache:${id}`))!);
     const prices = {
       database: shop.query<{ price: number }>('SELECT price FROM products WHERE id = ?', id)[0]!.price,
-      cache: JSON.parse((await redis.get(key))!).price,
+      cache: cached.price,
     };
     expect(prices).toEqual({ database: result.databasePrice, cache: result.cachedPrice });
     expect(new Set(result.lanes.map((lane) => lane.replica))).toEqual(new Set(['A', 'B']));

@@ -100,6 +100,15 @@ export class MemoryResource implements LockResource, PermitResource {
     return this.find(lease) ? floor || ++lastToken : 0;
   }
 
+  async enterHistory(): Promise<number> {
+    const leftAt = this.memory.history.get(this.key);
+    return leftAt === undefined ? -1 : (now() - leftAt) * 1000;
+  }
+
+  async leaveHistory(_id: string, hasRun: boolean): Promise<void> {
+    if (hasRun) this.memory.history.set(this.key, now());
+  }
+
   hasRoom(permits: number): boolean {
     if (this.isBusy) return false;
     if (this.mode === 'pooled') return this.permitsInUse + permits <= this.limit;

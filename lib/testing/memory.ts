@@ -11,6 +11,8 @@ export function answered<Reply>(reply: Reply): Sent<Reply> {
 export class Memory implements Messages {
   readonly taken: string[] = [];
   readonly faults = new Map<string, 'busy' | 'lost'>();
+  /** When each lock's last holder left. */
+  readonly history = new Map<string, number>();
   private readonly listeners = new Map<string, Set<Listener>>();
 
   isBusy(name: string): boolean {

@@ -1,5 +1,5 @@
-import { withCallbackScope } from '../../transactions/begin.js';
-import { isNew, wrap } from './wrap.js';
+import { transactionOf, withCallbackScope } from '../../transactions/begin.js';
+import { isNew, wrap, wrapDerived } from './wrap.js';
 
 interface Connection {
   getKnex?(): object;
@@ -7,6 +7,7 @@ interface Connection {
 }
 
 export interface EntityManager {
+  readonly transactionContext?: object;
   getConnection(type: 'write'): Connection;
 }
 
@@ -25,6 +26,15 @@ export function followMikroOrm(em: EntityManager, follow: (client: object) => vo
     follow(connection.getKnex?.() ?? connection.getClient());
     return start();
   });
+  // A change waits in memory until the commit, so a method can use a transaction without a statement. Every operation
+  // asks for its context, and forks share only the prototype.
+  const prototype = Object.getPrototypeOf(em) as object;
+  if (isNew(prototype)) {
+    wrapDerived<EntityManager>(prototype, ['getContext'], ({ transactionContext }) => {
+      const transaction = transactionOf(transactionContext);
+      if (transaction?.byHand) transaction.used(false, true);
+    });
+  }
   wrap(connection, 'transactional', (start, [, options]) =>
     (options as { ctx?: unknown } | undefined)?.ctx ? start() : withCallbackScope(start),
   );

@@ -23,6 +23,10 @@ export class LockKeys {
     return this.keys.own('readers', this.main);
   }
 
+  get history(): string {
+    return this.keys.own('history', this.main);
+  }
+
   get token(): string {
     return `${this.keys.prefix}redisson_lock_token:${this.tag}`;
   }

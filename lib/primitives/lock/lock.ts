@@ -17,7 +17,7 @@ import { Busy } from '../../core/waiting/answers.js';
 import type { Call } from '../../core/waiting/call.js';
 import { snapshots } from '../../transactions/database.js';
 import { fence } from './fencing.js';
-import { enterHistory, type LockHistory } from './history.js';
+import { checkSnapshots } from './history.js';
 import type { LockResource, LockSide, LockStyle } from './resource.js';
 
 /** A lock carries no state, so one object can serve any number of callers. */
@@ -99,19 +99,9 @@ export class NamedLock implements Lock {
   readonly #onWait: (() => void) | undefined;
   readonly #confirmBy: number;
   readonly #fence: ((claims: readonly Claim[]) => Promise<void>) | undefined;
-  readonly #historyOf: ((name: string) => LockHistory) | undefined;
 
-  /**
-   * @param resources Distinct, and sorted by name.
-   * @param historyOf Left out for a lock that guards no rows.
-   */
-  constructor(
-    holds: Holds,
-    resources: readonly LockResource[],
-    variant: LockVariant,
-    historyOf?: (name: string) => LockHistory,
-  ) {
-    this.#historyOf = historyOf;
+  /** @param resources Distinct, and sorted by name. */
+  constructor(holds: Holds, resources: readonly LockResource[], variant: LockVariant) {
     this.name = resources.length === 1 ? resources[0]!.name : resources.map(({ name }) => name).join(', ');
     this.#holds = holds;
     this.#resources = resources;
@@ -184,12 +174,12 @@ export class NamedLock implements Lock {
     call.silent = this.#internal;
     call.onWait = this.#onWait;
     call.confirmBy = Math.max(call.confirmBy, this.#confirmBy);
-    const complete = snapshots.arePossible && this.#historyOf ? this.#enterHistory.bind(this) : this.#fence;
+    const complete = snapshots.arePossible && !this.#internal ? this.#checkAndFence.bind(this) : this.#fence;
     return new Acquisition(this.#holds, call, this.#resources, options.leaseTime, 1, complete);
   }
 
-  async #enterHistory(claims: readonly Claim[], call: ScopedCall): Promise<void> {
-    await enterHistory(claims, call, this.#historyOf!);
+  async #checkAndFence(claims: readonly Claim[], call: ScopedCall): Promise<void> {
+    await checkSnapshots(claims, call);
     await this.#fence?.(claims);
   }
 

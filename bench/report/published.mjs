@@ -57,6 +57,7 @@ export const PUBLISHED = {
     rounds: 3,
     rows: [
       ['Hits in Redis, 64 callers', 'cache', 'rate', [OURS, 'raw']],
+      ['The same, each a page of 100 entities', 'cache-page', 'rate', [OURS, 'raw']],
       ['Hits in memory with `near`, 64 callers', 'near', 'rate', NEAR],
       ['Writes after which another process read the old value', 'near-stale', 'staleReads', NEAR],
       ['Round trips that near copies add to a put', 'near-write', 'addedTrips', ['ours-near']],

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { ActiveLease } from '../core/holds/lease.js';
-import { take } from '../core/holds/take.js';
+import { take } from '../core/holds/lease-waiter.js';
 import { Busy } from '../core/waiting/answers.js';
 import type { Waiter } from '../core/waiting/waiter.js';
 import type { Holds } from '../core/holds/holds.js';

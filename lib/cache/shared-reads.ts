@@ -1,4 +1,4 @@
-import type { Request } from '../core/redis/request.js';
+import type { Request } from '../core/redis/operation.js';
 
 /** More would carry a large value as often as it is read. Fewer would make a small one wait for two trips. */
 const MAX_UNDER_WAY = 3;

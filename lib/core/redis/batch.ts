@@ -4,9 +4,8 @@ import type { Keys } from '../keys.js';
 import { isRefusal, Setback, SLOT_IS_MOVING } from './failures.js';
 import type { Link } from './link.js';
 import type { Links } from './links.js';
-import type { Environment, Operation } from './operation.js';
+import type { Environment, Operation, Request } from './operation.js';
 import type { Receipts } from './receipts.js';
-import type { Request } from './request.js';
 import type { Replicas } from './topology.js';
 
 const LOCK_LANES = ['commands', 'grants'] as const;

@@ -1,8 +1,7 @@
 import { ignore, now } from '../clock.js';
 import type { Identity } from '../identity.js';
 import type { Keys } from '../keys.js';
-import type { Sender } from './operation.js';
-import type { Request } from './request.js';
+import type { Request, Sender } from './operation.js';
 import { Script } from './script.js';
 
 const discard = new Script<number, [receipt: string], []>({

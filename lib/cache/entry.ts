@@ -1,5 +1,4 @@
 import { MARKER } from './codec.js';
-import type { Stamps } from './tags.js';
 
 /** What sets a decorated call apart from others whose key has the same text. */
 export interface Caller {
@@ -23,7 +22,8 @@ export interface Mark extends Caller {
 export interface Entry {
   readonly text: string;
   readonly mark: Mark;
-  readonly stamps: Stamps;
+  /** Its tags, each with the token that it had before the load. */
+  readonly stamps: readonly (readonly [tag: string, token: string])[];
 }
 
 export const NO_MARK: Mark = {};
@@ -55,7 +55,7 @@ export function parseEntry(stored: string): Entry | undefined {
     const list = JSON.parse(stored.slice(HEADER.length, Math.max(end, 0))) as [string, string, Mark?][];
     if (!list.every((item) => Array.isArray(item) && typeof item[0] === 'string')) return undefined;
     const mark = list[0]?.[2] ? list.shift()![2]! : NO_MARK;
-    return { text: stored.slice(end + 1), mark, stamps: list as unknown as Stamps };
+    return { text: stored.slice(end + 1), mark, stamps: list as unknown as Entry['stamps'] };
   } catch {
     return undefined;
   }

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { checkOptions, invalid } from '../core/arguments.js';
-import type { Caller } from './entry.js';
+import type { Caller, Entry } from './entry.js';
 import { type CacheStore, UNTAGGED } from './store.js';
 
 export type CacheKey = string | number;
@@ -23,7 +23,7 @@ export interface CallOptions extends EntryOptions {
  * only while every tag still has that token. Tokens never repeat, so deleting a tag's key, by an eviction
  * of ours or of Redis's own, ends all its entries for good.
  */
-export type Stamps = readonly (readonly [tag: string, token: string])[];
+export type Stamps = Entry['stamps'];
 
 export const NO_TAGS: readonly string[] = [];
 

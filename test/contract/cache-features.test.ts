@@ -138,7 +138,8 @@ describe.each(useBackends(redis).flatMap((on) => SHAPES.map((each) => ({ ...on, 
 
       test('ends', async () => {
         const cache = await withExpiredEntry({ staleIfError: 100 });
-        await until(async () => (await read(cache, down).catch((error) => error)) === DOWN);
+        await until(async () => (await read(cache, down).catch(() => 'failed')) === 'failed');
+        await expect(read(cache, down)).rejects.toBe(DOWN);
       });
 
       test('passes on an error with a 4xx status', async () => {
@@ -207,7 +208,10 @@ describe.each(useBackends(redis).flatMap((on) => SHAPES.map((each) => ({ ...on, 
         const cache = open({ ttl: 3000, refreshAhead: 2200 });
         await read(cache, () => 'old');
         await until(async () => (await read(cache, () => 'new')) === 'new');
-        await until(() => seen.refresh.length > 0, { timeout: 1000 });
+        expect(await until(() => seen.refresh[0], { timeout: 1000 })).toEqual({
+          cache: 'products',
+          key: 'a',
+        });
       });
 
       test('keeps the entry when the load fails, logs that, and pauses', async () => {
@@ -287,5 +291,6 @@ test("keeps an entry's tags for as long as a ttl function and staleIfError keep 
   const cache = redis.client().getCache('products', { ttl: () => '10d', staleIfError: '10d' });
   await cache.getOrLoad('a', () => 1, { tags: ['t'] });
   const life = await redis.admin.pttl(cache.redisKey('a'));
+  expect(life).toBeGreaterThan(18 * 86_400_000);
   await until(async () => (await redis.admin.pttl('nestjs-redisson:cache-tag:{products:t}')) > life);
 });

@@ -110,6 +110,43 @@ it('an Observable cannot be cached', () => {
   }).toThrow('Return a Promise');
 });
 
+it('takes a ttl function, a version, staleIfError and refreshAhead', async () => {
+  const OPTIONS = {
+    cache: 'stock',
+    ttl: (row: { ttl: number }) => row.ttl,
+    version: 2,
+    staleIfError: '1h',
+    refreshAhead: '1m',
+  };
+  let row: { ttl: number } | undefined;
+  class Stock {
+    @Cached('#{0}', OPTIONS)
+    async find(_id: number) {
+      if (row === undefined) throw new Error('The database is down');
+      return row;
+    }
+    @CachePut('#{0}', OPTIONS)
+    async save(_id: number, ttl: number) {
+      return { ttl };
+    }
+    @CacheEvict('#{0}', { cache: 'stock', refreshAhead: '1m' })
+    async remove(_id: number) {}
+  }
+  const stock = await service(Stock);
+  const cache = redis.client().getCache('stock', { ttl: '1m', version: 2 });
+  await stock.save(1, 20);
+  await until(async () => (await cache.get(1)) === undefined);
+  expect(await stock.find(1)).toEqual({ ttl: 20 });
+  await stock.remove(1);
+  await expect(stock.find(1)).rejects.toThrow('down');
+
+  await stock.save(1, 600_000);
+  await redis.admin.pexpire(cache.redisKey(1), 3_600_000 + 50_000);
+  row = { ttl: 700_000 };
+  expect(await stock.find(1)).toEqual({ ttl: 600_000 });
+  await until(async () => (await stock.find(1)).ttl === 700_000);
+});
+
 it('tags and @CacheClear empty the pages of a list', async () => {
   const LISTS = { cache: 'lists', ttl: '1m' };
   let version = 0;

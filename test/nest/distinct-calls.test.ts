@@ -149,7 +149,8 @@ describe.each(BACKENDS)('on %s', (_, open) => {
         }),
         { seed: 22, numRuns: 40 },
       );
-      if (decorator === ONCE) expect(shop.runs).toBe(seen.size);
+      // A cache may run a call again, since those with one key take turns in its entry.
+      expect(decorator === ONCE ? shop.runs : Math.min(shop.runs, seen.size)).toBe(seen.size);
     });
 
     it('keeps two subclasses apart in a method that they inherit', async () => {
@@ -283,8 +284,8 @@ it('counts each call against its own rate', async () => {
   const seen = new Set<string>();
   const check = async (list) => {
     for (const each of list) {
-      const outcome = await call(each).catch((error) => error);
-      expect(outcome).toEqual(seen.has(JSON.stringify(each)) ? expect.any(LimitExceededError) : each);
+      const outcome = await call(each).catch((error) => error.constructor);
+      expect(outcome).toEqual(seen.has(JSON.stringify(each)) ? LimitExceededError : each);
       seen.add(JSON.stringify(each));
     }
   };

@@ -214,6 +214,21 @@ describe('OpenTelemetry', () => {
     ]);
   });
 
+  test('counts stale answers and refreshes', async () => {
+    const cache = redis.client().getCache('products', { ttl: '1h', staleIfError: '1h', refreshAhead: '1m' });
+    await cache.getOrLoad(1, () => 'old');
+    await redis.admin.pexpire(cache.redisKey(1), 3_600_000 + 50_000);
+    await cache.getOrLoad(1, () => 'new');
+    expect(await until(() => points('redisson.cache.refreshes'))).toMatchObject([
+      { attributes: { 'redisson.cache': 'products', 'redisson.outcome': 'loaded' }, value: 1 },
+    ]);
+    await redis.admin.pexpire(cache.redisKey(1), 50_000);
+    expect(await cache.getOrLoad(1, () => Promise.reject(new Error('down')))).toBe('new');
+    expect(await points('redisson.cache.stale')).toMatchObject([
+      { attributes: { 'redisson.cache': 'products' }, value: 1 },
+    ]);
+  });
+
   test('counts cache reads and deadlocks without their keys, and lets go of the channels', async () => {
     const cache = redis.client().getCache('products', { ttl: '1m' });
     for (const key of [1, 1, 1]) await cache.getOrLoad(key, () => key);

@@ -8,10 +8,10 @@ import { programOf, readConfig, textOf } from './typescript-program.mjs';
 // Blocks of every language are matched, so that a fence quoted inside one is not taken for a start.
 const BLOCK = /^[ \t]*(`{3,})(\w*).*\n([^]*?)^[ \t]*\1[ \t]*$/gm;
 
-// The files of getting-started.md import each other. test/package compiles and runs them as one app.
-const PACKAGES = { 'docs/transactions.md': 'test/transactions', 'docs/getting-started.md': 'test/package' };
+const PACKAGES = { 'docs/transactions.md': 'test/transactions' };
 
 const folder = process.argv[2] ?? '.';
+// Not docs/guide, whose files import each other: test/package compiles and runs them as one app.
 const manual = readdirSync('docs').map((file) => `docs/${file}`);
 const pages = ['README.md', 'CONTRIBUTING.md', ...manual].filter(
   (page) => page.endsWith('.md') && existsSync(page) && (PACKAGES[page] ?? '.') === folder,

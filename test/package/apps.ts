@@ -61,11 +61,12 @@ type App = (typeof APPS)[number];
 
 export async function createApp(folder: string, app: App, source: string): Promise<void> {
   await cp(join(CHECKOUT, 'test/package/app'), folder, { recursive: true });
-  await installAndCompile(folder, app, source);
+  await install(folder, app, source);
+  await compile(folder);
 }
 
 /** Installs the library from `source`. Without neighbours, whose types are not ours, it checks its declarations too. */
-export async function installAndCompile(
+export async function install(
   folder: string,
   app: App,
   source: string,
@@ -104,16 +105,17 @@ export async function installAndCompile(
       outDir: 'dist',
     },
   });
-  await installAndRunTsc(folder);
+  await npmInstall(folder);
 }
 
 /** Gives an app the throttler, the scheduler and a program that uses them. */
 export async function addPeers(folder: string, app: (typeof APPS)[number]): Promise<void> {
   await cp(join(CHECKOUT, 'test/package/peers'), folder, { recursive: true });
-  await installAndRunTsc(folder, '@nestjs/throttler@6', `@nestjs/schedule@${app.schedule}`);
+  await npmInstall(folder, '@nestjs/throttler@6', `@nestjs/schedule@${app.schedule}`);
+  await compile(folder);
 }
 
-async function installAndRunTsc(folder: string, ...packages: string[]): Promise<void> {
-  await run(folder, 'npm', ['install', '--no-audit', '--no-fund', '--prefer-offline', ...packages]);
-  await run(folder, process.execPath, ['node_modules/typescript/bin/tsc']);
-}
+export const compile = (folder: string) => run(folder, process.execPath, ['node_modules/typescript/bin/tsc']);
+
+const npmInstall = (folder: string, ...packages: string[]) =>
+  run(folder, 'npm', ['install', '--no-audit', '--no-fund', '--prefer-offline', ...packages]);

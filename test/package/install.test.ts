@@ -37,7 +37,7 @@ describe('the packed tarball', () => {
   it('holds the builds, the docs and what they link to, and nothing else', async () => {
     const files = (await run(scratch, 'tar', ['-tzf', tarball])).split('\n');
     const published =
-      /^package\/(dist\/(esm|cjs)\/|docs\/[^/]+$|sample-app\/(patterns|shop)\/|(package\.json|\w+\.md|LICENSE)$)/;
+      /^package\/(dist\/(esm|cjs)\/|docs\/(guide\/)?[^/]+$|sample-app\/(patterns|shop)\/|(package\.json|\w+\.md|LICENSE)$)/;
     expect(files).toContain('package/LICENSE');
     expect(files.filter((file) => !published.test(file))).toEqual([]);
   });

@@ -1,26 +1,41 @@
-import { type ChildProcess, spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { afterAll, afterEach, beforeAll, describe, expect, it } from '@jest/globals';
+import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import { RedissonClient } from 'nestjs-redisson';
 import { type PostgresServer, startPostgres } from '../../tools/postgres-server.js';
-import { freePort, HOST } from '../../tools/server-process.js';
+import { topologies } from '../support/topologies.js';
 import { until } from '../support/until.js';
-import { useRedis } from '../support/use-redis.js';
-import { APPS, INSTALL_TIMEOUT, installAndCompile, pack, run } from './apps.js';
+import { APPS, compile, install, INSTALL_TIMEOUT, pack, run } from './apps.js';
+import { Shop } from './shop.js';
 
-/** The versions of what getting-started.md installs, beside each Nest. */
-const VERSIONS = {
-  11: { '@nestjs/typeorm': '11', typeorm: '0.3', pg: '8', '@nestjs/bullmq': '11', bullmq: '5' },
-  12: { '@nestjs/typeorm': '12', typeorm: '1', pg: '8', '@nestjs/bullmq': '12', bullmq: '6' },
-};
+const [NEST_12, NEST_11] = [APPS[0]!, APPS[1]!];
+const GUIDE = ['1-stock', '2-traffic', '3-production'].map((page) => `docs/guide/${page}.md`);
+/** `page` has the shop's database file, and says to install `packages`. */
+const SHOPS = [
+  {
+    name: 'typeorm-1',
+    app: NEST_12,
+    page: GUIDE[0]!,
+    packages: { '@nestjs/typeorm': '12', typeorm: '1', pg: '8' },
+  },
+  {
+    name: 'typeorm-0.3',
+    app: NEST_11,
+    page: GUIDE[0]!,
+    packages: { '@nestjs/typeorm': '11', typeorm: '0.3', pg: '8' },
+  },
+  {
+    name: 'prisma-7',
+    app: NEST_12,
+    page: 'docs/guide/prisma.md',
+    packages: { prisma: '7', '@prisma/client': '7', '@prisma/adapter-pg': '7' },
+  },
+];
 const FENCE = /^```(\w*)\n([^]*?)^```$/gm;
 
-const redis = useRedis('standalone');
-const children: ChildProcess[] = [];
 let scratch: string;
 let tarball: string;
 
@@ -35,7 +50,6 @@ beforeAll(async () => {
   await run(scratch, 'tar', ['-xzf', tarball]);
 }, INSTALL_TIMEOUT);
 
-afterEach(() => children.splice(0).forEach((child) => child.kill('SIGKILL')));
 afterAll(() => rm(scratch, { recursive: true, force: true }), INSTALL_TIMEOUT);
 
 it('has every file and heading that its pages link to', () => {
@@ -61,44 +75,53 @@ it('has every file and heading that its pages link to', () => {
   expect(broken).toEqual([]);
 });
 
-describe.each(APPS)('in an app on $title', (app) => {
-  const folder = () => join(scratch, app.type);
+describe.each(SHOPS)('the guide with $name on $app.title', ({ name, app, page, packages }) => {
+  const folder = () => join(scratch, name);
+  const neighbours = { ...packages, '@nestjs/schedule': app.schedule };
   const node = (...args: string[]) =>
-    run(folder(), 'env', [`REDIS_URL=${redis.topology.url}`, process.execPath, ...args], 50_000);
+    run(folder(), 'env', [`REDIS_URL=${redis.url}`, process.execPath, ...args], 50_000);
   // These await at the top level.
   const testingExamples = () => (app.type === 'module' ? blocksOf('docs/testing.md') : []);
+  const shop = new Shop();
+  // Not useRedis, which would flush it under the running shop after each test.
+  let redis: Awaited<ReturnType<typeof topologies.standalone>>;
   let postgres: PostgresServer;
+  let db: { query(sql: string): Promise<{ rows: { stock: number }[] }>; end(): Promise<void> };
+
+  const stored = async (id: string) =>
+    (await db.query(`SELECT stock FROM product WHERE id = '${id}'`)).rows[0]?.stock ?? 0;
+  const shown = async (id: string) =>
+    (await shop.sendAll(2, () => ({ path: `/products/${id}` }))).map(({ body }) => JSON.parse(body).stock);
+  const tally = (answers: { status: number }[]) =>
+    answers.reduce<Record<number, number>>(
+      (all, { status }) => ({ ...all, [status]: (all[status] ?? 0) + 1 }),
+      {},
+    );
 
   function write(path: string, code: string) {
     mkdirSync(dirname(join(folder(), path)), { recursive: true });
     writeFileSync(join(folder(), path), code);
   }
 
-  async function startReplica() {
-    const port = await freePort();
-    const env = { REDIS_URL: redis.topology.url, DATABASE_URL: postgres.url, HOST, PORT: `${port}` };
-    const child = spawn(process.execPath, ['dist/src/main.js'], {
-      cwd: folder(),
-      env,
-      stdio: ['ignore', 'ignore', 'inherit'],
+  /** Each block names its file, and replaces an earlier one. */
+  function writeFiles(root: string, blocks: string[]) {
+    for (const code of blocks) write(join(root, /^\/\/ (\S+)/.exec(code)![1]!), code);
+  }
+
+  async function open(root: string) {
+    await db.query(`DROP TABLE IF EXISTS product; ${blocksOf(GUIDE[0]!, 'sql')[0]}`);
+    await shop.start(join(folder(), 'dist', root, 'src/main.js'), {
+      REDIS_URL: redis.url,
+      DATABASE_URL: postgres.url,
+      BAKE_AT: '* * * * * *',
     });
-    children.push(child);
-    const url = `http://${HOST}:${port}`;
-    await until(() => fetch(url).catch(() => undefined), { what: 'the app to listen', timeout: 40_000 });
-    return {
-      child,
-      stock: async (id: string) =>
-        JSON.parse((await (await fetch(`${url}/products/${id}`)).text()) || '{}').stock,
-      async buy(basket: string[]) {
-        const headers = { 'content-type': 'application/json' };
-        return (await fetch(`${url}/checkout`, { method: 'POST', headers, body: JSON.stringify(basket) }))
-          .status;
-      },
-    };
   }
 
   beforeAll(async () => {
-    for (const code of blocksOf('docs/getting-started.md')) write(/^\/\/ (\S+)/.exec(code)![1]!, code);
+    const schema = blocksOf(page, 'prisma');
+    const database = [...schema, blocksOf(page)[0]!];
+    writeFiles('step-1', [...blocksOf(GUIDE[0]!).slice(0, -1), ...database]);
+    writeFiles('step-8', [...GUIDE.flatMap((each) => blocksOf(each)), ...database]);
     testingExamples().forEach((code, index) => write(`testing-${index}.ts`, code));
     write(
       'readme.ts',
@@ -116,53 +139,112 @@ describe.each(APPS)('in an app on $title', (app) => {
         await app.close();
       });`,
     );
-    const neighbours = VERSIONS[app.nest];
-    await installAndCompile(folder(), app, `file:${tarball}`, { ...neighbours, '@nestjs/testing': app.nest });
+    await install(folder(), app, `file:${tarball}`, { ...neighbours, '@nestjs/testing': app.nest });
+    for (const root of schema.length > 0 ? ['step-1', 'step-8'] : [])
+      await run(join(folder(), root), 'env', [
+        'CHECKPOINT_DISABLE=1',
+        '../node_modules/.bin/prisma',
+        'generate',
+      ]);
+    await compile(folder());
     postgres = await startPostgres();
+    const { Pool } = createRequire(join(folder(), 'package.json'))('pg');
+    db = new Pool({ connectionString: postgres.url });
+    redis = await topologies.standalone({});
   }, INSTALL_TIMEOUT);
 
-  afterAll(() => postgres?.stop());
+  afterAll(async () => {
+    await shop.stop('SIGKILL');
+    await db?.end();
+    await Promise.all([postgres?.stop(), redis?.stop()]);
+  });
 
-  it('needs what getting-started.md says to install', () => {
-    expect(blocksOf('docs/getting-started.md', 'sh')).toEqual([
-      `npm install ${Object.keys(VERSIONS[app.nest]).join(' ')}\n`,
-    ]);
+  it('needs what it says to install', () => {
+    expect(blocksOf(page, 'sh')[0]).toBe(`npm install ${Object.keys(neighbours).join(' ')}\n`);
   });
 
   it("runs the README's first example", async () => {
     expect(await node('dist/readme.js')).toBe('releasing\nbought');
   });
 
-  it('passes the tests that the manual shows', async () => {
-    expect(await node('--test-reporter=tap', 'dist/src/stock.spec.js')).toContain('# pass 1');
-    for (const index of testingExamples().keys()) await node(`dist/testing-${index}.js`);
+  it('sells five teas to five of 30 buyers after step 1', async () => {
+    await open('step-1');
+    const answers = await shop.sendAll(30, () => ({ path: '/checkout', body: ['tea'] }));
+    await shop.stop('SIGKILL');
+    expect(tally(answers)).toEqual({ 201: 5, 410: 25 });
+    expect(await stored('tea')).toBe(0);
   });
 
-  it('runs the shop of getting-started.md on two replicas', async () => {
-    const replicas = [await startReplica(), await startReplica()];
-    const stocks = (id: string) => Promise.all(replicas.map((replica) => replica.stock(id)));
-    const { Queue } = createRequire(join(folder(), 'package.json'))('bullmq');
-    const queue = new Queue('deliveries', { connection: { url: redis.topology.url } });
-    try {
-      const tea = { reference: 'a', id: 'tea', amount: 5 };
-      for (const data of [tea, tea, tea, { reference: 'b', id: 'milk', amount: 50 }])
-        await queue.add('delivery', data);
-      await until(async () => (await queue.getCompletedCount()) === 4);
-    } finally {
-      await queue.close();
-    }
-    expect(await stocks('tea')).toEqual([5, 5]);
+  describe('the finished shop, on two replicas', () => {
+    beforeAll(() => open('step-8'), INSTALL_TIMEOUT);
 
-    const baskets = Array.from({ length: 30 }, (_, index) => (index % 3 ? ['tea', 'milk'] : ['milk', 'tea']));
-    const statuses = await Promise.all(baskets.map((basket, index) => replicas[index % 2]!.buy(basket)));
-    expect(statuses.sort((a, b) => a - b)).toEqual([...Array(5).fill(201), ...Array(25).fill(409)]);
-    expect([await stocks('tea'), await stocks('milk')]).toEqual([
-      [0, 0],
-      [45, 45],
-    ]);
+    it('sells baskets whole or not at all, and then shows the new stock', async () => {
+      expect(await shown('tea')).toEqual([5, 5]);
+      const answers = await shop.sendAll(30, (index) => ({
+        path: '/checkout',
+        body: index % 3 ? ['tea', 'milk'] : ['milk', 'tea'],
+      }));
+      expect(tally(answers)).toEqual({ 201: 5, 410: 25 });
+      expect([await shown('tea'), await shown('milk')]).toEqual([
+        [0, 0],
+        [45, 45],
+      ]);
+    });
 
-    for (const { child } of replicas) child.kill('SIGTERM');
-    await Promise.all(replicas.map(({ child }) => once(child, 'exit')));
-    expect(await redis.client({ keyPrefix: 'shop:' }).listLocks()).toEqual([]);
+    it('sells once to a buyer who retries', async () => {
+      const before = await stored('milk');
+      const order = { path: '/checkout', body: ['milk'], headers: { 'idempotency-key': 'order-1' } };
+      expect(tally([await shop.send(0, order), await shop.send(1, order)])).toEqual({ 201: 2 });
+      expect(await stored('milk')).toBe(before - 1);
+    });
+
+    it("serves one replica's query to the other", async () => {
+      await db.query("INSERT INTO product VALUES ('jam', 3)");
+      await shop.send(0, { path: '/products/jam' });
+      await db.query("UPDATE product SET stock = 4 WHERE id = 'jam'");
+      expect(await shown('jam')).toEqual([3, 3]);
+    });
+
+    it('refuses the sixth listing', async () => {
+      const answers = await shop.sendAll(6, () => ({ path: '/products' }));
+      expect(tally(answers)).toEqual({ 200: 5, 429: 1 });
+      expect(
+        Number(answers.find(({ status }) => status === 429)!.headers.get('retry-after')),
+      ).toBeGreaterThan(0);
+    });
+
+    it('counts each delivery once', async () => {
+      const answers = await shop.sendAll(9, (index) => ({
+        path: '/deliveries',
+        body: { reference: `note-${index % 3}`, id: 'rice', amount: 10 },
+      }));
+      expect(tally(answers)).toEqual({ 201: 9 });
+      expect(await stored('rice')).toBe(30);
+    });
+
+    it('bakes no more than once for each tick', async () => {
+      const before = await stored('bread');
+      await until(async () => (await stored('bread')) >= before + 40);
+      const batches = (await stored('bread')) / 20;
+      const [ticks] = await redis.admin.keys('shop:nestjs-redisson:ticks:*');
+      expect(batches).toBeLessThanOrEqual(await redis.admin.zcard(ticks!));
+    });
+
+    it('finishes an order on SIGTERM, and leaves no lock', async () => {
+      const client = new RedissonClient({ url: redis.url, keyPrefix: 'shop:' });
+      const hold = await client.getLock('product:milk').lock();
+      const order = shop.send(0, { path: '/checkout', body: ['milk'] });
+      await until(async () => (await client.inspect('product:milk')).waiting > 0);
+      const stopped = shop.stop('SIGTERM');
+      await hold.release();
+      expect((await order).status).toBe(201);
+      await stopped;
+      expect(await client.listLocks().finally(() => client.close())).toEqual([]);
+    });
+  });
+
+  it('passes the tests that the manual shows', async () => {
+    expect(await node('--test-reporter=tap', 'dist/step-8/src/stock.spec.js')).toContain('# pass 1');
+    for (const index of testingExamples().keys()) await node(`dist/testing-${index}.js`);
   });
 });

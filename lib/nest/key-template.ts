@@ -1,5 +1,5 @@
 import { checkName, describe, invalid } from '../core/arguments.js';
-import { InvalidArgumentError, messageOf, quote } from '../core/errors.js';
+import { InvalidArgumentError, quote } from '../core/errors.js';
 import { hashOf, optionalPart, textOf } from './key-part.js';
 
 const PLACEHOLDER = /#\{([^{}]*)\}/;
@@ -72,10 +72,11 @@ function compilePlaceholder(template: string, content: string, use: KeyUse): Pla
   const steps = path!.split('.');
   const isOnInstance = steps[0] === 'this' && steps.shift() !== undefined;
   const toText = hash ? hashOf : textOf;
-  const refusal = (found: string, advice: string): InvalidArgumentError =>
+  const refusal = (found: string, advice: string, cause?: unknown): InvalidArgumentError =>
     new InvalidArgumentError(
       `#{${content}} in the key found ${found}, so the method was not run. ${advice}`,
       {
+        ...(cause !== undefined && { cause }),
         detail: `#{${content}} in the key ${quote(template)} found ${found}, so the method was not run. ${advice}`,
       },
     );
@@ -94,7 +95,11 @@ function compilePlaceholder(template: string, content: string, use: KeyUse): Pla
       try {
         text = optional ? optionalPart(value, toText) : toText(value);
       } catch (error) {
-        throw refusal(messageOf(error), 'Pass plain data, or give a key function.');
+        const advice = 'Pass plain data, or give a key function.';
+        // A getter's error may say anything, so it stays out of the message.
+        throw error instanceof InvalidArgumentError
+          ? refusal(error.message, advice)
+          : refusal('data that cannot be read', advice, error);
       }
       if (text !== undefined) return text;
       if (value === '' && use === 'cache') return '';

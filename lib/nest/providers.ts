@@ -4,6 +4,7 @@ import { AppClients } from './app-clients.js';
 import { ClientBinding } from './client-binding.js';
 import { EitherBuildModule } from './either-build.module.js';
 import { RedissonCoreModule } from './redisson-core.module.js';
+import { detachLazyModules } from './scopes/lazy-modules.js';
 import { bindingToken, connectionToken, DEFAULT_CLIENT, getRedissonToken } from './tokens.js';
 
 /** The contents of a global module for one client. `own` must provide it, as `getRedissonToken(name)`. */
@@ -24,7 +25,7 @@ export function clientModule(
   };
   return {
     imports: [RedissonCoreModule, ...(name === undefined ? [EitherBuildModule] : [])],
-    providers: [...own, ...exported, opener],
+    providers: [...own, ...exported, opener, detachLazyModules],
     exports: [client, ...exported],
   };
 }

@@ -10,7 +10,9 @@ const LIMITED = {
   message: 'Too many requests. Try again later.',
   retryAfter: expect.closeTo(3_600_000, -6),
 };
-const inGraphQL = ({ message: _, ...extensions }) => ({ extensions });
+const inGraphQL = (answer: object) => ({
+  extensions: Object.fromEntries(Object.entries(answer).filter(([field]) => field !== 'message')),
+});
 const inGrpc = (code: number, answer: typeof BUSY) => ({
   code,
   details: `${answer.code}: ${answer.message}`,

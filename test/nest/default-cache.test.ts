@@ -5,7 +5,15 @@ import { useApps } from './apps.js';
 const { redis, service } = useApps();
 
 // One test, since what the default cache knows of a class lasts as long as the process.
-it('warns of a forgotten cache option, and not of methods that share a template', async () => {
+it('refuses a forgotten cache option, and not methods that share a template', async () => {
+  class Worker {
+    @CacheEvict('#{0}')
+    async remove(id: number) {
+      return id;
+    }
+  }
+  expect(await (await service(Worker)).remove(1)).toBe(1);
+
   class Products {
     @Cached('#{0}', { cache: 'products', ttl: '1m' })
     async find(id: number) {
@@ -13,11 +21,12 @@ it('warns of a forgotten cache option, and not of methods that share a template'
     }
     @CacheEvict('#{0}')
     async remove(_id: number) {}
+    @CacheEvict('#{0}', { cache: 'default' })
+    async removeElsewhere(_id: number) {}
   }
-  await (await service(Products)).remove(1);
-  expect(redis.logs.splice(0)).toEqual([
-    expect.stringContaining('Products.remove changes the default cache, which no @Cached method reads'),
-  ]);
+  const products = await service(Products);
+  await expect(products.remove(1)).rejects.toThrow('Products.remove would change the default cache');
+  await products.removeElsewhere(1);
 
   class Users {
     @Cached('#{0}', { ttl: '1m' })

@@ -132,6 +132,19 @@ describe('a hashed part', () => {
     );
   });
 
+  it("keeps a getter's error out of the message", () => {
+    const cause = new Error('no row at db-7.internal');
+    const value = Object.defineProperty({}, 'id', {
+      enumerable: true,
+      get: () => {
+        throw cause;
+      },
+    });
+    expect(() => hash(value)).toThrow(
+      expect.objectContaining({ cause, message: expect.not.stringContaining('db-7') }),
+    );
+  });
+
   const circular: Record<string, unknown> = {};
   circular.self = circular;
   class Secretive {

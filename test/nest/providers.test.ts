@@ -12,6 +12,7 @@ import {
   LockNotAcquiredError,
   OnOneInstance,
   RateLimited,
+  RedissonClient,
 } from 'nestjs-redisson';
 import { until } from '../support/until.js';
 import { failureOf, heldName, useApps } from './apps.js';
@@ -68,6 +69,21 @@ describe('a decorated method is guarded', () => {
     class Lazy {}
     const loaded = await (await start({})).get(LazyModuleLoader).load(() => Lazy);
     expect(await contend(loaded.get(Stock))).toEqual(GUARDED);
+  });
+
+  it('in what a lazily loaded module leaves running, outside the lock of the call that loaded it', async () => {
+    const timer = () => new Promise((resolve) => setTimeout(() => resolve([heldName()]), 1));
+    @Module({ providers: [{ provide: 'background', useFactory: () => ({ held: timer() }) }] })
+    class Lazy {}
+    const app = await start({});
+    const held = await app
+      .get(RedissonClient)
+      .getLock('stock')
+      .withLock(async () => {
+        const loaded = await app.get(LazyModuleLoader).load(() => Lazy);
+        return loaded.get('background').held;
+      });
+    expect(held).toEqual([undefined]);
   });
 
   it('on an object from ModuleRef.create()', async () => {

@@ -147,7 +147,10 @@ describe('one class provided for two regions', () => {
     );
   });
 
-  it.each([['@OnOneInstance', OnOneInstance()]])('runs both with %s', async (_, decorator) => {
+  it.each([
+    ['a name each', OncePerTick('billing:#{this.region}')],
+    ['@OnOneInstance', OnOneInstance()],
+  ])('runs both with %s', async (_, decorator) => {
     const { runs, starting } = regionsUnder(decorator);
     await starting;
     await until(() => runs.size === 2);

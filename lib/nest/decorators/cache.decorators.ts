@@ -159,12 +159,12 @@ function compileCache<T>(
   const { cache: name = 'default', client: _client, tags: _tags, ...cacheOptions } = options;
   checkName(name, 'cache');
   new CacheSettings(cacheOptions);
-  const checkUse = options.cache === undefined ? watchDefaultCache(role, site) : undefined;
+  const checkUse = watchDefaultCache(role, options.cache, site);
   const caches = new WeakMap<Binding, Cache>();
   return (binding) => {
     let cache = caches.get(binding);
     if (cache === undefined) {
-      checkUse?.(binding);
+      checkUse();
       caches.set(binding, (cache = binding.client.openCache(name, cacheOptions as CacheOptions, site.title)));
     }
     return cache;

@@ -1,22 +1,24 @@
-import type { Binding } from '../binding.js';
+import { InvalidArgumentError } from '../../core/errors.js';
+import { sharedByBuilds } from '../../core/shared-by-builds.js';
 import type { MethodSite } from '../method-key.js';
 
 export type CacheRole = 'reader' | 'writer';
 
-/** Whether any `@Cached` method names no cache. */
-let hasReaders = false;
+/** The caches that `@Cached` methods read. */
+const read = sharedByBuilds('read-caches', () => new Set<string>());
 
 /**
- * A writer that forgets the `cache` option evicts nothing that is read, and gets no error. The returned check
- * is meant for the method's first call, when the app's other classes are defined too.
+ * A writer that forgets the `cache` option would evict nothing that is read. The returned check is meant for the
+ * method's first call, when the app's other classes are defined too. A process that reads no cache, such as a
+ * worker, cannot tell.
  */
-export function watchDefaultCache(role: CacheRole, { title }: MethodSite): (binding: Binding) => void {
-  hasReaders ||= role === 'reader';
-  return (binding) => {
-    if (hasReaders) return;
-    binding.warn(
-      `unread entries ${title}`,
-      `${title} changes the default cache, which no @Cached method reads. Name a cache in the \`cache\` option, or write cache: 'default' if this is meant.`,
+export function watchDefaultCache(role: CacheRole, cache: string | undefined, site: MethodSite): () => void {
+  if (role === 'reader') read.add(cache ?? 'default');
+  return () => {
+    if (cache !== undefined || read.size === 0 || read.has('default')) return;
+    throw new InvalidArgumentError(
+      `${site.title} would change the default cache, but every @Cached method reads another, so it was not run. ` +
+        "Name the cache in the `cache` option, or write cache: 'default' if this is meant.",
     );
   };
 }

@@ -148,10 +148,7 @@ export class Subscriber {
       }
       if (kind === 'refused') {
         this.wasRefused = true;
-        this.log.warnOnce(
-          'subscribe',
-          `Redis refused a subscription, so waiters poll once a second: ${reason}`,
-        );
+        this.log.warnOnce('subscribe', `Redis refused a subscription, so waiters poll: ${reason}`);
       }
       return;
     }

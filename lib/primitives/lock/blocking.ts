@@ -52,11 +52,8 @@ export class BlockingAttempts {
 
   send(keys: LockKeys, id: string, lease: number, ticket: string, waiter: Waiter): Taken {
     const { main, queue } = keys;
-    const request = this.transport.submit(
-      this.operation,
-      [main, queue],
-      [id, lease, ticket, keys.wake(ticket)],
-    );
+    const args: Args = [id, lease, ticket, keys.wake(ticket)];
+    const request = this.transport.submit(this.operation, [main, queue], args);
     request.confirmBy = waiter.call.confirmBy;
     waiter.interrupt = request.interrupt = () => {
       waiter.interrupt = request.interrupt = undefined;

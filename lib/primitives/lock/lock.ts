@@ -12,11 +12,11 @@ import type { Claim } from '../../core/holds/claim.js';
 import type { Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
 import { type ScopedCall, startCall } from '../../core/holds/scope.js';
+import { GONE } from '../../core/holds/lease.js';
 import { describeHolder } from '../../diagnosis/holders.js';
 import { Busy } from '../../core/waiting/answers.js';
 import type { Call } from '../../core/waiting/call.js';
 import { snapshots } from '../../transactions/database.js';
-import { fence } from './fencing.js';
 import { checkSnapshots } from './history.js';
 import type { LockResource, LockSide, LockStyle } from './resource.js';
 
@@ -196,4 +196,25 @@ export class NamedLock implements Lock {
 /** PTTL's -2 and -1, without the sentinels. */
 export function toTimeToLive(pttl: number): number {
   return pttl === -1 ? Infinity : Math.max(0, pttl);
+}
+
+/**
+ * Gives each claim its lease's token. Several names are first raised to the greatest, so that the
+ * hold has one token, and every later holder of any of its names gets one no lower.
+ */
+async function fence(claims: readonly Claim[], tokenTtl: number): Promise<void> {
+  const issue = async ({ resource, lease }: Claim, floor: number): Promise<void> => {
+    const token = await (resource as LockResource).issueToken(lease, floor, tokenTtl);
+    if (token === 0) lease.lose(GONE);
+    lease.fencingToken = Math.max(token, lease.fencingToken ?? 0);
+  };
+  await Promise.all(
+    claims.filter(({ lease }) => lease.fencingToken === undefined).map((claim) => issue(claim, 0)),
+  );
+  if (claims.some(({ lost }) => lost)) return;
+  const greatest = Math.max(...claims.map(({ lease }) => lease.fencingToken!));
+  await Promise.all(
+    claims.filter(({ lease }) => lease.fencingToken! < greatest).map((claim) => issue(claim, greatest)),
+  );
+  for (const claim of claims) claim.fencingToken = greatest;
 }

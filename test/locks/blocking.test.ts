@@ -26,7 +26,7 @@ describe.each([
     const commands: string[] = [];
     monitor.on('monitor', (_time, [command]: string[]) => commands.push(command!.toLowerCase()));
     const passes = () =>
-      commands.join(' ').match(/lpush pexpire (s?publish |lindex )+evalsha ((?!eval).)*hset/g);
+      commands.join(' ').match(/lpush pexpire (s?publish |lindex )+evalsha ((?!eval).)*hset/g) ?? [];
     let [inside, isOver] = [0, false];
     const loops = range(3).map(async () => {
       const lock = lockOf(redis.client());
@@ -39,7 +39,7 @@ describe.each([
       }
     });
     try {
-      await until(() => commands.filter((name) => name === 'blpop').length >= 5 && passes()?.length! >= 5);
+      await until(() => commands.filter((name) => name === 'blpop').length >= 5 && passes().length >= 5);
     } finally {
       isOver = true;
       monitor.disconnect();
@@ -157,7 +157,7 @@ describe('an attempt that is blocked in Redis', () => {
   async function contend(
     clients: RedissonClient[],
     section: () => Promise<unknown>,
-    options = (_: number) => ({}),
+    options: (round: number) => HoldOptions = () => ({}),
   ) {
     let [inside, sections] = [0, 0];
     const loop = async (client: RedissonClient, index: number) => {

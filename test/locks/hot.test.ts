@@ -37,7 +37,7 @@ test('a holder that blocks the event loop as it enters a hot lock has its whole 
 });
 
 /** Turns come in order of arrival, so a client that keeps up has a third of them. One that polls once a second has none. */
-async function expectTurnsFor(deaf: Lock, others: Lock[], deafen = async () => {}) {
+async function turnsOutOf150(deaf: Lock, others: Lock[], deafen = async () => {}) {
   const { turns, stop } = takeTurns([deaf, ...others]);
   await deafen();
   const start = turns.length;
@@ -45,7 +45,7 @@ async function expectTurnsFor(deaf: Lock, others: Lock[], deafen = async () => {
   const from = turns.length;
   await until(() => turns.length >= from + 150);
   await stop();
-  expect(timesIn(turns.slice(from, from + 150), 0)).toBeGreaterThan(40);
+  return timesIn(turns.slice(from, from + 150), 0);
 }
 
 describe.each([
@@ -56,17 +56,22 @@ describe.each([
 
   test('when it has gone silent', async () => {
     const proxy = await redis.proxy();
-    await expectTurnsFor(lockOf(redis.client({ url: proxy.url })), others(), async () => {
+    const turns = await turnsOutOf150(lockOf(redis.client({ url: proxy.url })), others(), async () => {
       await until(() => proxy.count('subscribe') > 0);
       proxy.silenceSubscribers();
       proxy.holdRequests('subscribe');
     });
+    expect(turns).toBeGreaterThan(40);
   });
 
   test('when it may not subscribe', async () => {
     await redis.admin.acl('SETUSER', 'deaf', 'on', '>secret', '~*', '&*', '+@all', '-subscribe');
     const { url } = await redis.proxy();
-    await expectTurnsFor(lockOf(redis.client({ url: url.replace('//', '//deaf:secret@') })), others());
+    const turns = await turnsOutOf150(
+      lockOf(redis.client({ url: url.replace('//', '//deaf:secret@') })),
+      others(),
+    );
+    expect(turns).toBeGreaterThan(40);
   });
 });
 

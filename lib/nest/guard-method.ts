@@ -1,6 +1,7 @@
 import { isObservable, type Observable } from 'rxjs';
 import { checkName, checkOptions, toFlag } from '../core/arguments.js';
 import { InvalidArgumentError } from '../core/errors.js';
+import { inTransactionsOf } from '../transactions/begin.js';
 import { bindingOf, requestBinding } from './binding.js';
 import { guardObservable } from './guard-observable.js';
 import type { Invocation, MethodSite } from './method-key.js';
@@ -84,7 +85,7 @@ export function guardMethod<Args extends unknown[], Result = Guardable>(
         const binding = bindingOf(this, token, client, title);
         const invocation = { binding, instance: this as object, args, signal };
         checkCall?.(invocation);
-        if (binding.isReady) return guard(invocation, proceed);
+        if (binding.isReady) return inTransactionsOf(args, () => guard(invocation, proceed));
         return binding.ready(invocation.instance, title).then(() => guard(invocation, proceed));
       };
       const invoke = (): unknown => (original as Method).apply(this, args);

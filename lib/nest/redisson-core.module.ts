@@ -19,6 +19,7 @@ import { HttpErrors } from './errors/http-errors.js';
 import { answerInMessages } from './errors/messages.js';
 import { prepareIdempotentRoutes } from './idempotent/routes.js';
 import { loadMicroservices, loadWebsockets } from './optional-peers.js';
+import { followTransactions } from './follow-transactions.js';
 import { RedissonHealthIndicator } from './redisson.health.js';
 import { startJobs } from './schedule/start-jobs.js';
 import { isolateClientProxies } from './scopes/client-proxies.js';
@@ -63,6 +64,7 @@ export class RedissonCoreModule implements NestModule, OnModuleInit, OnApplicati
   }
 
   async onModuleInit(): Promise<void> {
+    followTransactions(this.clients, this.discovery);
     detachEventListeners(this.discovery);
     checkHandlers(this.discovery);
     // An app without HTTP has not been through configure().
@@ -75,6 +77,8 @@ export class RedissonCoreModule implements NestModule, OnModuleInit, OnApplicati
   }
 
   async onApplicationBootstrap(): Promise<void> {
+    // Some providers make their client in onModuleInit.
+    followTransactions(this.clients, this.discovery);
     await startJobs(this.discovery, this.clients.all[0]!.runtime);
   }
 }

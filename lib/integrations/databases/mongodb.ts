@@ -74,7 +74,8 @@ function followSession(session: Session, database: Database): void {
   wrap(session, 'commitTransaction', (commit) => {
     const isFinal = (error: unknown): boolean =>
       !(error as { errorLabels?: string[] }).errorLabels?.includes('UnknownTransactionCommitResult');
-    return transactionOf(session)?.commit(commit, () => session.abortTransaction(), isFinal) ?? commit();
+    const committing = transactionOf(session)?.commit(commit, () => session.abortTransaction(), isFinal);
+    return committing?.catch(rethrowWithLabels) ?? commit();
   });
   wrap(session, 'abortTransaction', (abort) => handles.get(session)?.rollBack(abort) ?? abort());
   wrap(session, 'endSession', (end) => transactionOf(session)?.rollBack(end) ?? end());
@@ -99,4 +100,10 @@ function followSession(session: Session, database: Database): void {
       }
     }
   });
+}
+
+/** The driver, and any retry loop written after its manual, asks each error of a commit for its labels. */
+function rethrowWithLabels(error: Error): never {
+  if (!('hasErrorLabel' in error)) Object.defineProperty(error, 'hasErrorLabel', { value: () => false });
+  throw error;
 }

@@ -3,6 +3,7 @@ import { checkName, checkOptions, toFlag } from '../core/arguments.js';
 import { InvalidArgumentError } from '../core/errors.js';
 import { inTransactionsOf } from '../transactions/begin.js';
 import { bindingOf, requestBinding } from './binding.js';
+import { needsNoEviction, requireNoEviction } from './eviction-check.js';
 import { guardObservable } from './guard-observable.js';
 import type { Invocation, MethodSite } from './method-key.js';
 import { bindingToken } from './tokens.js';
@@ -75,6 +76,7 @@ export function guardMethod<Args extends unknown[], Result = Guardable>(
     const guard = withContext(context, () => makeGuard(site));
     const checkCall = watchSkips(decorator, site);
     if (declaresObservable) Reflect.defineMetadata(RETURNS_OBSERVABLE, true, prototype, property);
+    if (needsNoEviction(decorator, options)) requireNoEviction(prototype, context, client);
     const token = bindingToken(client);
     requestBinding(prototype, token);
     // Read at the first call, when every decorator of the method has had its say.

@@ -17,6 +17,7 @@ import { AppClients } from './app-clients.js';
 import { endWaitsOnDisconnect } from './disconnects.js';
 import { HttpErrors } from './errors/http-errors.js';
 import { answerInMessages } from './errors/messages.js';
+import { checkEvictionNeeds } from './eviction-check.js';
 import { prepareIdempotentRoutes } from './idempotent/routes.js';
 import { loadMicroservices, loadWebsockets } from './optional-peers.js';
 import { followTransactions } from './follow-transactions.js';
@@ -71,6 +72,7 @@ export class RedissonCoreModule implements NestModule, OnModuleInit, OnApplicati
     prepareIdempotentRoutes(this.discovery);
     checkDerivedNames(this.clients, this.discovery);
     await checkSameServer(this.clients);
+    await checkEvictionNeeds(this.clients, this.discovery);
     const microservices = await loadMicroservices();
     if (microservices) isolateClientProxies(microservices);
     if (this.clients.mapsErrors) answerInMessages(microservices, await loadWebsockets());

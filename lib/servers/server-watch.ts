@@ -1,8 +1,7 @@
 import { ignore, now } from '../core/clock.js';
 import { isRefusal, Setback } from '../core/redis/failures.js';
 import type { Link } from '../core/redis/link.js';
-import type { Lane, Links } from '../core/redis/links.js';
-import type { Inspector } from '../core/redis/topology.js';
+import type { Inspector, Lane, Links } from '../core/redis/links.js';
 import type { Settings } from '../options.js';
 import { describeServer, parseInfo, readInfo, type ServerInfo } from './info.js';
 

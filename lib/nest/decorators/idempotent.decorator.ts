@@ -4,6 +4,7 @@ import { checkFunction, checkName, checkOptions, type Duration, toFlag } from '.
 import { InvalidArgumentError } from '../../core/errors.js';
 import { OnceSettings } from '../../once/once.js';
 import { requestBinding } from '../binding.js';
+import { requireNoEviction } from '../eviction-check.js';
 import { type ClientOptions, requireParentheses, withContext } from '../guard-method.js';
 import { IdempotentInterceptor, type IdempotentRoute } from '../idempotent/interceptor.js';
 import { declaredOn, IDEMPOTENT_METHODS } from '../idempotent/routes.js';
@@ -41,6 +42,7 @@ export function Idempotent<Request = AuthenticatedRequest>(
     if (declared.some((each) => each.prototype === prototype && each.property === property))
       throw new InvalidArgumentError(`@Idempotent stands twice on ${title}.`);
     const route = withContext(`@Idempotent on ${title}`, () => toRoute(options as IdempotentOptions, title));
+    requireNoEviction(prototype, `@Idempotent on ${title}`, route.client);
     const interceptor = mixin(
       class extends IdempotentInterceptor {
         protected readonly route = route;

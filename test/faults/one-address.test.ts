@@ -156,6 +156,7 @@ describe('after a planned FAILOVER', () => {
     await failOverAndCutOff(async () => {
       await env.admin.flushall();
       await until(async () => (await cache.get('hat')) === undefined, { timeout: 5000 });
+      expect(await cache.getOrLoad('hat', () => 'new')).toBe('new');
     });
   });
 

@@ -8,7 +8,6 @@ import { failingCommit, useServers } from './use-servers.js';
 
 const LIBRARIES: LibraryName[] = [
   'typeorm',
-  'typeorm 0.3',
   'typeorm-transactional',
   'typeorm-transactional on cls-hooked',
   'nestjs-cls',

@@ -1,4 +1,4 @@
-// What docs/transactions.md warns of, and that each remedy works.
+// Snapshots, deadlocks and the pool, under @nestjs-cls/transactional.
 import { describe, expect, test } from '@jest/globals';
 import { POOL_SIZE } from './app/libraries/library.js';
 import {
@@ -14,7 +14,7 @@ import {
 import { useServers } from './use-servers.js';
 
 const servers = useServers();
-const pair = servers.usePair('nestjs-cls', { onDeadlock: 'reject' });
+const pair = servers.usePair('nestjs-cls');
 
 describe('a snapshot', () => {
   const read = call('read', 1);
@@ -33,8 +33,11 @@ describe('a snapshot', () => {
     return (await servers.rows('SELECT FROM changes')).length;
   }
 
-  test('from before the lock hides what its last holder committed: one seat is booked twice', async () => {
-    expect(await bookings((stop) => repeatableRead(read, stop, book))).toBe(2);
+  test('from before another holder is refused, where PostgreSQL alone would book one seat twice', async () => {
+    await expect(bookings((stop) => repeatableRead(read, stop, book))).rejects.toMatchObject({
+      code: 'STALE_SNAPSHOT',
+    });
+    expect(await servers.rows('SELECT FROM changes')).toHaveLength(1);
   });
 
   test('is current if the lock is taken before the transaction', async () => {
@@ -47,15 +50,6 @@ describe('a snapshot', () => {
 
   test('or under READ COMMITTED', async () => {
     expect(await bookings((stop) => transaction(read, stop, book))).toBe(1);
-  });
-
-  test('makes PostgreSQL refuse an update of the old row', async () => {
-    const gate = pair.a.gate();
-    const done = pair.a.run(repeatableRead(read, gate.step, call('increment', 0)));
-    await gate.reached();
-    await pair.b.run(call('increment', 0));
-    gate.open();
-    await expect(done).rejects.toMatchObject({ code: '40001' });
   });
 
   test('never reaches the cache', async () => {

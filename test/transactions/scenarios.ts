@@ -1,4 +1,4 @@
-// The faults that a transaction brings. Each scenario gives what came of it, so that it can run with and without an adapter.
+// The faults that a transaction brings. Each scenario gives what came of it, so that it can run with and without following.
 import { randomUUID } from 'node:crypto';
 import { until } from '../support/until.js';
 import { POOL_SIZE } from './app/libraries/library.js';

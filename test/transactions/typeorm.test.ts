@@ -118,12 +118,14 @@ describe.each([
     expect(rows).toEqual([{ transaction_isolation: 'serializable' }]);
   });
 
-  test('a query runner driven by hand is not followed by itself', async () => {
+  test('a query runner keeps the locks of those who use it, until it is released', async () => {
     await withRunner(async (runner) => {
       await runner.startTransaction();
       expect(await keepsLock()).toBe(false);
-      await runner.rollbackTransaction();
+      await underLock(() => runner.query('SELECT 1'));
+      expect(await isLocked()).toBe(true);
     });
+    expect(await isLocked()).toBe(false);
   });
 
   test.each([

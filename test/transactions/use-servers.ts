@@ -52,7 +52,11 @@ export function useServers() {
 
   const rows = async (sql: string, ...parameters: unknown[]) => (await admin.query(sql, parameters)).rows;
   const start = (library: LibraryName, { follow = true, ...options }: ReplicaOptions = {}) =>
-    Replica.start(library, { url: postgres.url, follow }, { url: redis.topology.url, ...options });
+    Replica.start(
+      library,
+      { url: postgres.url, follow },
+      { url: redis.topology.url, followTransactions: follow, ...options },
+    );
 
   beforeAll(async () => {
     postgres = await startPostgres();

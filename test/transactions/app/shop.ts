@@ -50,7 +50,7 @@ export function defineShop(library: Library) {
       return stock > 0;
     }
 
-    /** Needs no adapter. */
+    /** Safe even if its transaction is not followed. */
     @UnitOfWork()
     @Transactional()
     async checkOutAsUnit(id: number): Promise<void> {

@@ -1,10 +1,9 @@
-// Each database library, set up as docs/transactions.md says. A process loads only the one that it uses.
+// The transaction managers, which need no set-up, and two clients that are not providers, which do.
+// A process loads only the one that it uses.
 import type { Library, Setup } from './library.js';
 
 export const libraries = {
   typeorm: async (setup) => (await import('./typeorm.js')).setUp(setup, (await import('typeorm')).DataSource),
-  'typeorm 0.3': async (setup) =>
-    (await import('./typeorm.js')).setUp(setup, (await import('typeorm-0.3')).DataSource as never),
   'typeorm-transactional': async (setup) =>
     (await import('./typeorm-transactional.js')).setUp(setup, 'ASYNC_LOCAL_STORAGE'),
   'typeorm-transactional on cls-hooked': async (setup) =>

@@ -17,7 +17,7 @@ export interface Library {
 
 export interface Setup {
   url: string;
-  /** False leaves out the adapter, or `unitOfWork`. */
+  /** False leaves out `followTransactions` or `unitOfWork`, for a client that is not a provider. */
   follow: boolean;
 }
 

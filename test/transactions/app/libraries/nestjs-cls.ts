@@ -7,13 +7,12 @@ import {
 import { TransactionalAdapterTypeOrm } from '@nestjs-cls/transactional-adapter-typeorm';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { ClsModule } from 'nestjs-cls';
-import { followTransactions } from 'nestjs-redisson/nestjs-cls';
 import { DataSource } from 'typeorm';
 import { type Library, optionsFor, type Setup } from './library.js';
 
-export function setUp({ url, follow }: Setup): Library {
+export function setUp({ url }: Setup): Library {
   const adapter = new TransactionalAdapterTypeOrm({ dataSourceToken: DataSource });
-  const plugin = new ClsPluginTransactional({ adapter: follow ? followTransactions(adapter) : adapter });
+  const plugin = new ClsPluginTransactional({ adapter });
   const { Nested, Required, RequiresNew } = Propagation;
   return {
     imports: [TypeOrmModule.forRoot(optionsFor(url)), ClsModule.forRoot({ plugins: [plugin] })],

@@ -1,5 +1,4 @@
 import { TypeOrmModule } from '@nestjs/typeorm';
-import { followTransactions } from 'nestjs-redisson/typeorm';
 import { DataSource } from 'typeorm';
 import {
   addTransactionalDataSource,
@@ -12,16 +11,13 @@ import {
 } from 'typeorm-transactional';
 import { decoratorOf, type Library, optionsFor, type Setup } from './library.js';
 
-export function setUp({ url, follow }: Setup, driver: keyof typeof StorageDriver): Library {
+export function setUp({ url }: Setup, driver: keyof typeof StorageDriver): Library {
   initializeTransactionalContext({ storageDriver: StorageDriver[driver] });
   // Its NESTED opens a second connection, as REQUIRES_NEW does. A savepoint needs the transaction's manager.
   const savepoint = decoratorOf((_, work) => getDataSourceByName('default')!.manager.transaction(work));
   const module = TypeOrmModule.forRootAsync({
     useFactory: () => optionsFor(url),
-    async dataSourceFactory(options) {
-      const dataSource = addTransactionalDataSource(new DataSource(options!));
-      return follow ? followTransactions(dataSource) : dataSource;
-    },
+    dataSourceFactory: async (options) => addTransactionalDataSource(new DataSource(options!)),
   });
   return {
     imports: [module],

@@ -6,7 +6,7 @@ import { useServers } from './use-servers.js';
 
 const servers = useServers();
 
-describe('without an adapter', () => {
+describe('with followTransactions: false', () => {
   const play = scenarios(servers, servers.usePair('typeorm-transactional', { follow: false }));
 
   test('a stock of 5 is oversold', async () => {

@@ -1,6 +1,7 @@
 import { ignore } from '../../core/clock.js';
 import { begin, handles, withCallbackScope } from '../../transactions/begin.js';
 import { Database } from '../../transactions/database.js';
+import type { Transaction } from '../../transactions/transaction.js';
 import { type Callback, isNew, type Original, wrap } from './wrap.js';
 
 export interface Knex {
@@ -10,6 +11,7 @@ export interface Knex {
 
 /** What the application gets. */
 interface Transactor {
+  readonly context: object;
   executionPromise: Promise<unknown>;
   raw(sql: string): PromiseLike<unknown>;
   rollback(error: unknown): Promise<unknown>;
@@ -49,7 +51,7 @@ function follow(
   const transaction = begin(database, (config as { isolationLevel?: string }).isolationLevel);
   // Knex commits when the callback's promise resolves, so the callback's result must pass through unchanged.
   const callback = (transactor: Transactor): unknown => {
-    handles.set(transactor, transaction);
+    followHandle(transactor, transaction);
     transaction.ask = (sql) => transactor.raw(sql);
     transactor.executionPromise = trx._promise;
     wrap<Promise<unknown>>(transactor, 'commit', (commit) => {
@@ -88,4 +90,16 @@ function follow(
     (error: unknown) => transaction.end(false).then(() => Promise.reject(error as Error)),
   );
   return trx;
+}
+
+/** The handle of a savepoint stands for its transaction too. */
+function followHandle(transactor: Transactor, transaction: Transaction): void {
+  handles.set(transactor, transaction);
+  const follow = (inner: Transactor): Transactor => {
+    followHandle(inner, transaction);
+    return inner;
+  };
+  wrap<Promise<Transactor>>(transactor.context, '_transaction', (start, [work, ...rest]) =>
+    work ? start([(inner: Transactor) => (work as Callback)(follow(inner)), ...rest]) : start().then(follow),
+  );
 }

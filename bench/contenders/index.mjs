@@ -1,6 +1,7 @@
 // An adapter exports `open(address, options)`, which gives those of these that its library has:
 //   withLock(name, body), withReadLock(name, body), tryLock(name, waitTime), keyOf(name)
 //   limiter(name, rate, seconds) -> () => Promise<boolean>
+//   transaction(id)
 //   throttlerStorage, for @nestjs/throttler
 //   cache(load) -> { fill(key), read(key), write(key, value) }
 // `options.lease` asks for a renewed lease of that many milliseconds.
@@ -68,6 +69,14 @@ export const CONTENDERS = {
     heading: 'PostgreSQL',
     options: POOLED,
   },
+  'typeorm-followed': {
+    role: 'ours',
+    store: 'postgres',
+    adapter: 'typeorm',
+    label: 'TypeORM, followed',
+    options: { isFollowed: true },
+  },
+  typeorm: { role: 'limit', store: 'postgres', adapter: 'typeorm', label: 'without the module' },
   mariadb: { role: 'peer', store: 'mariadb', adapter: 'mariadb', label: 'MariaDB row lock', options: POOLED },
   zookeeper: { role: 'peer', store: 'zookeeper', adapter: 'zookeeper', label: 'ZooKeeper lock recipe' },
   raw: { role: 'limit', adapter: 'raw', label: 'raw commands' },

@@ -37,7 +37,9 @@ export async function measure(workload, { server, network }, { seconds }) {
   async function startTeam(contender) {
     const workers = Array.from({ length: processes(contender) }, () => new Worker({ nodeFlags }));
     teams.set(contender, workers);
-    const address = workload.latency ? network.addressOf(contender) : server.address;
+    const address = workload.latency
+      ? network.addressOf(contender)
+      : (network.directAddressOf(contender) ?? server.address);
     const setup = { workload: workload.name, contender, address, redisAddress: server.address };
     await Promise.all(workers.map((worker) => worker.call('open', setup)));
     for (let left = warmUps(contender); left > 0; left--) await takeSample(contender);

@@ -8,6 +8,7 @@ export class Network {
   /** The name and version of each store that runs, Redis aside. */
   versions = [];
   #addresses = new Map();
+  #directAddresses = new Map();
   #servers = [];
 
   /** Starts the stores that these contenders need. One that does not start is left out, with a message. */
@@ -19,6 +20,7 @@ export class Network {
       );
       if (!server) continue;
       this.#servers.push(server);
+      this.#directAddresses.set(store, server.address);
       if (server.version) this.versions.push(server.version);
       this.#addresses.set(store, await this.proxy.before(server.address));
     }
@@ -27,6 +29,11 @@ export class Network {
   /** Undefined for a contender whose store is missing. */
   addressOf(contender) {
     return this.#addresses.get(storeOf(contender));
+  }
+
+  /** Without the proxy. Undefined for a contender on Redis. */
+  directAddressOf(contender) {
+    return this.#directAddresses.get(storeOf(contender));
   }
 
   async stop() {

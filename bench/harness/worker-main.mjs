@@ -10,7 +10,7 @@ const jobs = {
     const { open } = await import(`../contenders/${adapter}.mjs`);
     // Guarded sections use a plain connection of their own, the same for every contender.
     const created = chosen.createJobs(
-      await open(address, { ...options, lease: chosen.lease }),
+      await open(address, { ...options, lease: chosen.lease, redisAddress }),
       await connect(redisAddress),
     );
     Object.assign(jobs, created);

@@ -45,6 +45,12 @@ export const PUBLISHED = {
       ],
     ],
   },
+  transactions: {
+    rows: [
+      ['Transactions, one caller', 'transaction', 'rate', ['typeorm-followed', 'typeorm']],
+      ['The same, 1 ms away', 'transaction-latency', 'rate', ['typeorm-followed', 'typeorm']],
+    ],
+  },
   limits: {
     rounds: 3,
     rows: [

@@ -4,6 +4,14 @@ import { METRICS } from './metrics.mjs';
 // `ratio` bounds our figure over that of the best peer, or of `against`; `limit` bounds the figure itself.
 // A bound is a floor where higher is better and a ceiling elsewhere. `worst` judges the worst round.
 const TARGETS = [
+  {
+    label: 'A followed transaction',
+    workload: 'transaction',
+    metric: 'rate',
+    subject: 'typeorm-followed',
+    against: 'typeorm',
+    ratio: 0.97,
+  },
   { label: 'Latency, hot name, 4 × 16', workload: 'latency', metric: 'rate', against: 'no-lock', ratio: 0.8 },
   {
     label: 'The same, with a replica',

@@ -119,7 +119,7 @@ export const CACHE_SCENARIOS = {
     title: 'Not followed',
     wrong: true,
     story:
-      'The writer updates and evicts in a transaction of a client that is no provider, and stalls before the commit. Reader 1 comes meanwhile.',
+      'The writer updates, evicts and stalls before the commit. The database client was made outside Nest, so the library does not know of the transaction.',
     pattern: 'evict-unfollowed',
     marked: ['new Database()'],
     cache: 'products',
@@ -130,7 +130,7 @@ export const CACHE_SCENARIOS = {
     group: 'Eviction in a transaction',
     title: 'The default',
     story:
-      'The client is a provider, so its transactions are followed. The writer stalls before the commit. Reader 1 still gets the old row, but may not cache it.',
+      'The writer updates, evicts and stalls before the commit. The database client is a Nest provider, so the library lets nobody cache the row until the transaction ends.',
     pattern: 'evict-in-transaction',
     marked: ['db: Database'],
     cache: 'products',

@@ -8,7 +8,7 @@ export const LOCK_SCENARIOS = {
     title: 'Not followed',
     wrong: true,
     story:
-      'One teapot is left. Buyer 1 takes it in a transaction of a client that is no provider, and stalls before the commit.',
+      'One teapot is left, and Buyer 1 stalls before the commit. The database client was made outside Nest, so the library does not know of the transaction.',
     pattern: 'lock-unfollowed',
     marked: ['new Database()'],
     stock: 1,
@@ -19,7 +19,7 @@ export const LOCK_SCENARIOS = {
     group: 'Lock in a transaction',
     title: 'The default',
     story:
-      'One teapot is left. The client is a provider, so its transactions are followed. Buyer 1 stalls before the commit, and keeps the lock until then.',
+      'One teapot is left, and Buyer 1 stalls before the commit. The database client is a Nest provider, so the library keeps the lock until the transaction ends.',
     pattern: 'lock-in-transaction',
     marked: ['db: Database'],
     stock: 1,

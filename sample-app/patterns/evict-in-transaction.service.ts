@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { Cached, CacheEvict, UnitOfWork } from 'nestjs-redisson';
+import { Cached, CacheEvict } from 'nestjs-redisson';
 import { Database, type Executor } from '../shop/database.js';
 import {
   type Product,
@@ -24,7 +24,6 @@ export class EvictInTransactionService {
     return this.products.find(id);
   }
 
-  @UnitOfWork()
   setPrice(id: number, price: number): Promise<Product> {
     return this.db
       .transaction()

@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { Locked, UnitOfWork } from 'nestjs-redisson';
+import { Locked } from 'nestjs-redisson';
 import { Database, type Executor } from '../shop/database.js';
 import type { Order } from '../shop/order.repository.js';
 import { OrdersService } from '../shop/orders.service.js';
@@ -15,7 +15,6 @@ export class LockInTransactionService {
     private readonly orders: OrdersService,
   ) {}
 
-  @UnitOfWork()
   buy(id: number): Promise<Order> {
     return this.db
       .transaction()

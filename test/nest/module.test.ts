@@ -97,15 +97,16 @@ describe('configuration', () => {
 
   it("logs through Nest's logger by default", async () => {
     const warn = jest.spyOn(Logger.prototype, 'warn').mockImplementation(() => undefined);
-    const define = () => {
-      class Twin {
-        @Locked()
-        async run() {}
-      }
-      return Twin;
-    };
-    await start({ providers: [define(), define()] }, { logger: undefined });
-    expect(warn.mock.calls).toEqual([[expect.stringContaining('"Twin"')]]);
+    const app = await start({}, { logger: undefined });
+    await app
+      .get(RedissonClient)
+      .getLock('stock')
+      .withLock(async (hold) => {
+        await redis.admin.del('stock');
+        await hold.extend('1s');
+      })
+      .catch(() => undefined);
+    expect(warn.mock.calls).toEqual([[expect.stringContaining('"stock"')]]);
     warn.mockRestore();
   });
 });

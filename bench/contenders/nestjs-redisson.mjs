@@ -26,6 +26,11 @@ export async function open(address, { lease, near, client: options }) {
       return {
         fill: read,
         read,
+        readMany: (keys) =>
+          cache.getOrLoadMany(
+            keys,
+            async (missing) => new Map(await Promise.all(missing.map(async (key) => [key, await load(key)]))),
+          ),
         write: (key, value) => cache.putAfter(key, () => value),
         evict: (key) => cache.evict(key),
       };

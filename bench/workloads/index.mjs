@@ -4,6 +4,7 @@
 // slow workload takes; `size`, which --scale multiplies; `latency`, which puts the contender's server behind the
 // proxy; and `restart`, the contenders that get new processes for every round.
 import { cache, cachePage } from './cache.mjs';
+import { cacheMany } from './cache-many.mjs';
 import { crash } from './crash.mjs';
 import { crowd } from './crowd.mjs';
 import { handoff } from './handoff.mjs';
@@ -39,5 +40,6 @@ export const WORKLOADS = [
   decorator,
   cache,
   cachePage,
+  cacheMany,
   ...NEAR_WORKLOADS,
 ];

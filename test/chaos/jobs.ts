@@ -9,6 +9,7 @@ import { clock, Recorder } from './history.js';
 import { Random } from './random.js';
 import { workloads } from './workloads/index.js';
 import { skipConfirmations } from './workloads/unsafe-near.js';
+import { serveEvicted } from './workloads/unsafe-stale.js';
 import { type Context, LEASE } from './workloads/workload.js';
 
 export interface Assignment {
@@ -37,7 +38,7 @@ export function succeededSince(_: JobContext, time: number): string[] {
 /** Runs every workload until the signal `stop`, and closes the client at the signal `close`. */
 export async function work({ client: own, emit, signalled }: JobContext, assignment: Assignment) {
   const { name, folder, seed, unsafe, options, evictingUrl } = assignment;
-  if (unsafe) await skipConfirmations();
+  if (unsafe) await Promise.all([skipConfirmations(), serveEvicted()]);
   const usual = {
     lockWatchdogTimeout: LEASE,
     crashTimeout: options.crashTimeout,

@@ -31,7 +31,7 @@ if (!(duration >= 1000))
   throw new Error('--duration takes a time such as 45s or 10m, at least 1s a topology');
 
 for (const topology of kinds) {
-  const variant = `${unsafe ? ', unsafe lock and near cache' : ''}${crashTimeout ? `, crashTimeout ${crashTimeout}` : ''}`;
+  const variant = `${unsafe ? ', unsafe lock and caches' : ''}${crashTimeout ? `, crashTimeout ${crashTimeout}` : ''}`;
   console.log(`Chaos on ${topology} for ${duration / 1000} s, seed ${seed}${variant}`);
   const folder = await mkdtemp(join(tmpdir(), 'nestjs-redisson-chaos-'));
   const faults = await run({ topology, duration, seed, unsafe, crashTimeout, folder });

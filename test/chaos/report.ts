@@ -20,7 +20,12 @@ export function report({ step = [] }: History, faults: string[], verdict: Verdic
     `Faults: ${faults.length} (${tally(faults)})`,
     `Allowed by asynchronous replication: ${tally(verdict.flatMap(({ excused }) => excused ?? []))}`,
     `Violations: ${tally(violations.map(({ rule }) => rule))}`,
-    ...[...groupBy(violations, ({ rule }) => rule).values()]
+    // Up to its colon, a message names the cache and not the key.
+    ...[
+      ...groupBy(violations, ({ rule, message }) =>
+        message.includes(':') ? message.split(':')[0]! : rule,
+      ).values(),
+    ]
       .flatMap((findings) => findings.slice(0, SHOWN_PER_RULE))
       .map(({ rule, message, evidence }) => `  ${rule}: ${message} ${JSON.stringify(evidence) ?? ''}`),
   ].join('\n');

@@ -7,7 +7,7 @@ let service: object;
 
 /** Starts an app whose decorators derive their own names, which must be the same in every version. */
 export async function startApp({ library, emit, signalled }: JobContext, options: object) {
-  const { Cached, CacheEvict, Locked, OnOneInstance, RateLimited, ReadLocked, WriteLocked } = library;
+  const { Cached, CacheEvict, Locked, Once, OnOneInstance, RateLimited, ReadLocked, WriteLocked } = library;
   const stayUntil = async (gate?: string) => {
     if (gate) {
       emit(gate);
@@ -59,6 +59,16 @@ export async function startApp({ library, emit, signalled }: JobContext, options
 
     @CacheEvict('price:#{0}')
     async reprice(_id: number) {}
+
+    @Once('event:#{0}', { ttl: '1h' })
+    async handle(_id: string, result: string) {
+      return result;
+    }
+
+    @RateLimited(1, { per: '1h', waitTime: 0, key: 'mail:#{1}' })
+    mail(gate: string | undefined, _to: string) {
+      return stayUntil(gate);
+    }
   }
 
   const imports = [library.RedissonModule.forRoot(options)];

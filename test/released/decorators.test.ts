@@ -36,6 +36,22 @@ eachWay(redis, { polling: true }, (versions) => {
     expect(await a.run('invoke', 'price', 7, 300)).toBe(300);
   });
 
+  it("gives b the result of a's @Once run", async () => {
+    const { a, b } = versions;
+    const id = versions.name();
+    expect([
+      await a.run('invoke', 'handle', id, 'first'),
+      await b.run('invoke', 'handle', id, 'again'),
+    ]).toEqual(['first', 'first']);
+  });
+
+  it('shares the count of a keyed limit', async () => {
+    await versions.a.run('invoke', 'mail', null, 'a@b.example');
+    await expect(versions.b.run('invoke', 'mail', null, 'a@b.example')).rejects.toMatchObject({
+      code: 'LIMIT_EXCEEDED',
+    });
+  });
+
   it('runs a scheduled job on one of them', async () => {
     const { a, b } = versions;
     expect([await a.run('invoke', 'scheduled'), await b.run('invoke', 'scheduled')]).toEqual([

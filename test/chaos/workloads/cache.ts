@@ -3,7 +3,7 @@ import type { Cache, RedissonClient } from 'nestjs-redisson';
 import { clock } from '../history.js';
 import { type Context, type Step, WAIT } from './workload.js';
 
-const KEYS = ['apple', 'pear', 'plum'];
+export const KEYS = ['apple', 'pear', 'plum'];
 /** These rows have no entry of their own. Each is on every one of its `PAGES`, which carry it as a tag. */
 const TAGS = ['fig', 'kiwi'];
 export const NAMES = [...KEYS, ...TAGS];

@@ -9,6 +9,7 @@ import {
   nearRead,
   nearWrite,
 } from './cache.js';
+import { expiringRead, expiringWrite } from './cache-features.js';
 import * as locks from './locks.js';
 import { multiLimiter, once, throttler, tick } from './once.js';
 import {
@@ -47,6 +48,10 @@ export const workloads: Record<string, { step: Step; loops: number; rest: number
     NAMES.map((name) => [`near read of ${name}`, { step: nearRead(name), loops: 1, rest: 60 }]),
   ),
   'near cache write': { step: nearWrite, loops: 1, rest: 800 },
+  'expiring cache read': { step: expiringRead('expiring'), loops: 1, rest: 60 },
+  'expiring cache write': { step: expiringWrite('expiring'), loops: 1, rest: 1200 },
+  'expiring near read': { step: expiringRead('expiring near'), loops: 1, rest: 60 },
+  'expiring near write': { step: expiringWrite('expiring near'), loops: 1, rest: 1200 },
   'evicting near read': { step: evictingNearRead, loops: 1, rest: 60 },
   'evicting near write': { step: evictingNearWrite, loops: 1, rest: 800 },
   'evicting cache read': { step: evictingRead, loops: 1, rest: 60 },

@@ -1,5 +1,12 @@
 // How a transaction gets to the calls that are made in it: as the scope of its callback, or through its handle.
-import { currentScope, enteredScope, openByHand, runInScope, type Scope } from '../core/holds/scope.js';
+import {
+  currentScope,
+  enteredScope,
+  extendTrail,
+  openByHand,
+  runInScope,
+  type Scope,
+} from '../core/holds/scope.js';
 import { sharedByBuilds } from '../core/shared-by-builds.js';
 import type { Database } from './database.js';
 import { Transaction } from './transaction.js';
@@ -85,8 +92,11 @@ export function inTransactionsOf<T>(args: readonly unknown[], fn: () => T): T {
     // Getters are the application's code, and are not run.
     const inner = HANDLE_PROPERTIES.map((name): unknown => Object.getOwnPropertyDescriptor(arg, name)?.value);
     const transaction = [arg, ...inner].map(transactionOf).find((each) => each?.byHand);
+    if (transaction === undefined) continue;
+    // For the caller's later calls that are not given the handle.
+    extendTrail().latest.push(transaction);
     const next = fn;
-    if (transaction) fn = () => transaction.run(next);
+    fn = () => transaction.run(next);
   }
   return fn();
 }

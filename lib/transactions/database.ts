@@ -1,9 +1,11 @@
+import { settleWithin } from '../core/clock.js';
 import { sharedByBuilds } from '../core/shared-by-builds.js';
 import type { Dialect } from './statements.js';
 
 /** Sends a statement of the library's own to a transaction, and resolves to its rows in any shape. */
 export type Ask = (sql: string) => PromiseLike<unknown>;
 
+const LOOKUP_TIME = 1000;
 const ASK_FOR_ISOLATION = {
   postgres: "SELECT current_setting('transaction_isolation')",
   // The variable has one name in MySQL and another in MariaDB.
@@ -16,6 +18,7 @@ export const snapshots = sharedByBuilds('snapshots', () => ({ arePossible: false
 /** One database client that is followed. */
 export class Database {
   private defaultIsolation: string | undefined;
+  private lookup: Promise<void> | undefined;
 
   /** @param dialect Undefined for any other database, such as SQLite. */
   constructor(readonly dialect: Dialect | undefined) {
@@ -38,10 +41,20 @@ export class Database {
   async readsSnapshot(isolation: string | undefined, ask: Ask | undefined): Promise<boolean> {
     const { dialect } = this;
     if (dialect === undefined || dialect === 'mongodb') return dialect === 'mongodb';
-    const level = isolation ?? (this.defaultIsolation ??= await isolationOf(dialect, ask));
+    if ((isolation ?? this.defaultIsolation) === undefined) await (this.lookup ??= this.lookUp(dialect, ask));
+    const level = isolation ?? this.defaultIsolation;
     if (level === undefined) return dialect === 'mysql';
     // Under SERIALIZABLE, MySQL locks the latest rows.
     return /repeatable/i.test(level) || (dialect === 'postgres' && /serializable/i.test(level));
+  }
+
+  /** The question queues behind an open cursor, whose reader may be the caller. It then goes on without the answer. */
+  private lookUp(dialect: 'postgres' | 'mysql', ask: Ask | undefined): Promise<void> {
+    const answered = isolationOf(dialect, ask).then((level) => {
+      this.defaultIsolation = level;
+      this.lookup = undefined;
+    });
+    return settleWithin(LOOKUP_TIME, answered);
   }
 }
 

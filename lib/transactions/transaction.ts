@@ -1,5 +1,5 @@
 import { ignore, now } from '../core/clock.js';
-import { messageOf, quote, StaleSnapshotError } from '../core/errors.js';
+import { LockLostError, messageOf, quote, StaleSnapshotError } from '../core/errors.js';
 import { Claim, type Tenure } from '../core/holds/claim.js';
 import {
   currentScope,
@@ -25,6 +25,7 @@ const STALE_SNAPSHOT =
 export class Transaction extends ActiveUnit {
   override readonly isTransaction = true;
   ask: Ask | undefined;
+  onEnd: (() => void) | undefined;
   /** Why a lock call in it was refused last. */
   staleness: StaleSnapshotError | undefined;
   /** By id, what must be done before it may commit. */
@@ -102,11 +103,12 @@ export class Transaction extends ActiveUnit {
 
   /** Rejects if the transaction must not commit. Undefined if there is nothing to check. */
   beforeCommit(): Promise<unknown> | undefined {
+    if (this.failure) return Promise.reject(this.failure);
     // Two layers report the same commit when a library and its pool are both followed.
     if (this.released || this.confirmedAt > this.lastUsedAt) return undefined;
     const isPlain =
       this.outer === undefined && this.users.size + this.marks.length + this.preparations.size === 0;
-    if (isPlain && this.claims.length === 0 && this.failure === undefined) return undefined;
+    if (isPlain && this.claims.length === 0) return undefined;
     return this.check();
   }
 
@@ -155,6 +157,15 @@ export class Transaction extends ActiveUnit {
     if (this.byHand) markCommitted(currentScope());
   }
 
+  /** Gives up on an owner who has gone quiet. Should it come back, it cannot commit what its locks guarded. */
+  abandon(): void {
+    if (this.claims.length > 0)
+      this.failure ??= new LockLostError(
+        'The transaction was idle for so long that its locks were released. Retry it.',
+      );
+    void this.end(false);
+  }
+
   /** Rejects if the snapshot is older than another holder of one of these locks. */
   async checkSnapshot(claims: readonly Claim[]): Promise<void> {
     const { firstReadAt, current } = this;
@@ -191,12 +202,12 @@ export class Transaction extends ActiveUnit {
 
   protected override finish(committed: boolean): Promise<void> {
     openByHand.delete(this);
+    this.onEnd?.();
     if (committed) for (const { tenure } of this.claims) tenure?.noteCommit();
     return super.finish(committed);
   }
 
   private async check(): Promise<void> {
-    if (this.failure) throw this.failure;
     await Promise.all([...this.preparations.values()].map((prepare) => prepare()));
     await Promise.all([this.confirm(), this.noteAbort()]);
     this.confirmedAt = now();

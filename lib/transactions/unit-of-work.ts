@@ -1,6 +1,6 @@
 import { checkFunction } from '../core/arguments.js';
 import { lossBehind } from '../core/holds/loss-signal.js';
-import { closeScope, currentScope, runInScope, unitsIn } from '../core/holds/scope.js';
+import { awaitInScope, closeScope, currentScope, runInScope, unitsIn } from '../core/holds/scope.js';
 import { hasJustCommitted, markCommitted } from '../core/holds/units.js';
 import { ActiveUnit } from './unit.js';
 
@@ -28,7 +28,7 @@ export async function unitOfWork<T>(fn: (unit: UnitOfWorkContext) => T): Promise
   };
   let succeeded = false;
   try {
-    const result = await runInScope(scope, () => fn(context));
+    const result = await awaitInScope(scope, () => fn(context));
     succeeded = true;
     return result;
   } catch (error) {

@@ -1,5 +1,12 @@
 import { ignore, now } from '../core/clock.js';
-import { closeScope, currentScope, type Owner, runInScope, type Unit, unitsIn } from '../core/holds/scope.js';
+import {
+  closeScope,
+  currentScope,
+  type Owner,
+  awaitInScope,
+  type Unit,
+  unitsIn,
+} from '../core/holds/scope.js';
 
 import type { ActiveUnit, Mark } from './unit.js';
 
@@ -13,6 +20,7 @@ export class Work implements Owner {
   private readonly around: Unit[];
   /** Where it began in each unit that it runs in or has used. */
   private readonly marks = new Map<Unit, Mark>();
+  private readonly used = new Set<Unit>();
   private readonly writtenIn = new Set<Unit>();
   private readonly startedAt = now();
   private deciding: Mark[] = [];
@@ -43,7 +51,7 @@ export class Work implements Owner {
   async run<T>(fn: () => T): Promise<Awaited<T>> {
     const scope = { owner: this, outer: currentScope(), open: true };
     try {
-      return await runInScope(scope, fn);
+      return await awaitInScope(scope, fn);
     } finally {
       closeScope(scope);
       this.deciding = this.decide().map((unit) => this.marks.get(unit)!);
@@ -58,6 +66,7 @@ export class Work implements Owner {
   onStatement(transaction: Unit, writes: boolean): void {
     if (transaction.byHand && !this.marks.has(transaction))
       this.marks.set(transaction, (transaction as ActiveUnit).mark());
+    this.used.add(transaction);
     if (writes) this.writtenIn.add(transaction);
   }
 
@@ -73,8 +82,9 @@ export class Work implements Owner {
     const { callers } = this;
     const written = callers.filter((unit) => this.writtenIn.has(unit));
     if (written.length > 0) return written;
-    // All that it wrote went into transactions of its own, as under REQUIRES_NEW.
-    if (this.writtenIn.size > 0) return this.around.filter(({ isTransaction }) => !isTransaction);
+    // All that it did went into transactions of its own, as under REQUIRES_NEW. A read could have been a write in disguise.
+    if (this.writtenIn.size > 0 && !callers.some((unit) => this.used.has(unit)))
+      return this.around.filter(({ isTransaction }) => !isTransaction);
     // No write was seen. It may be waiting in an ORM's memory, or be in a database that is not followed.
     return callers.filter((unit) => unit.byHand || this.around.includes(unit));
   }

@@ -27,8 +27,11 @@ describe.each<Cell>([
     expect([await payments(), await value(0)]).toEqual([[1], START]);
   });
 
-  test('but not if it also wrote in the outer one', async () => {
-    await a.run(failing(['once', 'a', ['insert', 1000, 1], ['transaction', ['write', 0, 1]]]));
+  test.each<Step>([
+    ['insert', 1000, 1],
+    ['read', 1],
+  ])('but not after %s in the outer one', async (...use) => {
+    await a.run(failing(['once', 'a', use, ['transaction', ['write', 0, 1]]]));
     await b.run(['once', 'a', ['insert', 1001, 1]]);
     expect(await payments()).toEqual([1]);
   });
@@ -98,6 +101,17 @@ describe.each<Cell>([
     for (const gate of gates) gate.open();
     expect(new Set(await Promise.all(baskets))).toEqual(new Set([true, 'DeadlockError']));
     expect([await value(0), await value(1)]).toEqual([START - 1, START - 1]);
+  });
+});
+
+describe('under MikroORM, whose changes wait in memory', () => {
+  use(['MikroORM', 'postgres', 'callback']);
+
+  test('@Once is undone with them, though it has also committed a transaction of its own', async () => {
+    const work: Step = ['once', 'a', ['insert', 1000, 1], ['transaction', ['write', 0, 1]]];
+    await a.run(['attempt', ['transaction', work, ['fail']]]);
+    await b.run(['once', 'a', ['insert', 1001, 1]]);
+    expect(await payments()).toEqual([1]);
   });
 });
 
@@ -243,6 +257,15 @@ describe('a hand-driven transaction whose handle is hidden', () => {
     const twice: Step = ['transaction', ['reserve', 0], ['reserve', 0]];
     await a.run(['locked', 'stock:0', twice], ['unitOfWork', twice]);
     expect(await value(0)).toBe(START - 4);
+  });
+
+  test('is refused a name that it took with the handle in sight', async () => {
+    await boot(['TypeORM', 'postgres', 'by hand']);
+    const done = a.run(['transaction', ['reserve', 0], ['reserveUnseen', 0]]);
+    await expect(done).rejects.toMatchObject({
+      code: 'DEADLOCK',
+      message: expect.stringContaining('unitOfWork'),
+    });
   });
 
   test('frees its locks when its connection dies', async () => {

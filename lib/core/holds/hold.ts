@@ -10,7 +10,7 @@ import {
   currentScope,
   type Owner,
   ownersIn,
-  runInScope,
+  awaitInScope,
   type Scope,
   type ScopedCall,
   type Trail,
@@ -140,7 +140,7 @@ export class ActiveHold implements Hold, Owner {
     const scope = this.openScope();
     const stopWatching = outer && outer !== this.#acquiredIn ? this.#watcher.watch(outer) : undefined;
     try {
-      return await runInScope(scope, () => fn(this));
+      return await awaitInScope(scope, () => fn(this));
     } finally {
       stopWatching?.();
       this.closeScope(scope);

@@ -2,7 +2,7 @@ import { ignore } from '../../core/clock.js';
 import { begin, handles, withCallbackScope } from '../../transactions/begin.js';
 import { Database } from '../../transactions/database.js';
 import type { Transaction } from '../../transactions/transaction.js';
-import { type Callback, isNew, type Original, wrap } from './wrap.js';
+import { type Callback, isNew, type Original, wrap, wrapDerived } from './wrap.js';
 
 export interface Knex {
   readonly context: object;
@@ -31,9 +31,9 @@ export function isKnex(value: Record<string, unknown>): boolean {
   );
 }
 
-export function followKnex({ context, client }: Knex): void {
+export function followKnex({ context, client }: Knex, database = Database.named(client.dialect)): void {
   if (!isNew(context)) return;
-  const database = Database.named(client.dialect);
+  wrapDerived<Knex>(context, ['withUserParams'], (clone) => followKnex(clone, database));
   wrap<KnexTransaction>(context, '_transaction', (start, [work, config]) => {
     if (work) return withCallbackScope(() => follow(start, work as Callback, config, database));
     return new Promise(

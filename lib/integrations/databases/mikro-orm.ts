@@ -8,6 +8,7 @@ interface Connection {
 
 export interface EntityManager {
   readonly transactionContext?: object;
+  getContext(validate: boolean): EntityManager;
   getConnection(type: 'write'): Connection;
 }
 
@@ -34,6 +35,13 @@ export function followMikroOrm(em: EntityManager, follow: (client: object) => vo
       const transaction = transactionOf(transactionContext);
       if (transaction?.byHand) transaction.used(false, true);
     });
+    // That also holds for starting an inner transaction, which does not use the outer one. These always do.
+    for (const name of ['persist', 'remove']) {
+      wrap(prototype, name, (change, _, self) => {
+        transactionOf((self as EntityManager).getContext(false).transactionContext)?.used(false, true);
+        return change();
+      });
+    }
   }
   wrap(connection, 'transactional', (start, [, options]) =>
     (options as { ctx?: unknown } | undefined)?.ctx ? start() : withCallbackScope(start),

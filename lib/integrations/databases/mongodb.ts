@@ -1,4 +1,5 @@
-import { now } from '../../core/clock.js';
+import { EventEmitter } from 'node:events';
+import { Alarm, now } from '../../core/clock.js';
 import { begin, handles, transactionOf } from '../../transactions/begin.js';
 import { Database } from '../../transactions/database.js';
 import type { Transaction } from '../../transactions/transaction.js';
@@ -18,6 +19,8 @@ export interface MongooseConnection {
 
 /** As long as the driver itself retries a transaction. */
 const RETRY_TIME = 120_000;
+/** Twice the life that a server allows a transaction by default. */
+const LONGEST_PAUSE = 120_000;
 
 export function isMongoClient(value: Record<string, unknown>): boolean {
   return (
@@ -27,7 +30,9 @@ export function isMongoClient(value: Record<string, unknown>): boolean {
 }
 
 export function isMongooseConnection(value: Record<string, unknown>): boolean {
-  return typeof value.useDb === 'function' && typeof value.readyState === 'number';
+  return (
+    typeof value.useDb === 'function' && typeof value.readyState === 'number' && value instanceof EventEmitter
+  );
 }
 
 /** Mongoose's transactions are its client's, and it may make that later. */
@@ -59,6 +64,7 @@ function followSession(session: Session, database: Database): void {
     void transactionOf(session)?.end(false);
     const transaction = begin(database, undefined, !hasCallback);
     handles.set(session, transaction);
+    if (transaction.byHand) endIfAbandoned(transaction);
     wrap(session.transaction, 'transition', (change, [state]) => {
       if (state === 'TRANSACTION_IN_PROGRESS') transaction.used(true, true);
       return change();
@@ -74,7 +80,7 @@ function followSession(session: Session, database: Database): void {
   wrap(session, 'commitTransaction', (commit) => {
     const isFinal = (error: unknown): boolean =>
       !(error as { errorLabels?: string[] }).errorLabels?.includes('UnknownTransactionCommitResult');
-    const committing = transactionOf(session)?.commit(commit, () => session.abortTransaction(), isFinal);
+    const committing = handles.get(session)?.commit(commit, () => session.abortTransaction(), isFinal);
     return committing?.catch(rethrowWithLabels) ?? commit();
   });
   wrap(session, 'abortTransaction', (abort) => handles.get(session)?.rollBack(abort) ?? abort());
@@ -100,6 +106,14 @@ function followSession(session: Session, database: Database): void {
       }
     }
   });
+}
+
+/** The server drops a transaction that its owner has forgotten, and tells nobody. */
+function endIfAbandoned(transaction: Transaction): void {
+  const endsAt = (): number => Math.max(transaction.startedAt, transaction.lastUsedAt) + LONGEST_PAUSE;
+  const look = (): void => (now() < endsAt() ? endIfAbandoned(transaction) : transaction.abandon());
+  const alarm = new Alarm(endsAt(), look, false);
+  transaction.onEnd = () => alarm.cancel();
 }
 
 /** The driver, and any retry loop written after its manual, asks each error of a commit for its labels. */

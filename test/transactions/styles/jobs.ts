@@ -156,6 +156,8 @@ export function perform(context: JobContext, ...steps: Step[]): Promise<unknown>
       case 'price':
       case 'pay':
         return shop[step[0]](step[1], given);
+      case 'reserveUnseen':
+        return shop.reserve(step[1], new Hidden(() => handle));
       case 'setPrice':
       case 'putPrice':
         return shop[step[0]](step[1], given, step[2]);

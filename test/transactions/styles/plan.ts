@@ -18,6 +18,8 @@ export type Step =
   /** Not decorated. */
   | ['read' | 'evict' | 'conflict', id: number]
   | ['write' | 'insert', id: number, value: number]
+  /** `reserve`, without the handle whatever the style. */
+  | ['reserveUnseen', id: number]
   | ['stop', name: string]
   | ['work', millis: number]
   | ['ignoreError', Step]

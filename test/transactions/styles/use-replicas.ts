@@ -48,7 +48,7 @@ async function startSql(name: 'postgres' | 'mariadb'): Promise<Server> {
   return {
     url,
     query,
-    rows: () => query('SELECT * FROM counters'),
+    rows: () => query('SELECT * FROM counters ORDER BY id'),
     reset: () =>
       query('DELETE FROM counters').then(() =>
         query(`INSERT INTO counters VALUES ${IDS.map((id) => `(${id}, ${START})`).join()}`),

@@ -64,6 +64,8 @@ export const PUBLISHED = {
     rows: [
       ['Hits in Redis, 64 callers', 'cache', 'rate', [OURS, 'raw']],
       ['The same, each a page of 100 entities', 'cache-page', 'rate', [OURS, 'raw']],
+      ['`getOrLoadMany` of 100 keys, half missing, beside reads in a row', 'cache-many', 'speedUp', [OURS]],
+      ['The same for 10,000 keys, beside 1,000', 'cache-many', 'growth', [OURS]],
       ['Hits in memory with `near`, 64 callers', 'near', 'rate', NEAR],
       ['Writes after which another process read the old value', 'near-stale', 'staleReads', NEAR],
       ['Round trips that near copies add to a put', 'near-write', 'addedTrips', ['ours-near']],

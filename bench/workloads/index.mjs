@@ -15,6 +15,7 @@ import { limiter, limiterFull } from './limiter.mjs';
 import { NEAR_WORKLOADS } from './near.mjs';
 import { readers, readersTenfold } from './readers.mjs';
 import { throttler, throttlerSingle } from './throttler.mjs';
+import { TRANSACTION_WORKLOADS } from './transactions.mjs';
 import { decorator, distinct, distinctTenfold, single } from './uncontended.mjs';
 import { waiters, waitersTenfold } from './waiters.mjs';
 
@@ -42,4 +43,5 @@ export const WORKLOADS = [
   cachePage,
   cacheMany,
   ...NEAR_WORKLOADS,
+  ...TRANSACTION_WORKLOADS,
 ];

@@ -40,7 +40,7 @@ describe('with Redis out of reach', () => {
     proxy[fault]();
     const write = jest.fn();
     await Promise.all([
-      expect(cache.getOrLoad('a', () => new Date(0))).resolves.toBe('1970-01-01T00:00:00.000Z'),
+      expect(cache.getOrLoad('a', () => new Date(0))).resolves.toEqual(new Date(0)),
       expect(cache.get('a')).resolves.toBeUndefined(),
       expect(cache.putAfter('a', write)).rejects.toThrow(RedisUnavailableError),
       expect(cache.evictAfter('a', write)).rejects.toThrow(RedisUnavailableError),

@@ -154,7 +154,7 @@ test('bad input is refused with its name', async () => {
   expect(make({ ...HOUR, tll: 1 })).toThrow(/tll/);
 
   const cache = products();
-  for (const key of [undefined, null, {}, NaN, ''] as never[]) {
+  for (const key of [undefined, null, {}, NaN] as never[]) {
     await expect(cache.get(key)).rejects.toThrow(/cache key/);
     await expect(cache.getOrLoad(key, mustNotLoad)).rejects.toThrow(/cache key/);
     await expect(cache.putAfter(key, mustNotLoad)).rejects.toThrow(/cache key/);

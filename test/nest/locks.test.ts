@@ -39,7 +39,7 @@ describe('a key', () => {
     for (const order of [undefined, null, ...ids.map((id) => ({ id }))]) {
       const error = await failureOf(run(order, heldName));
       expect(error).toBeInstanceOf(InvalidArgumentError);
-      expect(error.message).toContain('#{0.id} in the key "order:#{0.id}"');
+      expect((error as InvalidArgumentError).detail).toContain('#{0.id} in the key "order:#{0.id}"');
     }
   });
 

@@ -1,4 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
+import { Redis } from 'ioredis';
+import { Link, PLAIN_CONNECTION } from '../../lib/core/redis/link.js';
 import { deferred, until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 import { holdKinds, isFree } from './primitives.js';
@@ -105,4 +107,19 @@ test('a cache loader that is cut off is replaced, and its value is not stored', 
   expect(await read).toBe('old');
   await client.close();
   expect(await other.getCache(name, settings).get('key')).toBe('new');
+});
+
+// A socket that never closes keeps Node from exiting, even through process.exit().
+test('a link that is reset just as the server hangs up still closes its socket', async () => {
+  const proxy = await env.proxy();
+  const link = new Link(new Redis(proxy.url, PLAIN_CONNECTION), 10_000);
+  await link.dialled;
+  const { stream } = link.redis;
+  const outcomes: unknown[] = [];
+  stream.on('error', (error) => outcomes.push(error)).on('close', () => outcomes.push('closed'));
+  // By the microtask, Node has answered the server's FIN by starting to shut the socket down.
+  stream.on('end', () => queueMicrotask(() => link.reset('it went silent')));
+  await env.admin.client('KILL', 'ID', await link.redis.client('ID'));
+  await until(() => outcomes.length > 0);
+  expect(outcomes).toEqual(['closed']);
 });

@@ -9,7 +9,7 @@ import { describeServer, parseInfo, readInfo, type ServerInfo } from './info.js'
 const SHORT_INTERVAL = 1000;
 const LONG_INTERVAL = 10_000;
 /** How long after a replica has left the address may still be moved to it. */
-const HANDOVER_TIME = 120_000;
+export const HANDOVER_TIME = 120_000;
 /** How long a replica has to show itself through WAIT, for a user who may not run INFO. */
 const ROLL_CALL_TIME = 50;
 
@@ -28,8 +28,8 @@ interface Reading extends ServerInfo {
  * or a subscription would go on there for ever.
  */
 export class ServerWatch implements Inspector {
-  /** Stays true, since a replica that has left may have become the master. */
-  hasSeenReplica = false;
+  /** It never falls, since a replica that has left may have become the master. */
+  mostReplicas = 0;
   private readonly readings = new WeakMap<Link, Reading>();
   private replicaLeftAt = -Infinity;
 
@@ -37,6 +37,14 @@ export class ServerWatch implements Inspector {
     private readonly links: Links,
     private readonly settings: Settings,
   ) {}
+
+  get hasSeenReplica(): boolean {
+    return this.mostReplicas > 0;
+  }
+
+  noteReplicas(count: number): void {
+    this.mostReplicas = Math.max(this.mostReplicas, count);
+  }
 
   async inspect(link: Link, address: string, lane?: Lane): Promise<void> {
     const before = this.readings.get(link);
@@ -48,8 +56,8 @@ export class ServerWatch implements Inspector {
     if (reading.isReplica && (before !== undefined || lane !== 'commands')) throw IS_REPLICA;
 
     link.eviction = this.settings.allowEviction ? undefined : refusalFor(reading.evictionPolicy);
-    if (reading.replicas) this.hasSeenReplica = true;
-    else if (reading.replicas === undefined && before === undefined) await this.callRoll(link);
+    if (reading.replicas !== undefined) this.noteReplicas(reading.replicas);
+    else if (before === undefined) await this.callRoll(link);
     if (!link.eviction && !this.hasSeenReplica) link.inspectAt = now() + LONG_INTERVAL;
 
     if (before === undefined) return this.closeOutdated(link, address);
@@ -73,7 +81,7 @@ export class ServerWatch implements Inspector {
       if (isRefusal(error)) return 0;
       throw error;
     });
-    if (answered > 0) this.hasSeenReplica = true;
+    this.noteReplicas(answered);
   }
 
   /** For when a script could not count the replicas. The lane for confirmed grants is idle until one is seen. */
@@ -83,7 +91,7 @@ export class ServerWatch implements Inspector {
     const look = async (): Promise<void> => {
       const { replicas } = parseInfo((await readInfo(link.redis, 'replication')) ?? '');
       if (replicas === undefined) await this.callRoll(link);
-      else if (replicas > 0) this.hasSeenReplica = true;
+      else this.noteReplicas(replicas);
     };
     await link.answered(look()).catch(ignore);
   }

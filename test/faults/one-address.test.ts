@@ -1,4 +1,5 @@
 // A master and its replica behind one address, which a failover moves without closing any connection.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
 import type { RedissonClient } from 'nestjs-redisson';
 import { ENDLESS, keepNear, nearOptions } from '../cache/near-support.js';
@@ -180,6 +181,36 @@ describe('when the replica is promoted and the old master goes on taking writes'
     await until(async () => (await info(old, 'connected_slaves')) === '0');
     await client.getLock('stock').lock();
     expect(await env.client().getLock('stock').tryLock()).toBeNull();
+  });
+});
+
+describe('when the address moves to a promoted replica while a client is idle', () => {
+  const env = useRedis('endpoint');
+
+  test('a client that has only been refused so far does not become a second holder', async () => {
+    const [idle, old] = [env.client(), await env.topology.masterOf('')];
+    const hold = await env.client().getLock('warm-up').lock();
+    for (let round = 0; round < 2; round++) expect(await idle.getLock('warm-up').tryLock()).toBeNull();
+    await hold.release();
+    await env.topology.promoteBeside();
+    await until(async () => (await info(old, 'connected_slaves')) === '0');
+    await env.client().getLock('first').lock();
+    expect(await idle.getLock('first').tryLock()).toBeNull();
+  });
+
+  test('nor does one that saw the replica leave before the address moved', async () => {
+    const [idle, old] = [env.client(), await env.topology.masterOf('')];
+    await env.topology.addReplica();
+    await idle.getLock('warm-up').withLock(() => {});
+    const next = await env.topology.promoteBeside();
+    env.topology.address.serverPort = old.port;
+    await until(async () => (await info(old, 'connected_slaves')) === '0');
+    await idle.getLock('warm-up').withLock(() => {});
+    // Longer than a count of the replicas is trusted.
+    await sleep(1100);
+    env.topology.address.serverPort = next.port;
+    await env.client().getLock('second').lock();
+    expect(await idle.getLock('second').tryLock()).toBeNull();
   });
 });
 

@@ -64,7 +64,25 @@ export class RedissonCoreModule implements NestModule, OnModuleInit, OnApplicati
       endWaitsOnDisconnect(this.adapterHost.httpAdapter);
   }
 
-  async onModuleInit(): Promise<void> {
+  onModuleInit(): Promise<void> {
+    return this.closeOnFailure(this.prepare());
+  }
+
+  onApplicationBootstrap(): Promise<void> {
+    return this.closeOnFailure(this.start());
+  }
+
+  /** Nest runs no shutdown hook after a failed start, and open connections would keep the process alive. */
+  private async closeOnFailure(step: Promise<void>): Promise<void> {
+    try {
+      await step;
+    } catch (error) {
+      await this.clients.close();
+      throw error;
+    }
+  }
+
+  private async prepare(): Promise<void> {
     followTransactions(this.clients, this.discovery);
     detachEventListeners(this.discovery);
     checkHandlers(this.discovery);
@@ -78,7 +96,7 @@ export class RedissonCoreModule implements NestModule, OnModuleInit, OnApplicati
     if (this.clients.mapsErrors) answerInMessages(microservices, await loadWebsockets());
   }
 
-  async onApplicationBootstrap(): Promise<void> {
+  private async start(): Promise<void> {
     // Some providers make their client in onModuleInit.
     followTransactions(this.clients, this.discovery);
     await startJobs(this.discovery, this.clients.all[0]!.runtime);

@@ -19,6 +19,7 @@ import {
   RedissonModule,
   type RedissonOptions,
 } from 'nestjs-redisson';
+import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 import { failureOf, heldName, useApps } from './apps.js';
 
@@ -155,6 +156,18 @@ describe('a second forRoot() without a name', () => {
     await expect(start({ imports: [second(options())] })).rejects.toThrow(
       /same lock at once.*forRoot\(\{ name: /,
     );
+  });
+
+  it('leaves no connection open when it stops the start', async () => {
+    const connections = async () =>
+      String(await redis.admin.client('LIST'))
+        .trim()
+        .split('\n').length;
+    const before = await connections();
+    await expect(start({ imports: [second({ url: `${redis.topology.url}/1` })] })).rejects.toThrow(
+      'same lock',
+    );
+    await until(async () => (await connections()) <= before);
   });
 
   it('is harmless for one server that evicts', async () => {

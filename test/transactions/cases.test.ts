@@ -259,14 +259,18 @@ describe('a hand-driven transaction whose handle is hidden', () => {
     expect(await value(0)).toBe(START - 4);
   });
 
-  test('is refused a name that it took with the handle in sight', async () => {
-    await boot(['TypeORM', 'postgres', 'by hand']);
-    const done = a.run(['transaction', ['reserve', 0], ['reserveUnseen', 0]]);
-    await expect(done).rejects.toMatchObject({
-      code: 'DEADLOCK',
-      message: expect.stringContaining('unitOfWork'),
-    });
-  });
+  test.each(['by hand, with the handle hidden', 'by hand'] as const)(
+    'is refused a name that it has taken %s',
+    async (style) => {
+      await boot(['TypeORM', 'postgres', style]);
+      const done = a.run(['transaction', ['reserve', 0], ['reserveUnseen', 0]]);
+      await expect(done).rejects.toMatchObject({
+        code: 'DEADLOCK',
+        message: expect.stringContaining('unitOfWork'),
+      });
+      expect([await value(0), await isLocked('stock:0')]).toEqual([START, false]);
+    },
+  );
 
   test('frees its locks when its connection dies', async () => {
     await boot(['a pool', 'mariadb', 'by hand, with the handle hidden']);
@@ -279,6 +283,6 @@ describe('a hand-driven transaction whose handle is hidden', () => {
     await servers.mariadb.query(`KILL ${id}`);
     await until(async () => !(await isLocked('stock:0')));
     gate.open();
-    await expect(doomed).rejects.toThrow();
+    await expect(doomed).rejects.toThrow(/closed/);
   });
 });

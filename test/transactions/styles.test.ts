@@ -17,7 +17,6 @@ async function sellFive(): Promise<number> {
 
 describe.each(CELLS)('%s on %s, %s', (client, database, style) => {
   use([client, database, style]);
-  const isHidden = style.endsWith('hidden');
 
   test('ten buyers get exactly a stock of 5', async () => {
     expect([await sellFive(), await value(0), await isLocked('stock:0')]).toEqual([5, 0, false]);
@@ -72,17 +71,11 @@ describe.each(CELLS)('%s on %s, %s', (client, database, style) => {
     expect(await seen).toBe(200);
   });
 
-  // Each of those takes three seconds, and depends on no library.
-  if (!isHidden || client.startsWith('TypeORM 0.3')) {
-    test(isHidden ? 'one name twice is refused' : 'one name twice re-enters', async () => {
-      const twice = a.run(['transaction', ['reserve', 0], ['reserve', 0]]);
-      if (isHidden)
-        await expect(twice).rejects.toMatchObject({
-          code: 'DEADLOCK',
-          message: expect.stringContaining('unitOfWork'),
-        });
-      else await twice;
-      expect([await value(0), await isLocked('stock:0')]).toEqual([isHidden ? START : START - 2, false]);
+  // The refusal takes three seconds and depends on no library, so cases.test.ts has it once.
+  if (!style.endsWith('hidden')) {
+    test('one name twice re-enters', async () => {
+      await a.run(['transaction', ['reserve', 0], ['reserve', 0]]);
+      expect([await value(0), await isLocked('stock:0')]).toEqual([START - 2, false]);
     });
   }
 
@@ -111,8 +104,8 @@ describe.each(CELLS)('%s on %s, %s', (client, database, style) => {
         ['attempt', ['savepoint', ['pay', 4], ['fail']]],
         ['pay', 5],
       ]);
-      expect(await payments()).toEqual([2, 3, 5]);
     }
+    expect(await payments()).toEqual(database === 'mongodb' ? [2] : [2, 3, 5]);
     for (const payment of [1, 2, 3, 4, 5]) expect(await b.run(['pay', payment])).toBe('paid');
     expect(await payments()).toEqual([1, 2, 3, 4, 5]);
   });
@@ -125,8 +118,8 @@ describe.each(CELLS)('%s on %s, %s', (client, database, style) => {
     await gate.reached();
     expect(await b.run(['transaction', ['reserve', 0]])).toBe(true);
     gate.open();
-    if (database === 'mongodb' && style === 'callback') expect(await late).toBe(false);
-    else await expect(late).rejects.toMatchObject({ code: 'STALE_SNAPSHOT' });
+    const isRetried = database === 'mongodb' && style === 'callback';
+    expect(await late.catch((error) => error.code)).toBe(isRetried ? false : 'STALE_SNAPSHOT');
     expect([await value(0), await isLocked('stock:0')]).toEqual([0, false]);
 
     // One that began after the last holder has missed nothing.

@@ -243,7 +243,12 @@ async function knex(url: string, database: DatabaseName, commitsInCallback: bool
     insert: async (trx = db, id, value) => trx('counters').insert({ id, value }),
     callback: async (work, isolation) =>
       db.transaction(
-        commitsInCallback ? (trx) => void work(trx).then(trx.commit).catch(trx.rollback) : work,
+        commitsInCallback
+          ? (trx) =>
+              void work(trx)
+                .then((value) => trx.commit(value))
+                .catch((error) => trx.rollback(error))
+          : work,
         {
           isolationLevel: lower(isolation),
         },

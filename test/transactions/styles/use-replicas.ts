@@ -120,7 +120,7 @@ export function useReplicas(jobs = 'transactions/styles/jobs.js') {
     ]);
   }, START_TIMEOUT);
 
-  beforeEach(async () => void (await current?.reset()));
+  beforeEach(async () => current?.reset());
 
   afterEach(() => [a, b].forEach((replica) => replica.openGates()));
 

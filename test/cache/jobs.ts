@@ -13,7 +13,7 @@ import {
   rowsOf,
 } from '../chaos/workloads/cache.js';
 import type { JobContext } from '../support/spawn.js';
-import { User } from './entities.js';
+import { Address, User } from './entities.js';
 import { keepNear, nearOptions } from './near-support.js';
 import { HOUR } from './support.js';
 
@@ -54,7 +54,7 @@ export function commitManyAndStall({ client, emit, signalled }: JobContext, way:
 
 /** The classes that a process which has stored nothing finds in an entry. */
 export async function classesIn({ client }: JobContext, key: string) {
-  const user = await client.getCache<User>('products', { ...HOUR, type: User }).get(key);
+  const user = await client.getCache<User>('products', { ...HOUR, type: [User, Address] }).get(key);
   return user ? [user, user.joined, ...user.addresses].map(({ constructor }) => constructor.name) : 'a miss';
 }
 

@@ -9,7 +9,7 @@ import type { Worker } from '../support/spawn.js';
 import { times } from '../support/topologies/topology.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
-import { Badge, User } from './entities.js';
+import { Address, Badge, User } from './entities.js';
 import { ENDLESS, keepNear, nearOptions } from './near-support.js';
 import { HOUR, mustNotLoad } from './support.js';
 
@@ -108,7 +108,7 @@ test('a process with near copies ends when its client closes, and holds up no wr
 });
 
 test('a process revives the classes that `type` declares, and misses on one that it has never seen', async () => {
-  const cache = redis.client().getCache('products', { ...HOUR, type: User });
+  const cache = redis.client().getCache('products', { ...HOUR, type: [User, Address] });
   await cache.putAfter('declared', () => new User());
   await cache.putAfter('undeclared', () => Object.assign(new User(), { badge: new Badge() }));
   const worker = await redis.spawn(JOBS);

@@ -13,6 +13,7 @@ import {
   CALLER,
   type CallOptions,
   type EntryOptions,
+  HAS_SAME_KEY,
   tagsIn,
   toName,
   toTags,
@@ -141,7 +142,13 @@ export class ConsistentCache<T> implements Cache<T> {
   }
 
   #query(key: CacheKey, options: CallOptions | undefined, tags = tagsIn(options)): Query {
-    return { key, entry: this.redisKey(key), tags, caller: options?.[CALLER] };
+    return {
+      key,
+      entry: this.redisKey(key),
+      tags,
+      caller: options?.[CALLER],
+      hasSameKey: options?.[HAS_SAME_KEY],
+    };
   }
 
   #reportOnMany(tags?: CacheKey | readonly CacheKey[]): Report {

@@ -56,11 +56,11 @@ export async function runLoads<T>(
   cache: CacheParts<T>,
   loads: readonly Load[],
   loader: Loader<T>,
-  { servesStale } = { servesStale: true },
+  { isRefresh } = { isRefresh: false },
 ): Promise<T[]> {
   const queries = loads.map(({ query }) => query);
   let result: unknown;
-  let isPrivate = false;
+  let isPrivate = queries.some(hasMoved);
   try {
     result = await whileLoading(loads, () =>
       watchLoad(
@@ -70,10 +70,12 @@ export async function runLoads<T>(
     );
   } catch (error) {
     await Promise.all(loads.map((load) => (isPrivate ? withhold(cache, load) : fail(cache, load, error))));
-    const stale = servesStale && (await staleValues(cache, queries, error));
+    const stale = !isRefresh && (await staleValues(cache, queries, error));
     if (stale) return stale;
     throw error;
   }
+  // The caller of a refresh has gone on. While a caller waits, a change is the method's own.
+  isPrivate ||= isRefresh && queries.some(hasMoved);
   let packed: Packed<T>[];
   try {
     const values = loader.valuesIn(result, queries);
@@ -87,6 +89,15 @@ export async function runLoads<T>(
     loads.map((load, index) => (isPrivate ? withhold(cache, load) : finish(cache, load, packed[index]!))),
   );
   return packed.map(({ value }) => value);
+}
+
+/** Whether a load would now be that of another key, as after `filter.page++`. */
+export function hasMoved({ hasSameKey }: Query): boolean {
+  try {
+    return hasSameKey?.() === false;
+  } catch {
+    return true;
+  }
 }
 
 function whileLoading(loads: readonly Load[], load: () => unknown): unknown {
@@ -108,7 +119,7 @@ async function fail<T>(cache: CacheParts<T>, { fill, share }: Load, error: unkno
   share(await failed);
 }
 
-/** The load ran in a transaction that is driven by hand, so its outcome is for its own caller alone. */
+/** The load ran in a transaction that is driven by hand, or for another key. Its outcome is its caller's alone. */
 async function withhold<T>(cache: CacheParts<T>, { fill, share }: Load): Promise<void> {
   for (const waiter of waitingFor(cache, fill)) waiter.loadsAlone = true;
   await fill?.end();

@@ -13,6 +13,8 @@ export interface Query {
   readonly entry: string;
   readonly tags: readonly string[];
   readonly caller: Caller | undefined;
+  /** Whether a decorated call's arguments still make this key. Its caller may change them before the load. */
+  readonly hasSameKey?: () => boolean;
 }
 
 export interface Found {

@@ -6,7 +6,7 @@ import type { Holds } from '../core/holds/holds.js';
 import { currentScope, openByHand, runInScope, unitsIn } from '../core/holds/scope.js';
 import { Fill } from './fill.js';
 import type { CacheParts } from './fill-waiter.js';
-import { fillFor, type Loader, type Miss, runLoads } from './loads.js';
+import { fillFor, hasMoved, type Loader, type Miss, runLoads } from './loads.js';
 import { tryFills } from './try-fills.js';
 
 /** After a try, a client leaves that entry alone for half its remaining time, within these bounds. */
@@ -75,10 +75,10 @@ async function load<T>(cache: CacheParts<T>, hits: readonly Miss[], loader: Load
   });
   // Nobody waits for these loads, so a shutdown must not wait for their leases.
   const stop = (): void => loads.forEach(({ fill }) => void fill.end());
-  if (loads.length === 0 || holds.isShuttingDown) return stop();
+  if (loads.length === 0 || holds.isShuttingDown || loads.some(({ query }) => hasMoved(query))) return stop();
   holds.onShutdown.add(stop);
   try {
-    await runLoads(cache, loads, loader, { servesStale: false });
+    await runLoads(cache, loads, loader, { isRefresh: true });
     for (const { report } of loads) report.refreshed();
   } catch (error) {
     for (const { report } of loads) report.refreshed({ error });

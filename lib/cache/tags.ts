@@ -12,10 +12,12 @@ export interface EntryOptions {
 
 /** Shared, because an app can load both the ESM and the CommonJS build. */
 export const CALLER = Symbol.for('nestjs-redisson.caller');
+export const HAS_SAME_KEY = Symbol.for('nestjs-redisson.has-same-key');
 
 /** As the decorators pass them. */
 export interface CallOptions extends EntryOptions {
   [CALLER]?: Caller;
+  [HAS_SAME_KEY]?: () => boolean;
 }
 
 /**

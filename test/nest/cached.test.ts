@@ -1,3 +1,4 @@
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { expect, it } from '@jest/globals';
 import { ClassSerializerInterceptor, Controller, Get, UseInterceptors } from '@nestjs/common';
 import { CacheClear, Cached, CacheEvict, CacheEvictTags, CachePut } from 'nestjs-redisson';
@@ -145,6 +146,35 @@ it('takes a ttl function, a version, staleIfError and refreshAhead', async () =>
   row = { ttl: 700_000 };
   expect(await stock.find(1)).toEqual({ ttl: 600_000 });
   await until(async () => (await stock.find(1)).ttl === 700_000);
+});
+
+it('stores no result under a key that the arguments no longer make', async () => {
+  let whileLoading = () => {};
+  class Catalogue {
+    @Cached('page:#{0.page}', { cache: 'pages', ttl: '1h', refreshAhead: '1m' })
+    async list(filter: { page: number }) {
+      await Promise.resolve(whileLoading());
+      return filter.page;
+    }
+  }
+  const catalogue = await service(Catalogue);
+  const cache = redis.client().getCache('pages', { ttl: '1h' });
+  const filter = { page: 1 };
+  const early = catalogue.list(filter);
+  filter.page = 9;
+  await early;
+  expect(await catalogue.list({ page: 1 })).toBe(1);
+
+  await redis.admin.pexpire(cache.redisKey('page:1'), 50_000);
+  const refreshes: object[] = [];
+  const listener = (event) => void refreshes.push(event);
+  subscribe('nestjs-redisson:cache-refresh', listener);
+  filter.page = 1;
+  whileLoading = () => void filter.page++;
+  expect(await catalogue.list(filter)).toBe(1);
+  await until(() => refreshes.length > 0);
+  unsubscribe('nestjs-redisson:cache-refresh', listener);
+  expect(await cache.get('page:1')).toBe(1);
 });
 
 it('tags and @CacheClear empty the pages of a list', async () => {

@@ -1,6 +1,6 @@
 import type { Cache } from '../../cache/cache.js';
 import { CACHE_OPTIONS, type CacheOptions, CacheSettings } from '../../cache/settings.js';
-import { CALLER, type CallOptions } from '../../cache/tags.js';
+import { CALLER, type CallOptions, HAS_SAME_KEY } from '../../cache/tags.js';
 import { checkName } from '../../core/arguments.js';
 import { InvalidArgumentError, quote } from '../../core/errors.js';
 import type { Binding } from '../binding.js';
@@ -40,7 +40,11 @@ export function Cached<Args extends unknown[] = [], T = unknown>(
     return (invocation, proceed) => {
       const { name, parts } = keyOf(invocation);
       const method = `${methodOf(site, invocation.instance)}(${typesOf(parts)})`;
-      const call: CallOptions = { tags: tagsOf(invocation), [CALLER]: { method, cuts: cutsOf(parts) } };
+      const call: CallOptions = {
+        tags: tagsOf(invocation),
+        [CALLER]: { method, cuts: cutsOf(parts) },
+        [HAS_SAME_KEY]: () => keyOf(invocation).name === name,
+      };
       return cacheOf(invocation.binding).getOrLoad(name, proceed, call);
     };
   });

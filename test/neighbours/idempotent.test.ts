@@ -228,9 +228,9 @@ describe.each(NESTS)('on Nest $version', (nest) => {
       const hold = await client.getLock('stock').lock();
       const request = { body: { gate: 'gate', lock: 'stock' } };
       const leaving = new AbortController();
-      const paths = ['orders', 'own-response', 'stream'];
+      const paths = ['orders', 'own-response', 'stream', 'wrapped'];
       const calls = paths.map((path) => a(path, { ...request, signal: leaving.signal }).catch(() => {}));
-      await started(3);
+      await started(4);
       leaving.abort();
       await Promise.all(calls);
       await a('orders', { key: null });
@@ -240,7 +240,12 @@ describe.each(NESTS)('on Nest $version', (nest) => {
       expect(await settled('orders', request)).toMatchObject({ status: 201, replayed: true });
       expect(await settled('own-response', request)).toMatchObject({ status: 202, replayed: true });
       expect(await settled('stream', request)).toMatchObject(refusal(409, 'RESULT_UNAVAILABLE'));
-      expect(await runs()).toBe(3);
+      expect(await settled('wrapped', request)).toMatchObject({
+        status: 201,
+        replayed: true,
+        text: expect.stringMatching(/^{"data":\d}$/),
+      });
+      expect(await runs()).toBe(4);
     });
 
     it('never runs again what an interceptor stopped waiting for', async () => {

@@ -4,6 +4,7 @@ import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promi
 import type { CallHandler } from '@nestjs/common';
 import { lastValueFrom, type Subscriber } from 'rxjs';
 import { ignore } from '../../core/clock.js';
+import { callHandler } from './observables.js';
 import type { ResponseTap, SentResponse } from './response-tap.js';
 
 /** Thrown to leave no record. */
@@ -27,7 +28,7 @@ export async function runHandler(
   let hasEnded = false;
   let isPiped = false;
   raw.once('pipe', () => (isPiped = true));
-  const succeeded = lastValueFrom(next.handle(), { defaultValue: undefined }).then(
+  const succeeded = lastValueFrom(callHandler(next), { defaultValue: undefined }).then(
     (value: unknown) => {
       hasEnded = true;
       // Given Express's response, a serializer would call its socket's listeners before the held end has left.

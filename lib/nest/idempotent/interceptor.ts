@@ -15,6 +15,7 @@ import { contentOf } from './content.js';
 import { type HttpRequest, type HttpResponse, rawOf, refusal } from './exchange.js';
 import { MAY_RUN_AGAIN, runHandler } from './first-run.js';
 import { callerOf, keyOf } from './identity.js';
+import { callHandler } from './observables.js';
 import { replay } from './replay.js';
 import { ResponseTap, type SentResponse } from './response-tap.js';
 import { notARoute } from './routes.js';
@@ -45,7 +46,8 @@ export abstract class IdempotentInterceptor implements NestInterceptor {
     const request = http.getRequest<HttpRequest>();
     const key = keyOf(request);
     if (key === undefined && this.route.required) throw refusal('IDEMPOTENCY_KEY_MISSING');
-    if (key === undefined || started.has(request)) return next.handle();
+    if (key === undefined) return next.handle();
+    if (started.has(request)) return callHandler(next);
     return new Observable((subscriber) => {
       this.answer(key, request, http.getResponse(), next, subscriber).catch((error: unknown) =>
         subscriber.error(error),

@@ -1,6 +1,8 @@
 import { INTERCEPTORS_METADATA, METHOD_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
 import type { DiscoveryService } from '@nestjs/core';
 import { InvalidArgumentError } from '../../core/errors.js';
+import type { Method } from '../wrapping.js';
+import { awaitingObservables } from './observables.js';
 
 /** Metadata on a prototype: for each method with `@Idempotent`, inherited ones included, a `Declared`. */
 export const IDEMPOTENT_METHODS = Symbol.for('nestjs-redisson.idempotent-methods');
@@ -32,7 +34,7 @@ export function prepareIdempotentRoutes(discovery: DiscoveryService): void {
     const owner: unknown = wrapper.instance ?? wrapper.metatype?.prototype;
     if (typeof owner !== 'object' || owner === null) continue;
     for (const { prototype, property, title, interceptor } of declaredOn(owner)) {
-      const method = Reflect.get(prototype, property) as object;
+      const method = Reflect.get(prototype, property) as Method;
       const isRoute =
         Reflect.hasMetadata(METHOD_METADATA, method) && !Reflect.hasMetadata(SSE_METADATA, method);
       if (!isRoute || !controllers.some(({ metatype }) => metatype === wrapper.metatype))
@@ -45,6 +47,7 @@ export function prepareIdempotentRoutes(discovery: DiscoveryService): void {
       }
       const others = interceptors.filter((each) => each !== interceptor);
       Reflect.defineMetadata(INTERCEPTORS_METADATA, [...others, interceptor], method);
+      Reflect.set(prototype, property, awaitingObservables(method));
     }
   }
 }

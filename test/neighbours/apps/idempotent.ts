@@ -131,8 +131,8 @@ class Shop {
   @Post('wrapped')
   @Idempotent()
   @UseInterceptors(envelope)
-  wrapped() {
-    return from(work());
+  wrapped(@Body() body) {
+    return from(work(body));
   }
 
   @Post('fails/:status')

@@ -23,7 +23,7 @@ const shared = {
   transform: { '\\.ts$': ['ts-jest', { useESM: true, tsconfig: 'test/tsconfig.json' }] },
   moduleNameMapper: {
     '^nestjs-redisson$': '<rootDir>/lib/index.ts',
-    '^nestjs-redisson/(.*)$': '<rootDir>/lib/$1/index.ts',
+    '^nestjs-redisson/(.*)$': ['<rootDir>/lib/$1/index.ts', '<rootDir>/lib/integrations/$1/index.ts'],
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },
   roots: ['<rootDir>/test'],

@@ -2,7 +2,7 @@ import type { Cluster, Redis } from 'ioredis';
 import { type Cache, ConsistentCache } from './cache/cache.js';
 import type { CacheOptions } from './cache/settings.js';
 import { checkName, checkOptions, toFlag } from './core/arguments.js';
-import type { Resource } from './core/holds/resource.js';
+import type { Lockable } from './core/holds/lockable.js';
 import type { Log } from './core/log.js';
 import type { WaitOptions } from './core/waiting/call.js';
 import { type OnceOptions, type OnceRunner, OnceSettings, RecordedOnce } from './once/once.js';
@@ -131,39 +131,39 @@ export class RedissonClient {
   /** @internal Any combination of the kinds above, as the decorators offer them. */
   getLockVariant(names: readonly string[], variant: LockVariant): Lock {
     const style = styleOf(variant);
-    const resources = checkLockNames(names).map((name) => this.#store.lock(name, style, !variant.fenced));
-    return new NamedLock(this.#runtime.holds, resources, variant);
+    const lockables = checkLockNames(names).map((name) => this.#store.lock(name, style, !variant.fenced));
+    return new NamedLock(this.#runtime.holds, lockables, variant);
   }
 
   getSemaphore(name: string): Semaphore {
     const store = this.#store.semaphore(checkName(name, 'The semaphore name'));
-    return new CountingSemaphore(name, this.#runtime.lines, store);
+    return new CountingSemaphore(name, this.#runtime.queues, store);
   }
 
   getPermitExpirableSemaphore(name: string, options: PermitSemaphoreOptions): PermitExpirableSemaphore {
-    const resource = this.#store.permits(checkName(name, 'The semaphore name'), toLimit(options));
-    return new PermitSemaphore(this.#runtime.holds, resource);
+    const lockable = this.#store.permits(checkName(name, 'The semaphore name'), toLimit(options));
+    return new PermitSemaphore(this.#runtime.holds, lockable);
   }
 
   getCountDownLatch(name: string): CountDownLatch {
-    return new Latch(name, this.#runtime.lines, this.#store.latch(checkName(name, 'The latch name')));
+    return new Latch(name, this.#runtime.queues, this.#store.latch(checkName(name, 'The latch name')));
   }
 
   getRateLimiter(name: string, options: RateLimiterOptions): RateLimiter {
     checkName(name, 'The limiter name');
     const rate = toRate(options);
-    return Limiter.of(name, rate, this.#runtime.lines, this.#store.limiter(name, rate));
+    return Limiter.of(name, rate, this.#runtime.queues, this.#store.limiter(name, rate));
   }
 
   /** Charges all the limits or none. */
   getMultiLimiter(...limits: RateLimit[]): RateLimiter {
-    return this.#multiCounter(limits.map(toPart)).toLimiter(this.#runtime.lines);
+    return this.#multiCounter(limits.map(toPart)).toLimiter(this.#runtime.queues);
   }
 
   /** @internal Waits for one permit of these limits, and resolves to the way to give it back. */
   async chargeLimits(parts: Part[], options: WaitOptions): Promise<() => Promise<unknown>> {
     const counter = this.#multiCounter(parts);
-    await counter.toLimiter(this.#runtime.lines).acquire(options);
+    await counter.toLimiter(this.#runtime.queues).acquire(options);
     return counter.refund;
   }
 
@@ -206,7 +206,7 @@ export class RedissonClient {
     );
   }
 
-  #ownLock(name: string): Resource {
+  #ownLock(name: string): Lockable {
     return this.#store.lock(`nestjs-redisson:lock:${name}`, 'write', false);
   }
 

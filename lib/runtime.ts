@@ -6,11 +6,11 @@ import { Identity } from './core/identity.js';
 import { Keys } from './core/keys.js';
 import { Log } from './core/log.js';
 import { reasonOf } from './core/redis/failures.js';
-import { Links } from './core/redis/links.js';
+import { Connections } from './core/redis/connections.js';
 import { Subscriber } from './core/redis/subscriber.js';
 import { Transport } from './core/redis/transport.js';
-import type { Messages } from './core/waiting/line.js';
-import { Lines } from './core/waiting/lines.js';
+import type { Messages } from './core/waiting/wait-queue.js';
+import { WaitQueues } from './core/waiting/wait-queues.js';
 import { CrashWatch } from './crashes/crash-watch.js';
 import { Deadlocks } from './diagnosis/deadlocks.js';
 import { SlowWaits } from './diagnosis/slow-waits.js';
@@ -31,7 +31,7 @@ export class Runtime {
   readonly log: Log;
   readonly keys: Keys;
   readonly transport: Transport;
-  readonly lines: Lines;
+  readonly queues: WaitQueues;
   readonly holds: Holds;
   readonly crashWatch: CrashWatch | undefined;
   private readonly endpoint: Endpoint;
@@ -45,22 +45,23 @@ export class Runtime {
     const identity = new Identity();
     const log = (this.log = new Log(settings.logger));
     this.endpoint = toEndpoint(options);
-    const links = new Links(topologyOf(this.endpoint, settings), settings.commandTimeout, () =>
+    const connections = new Connections(topologyOf(this.endpoint, settings), settings.commandTimeout, () =>
       this.holds.checkSoon(),
     );
-    this.keys = new Keys(this.endpoint.prefix, links.topology.clustered);
-    const watch = (links.inspector = new ServerWatch(links, settings));
+    this.keys = new Keys(this.endpoint.prefix, connections.topology.clustered);
+    const watch = (connections.inspector = new ServerWatch(connections, settings));
     const replicaSync =
-      settings.replicaSync === false ? undefined : new ReplicaSync(links.topology, settings, watch);
-    this.transport = new Transport(links, this.keys, identity, settings.commandTimeout, replicaSync);
+      settings.replicaSync === false ? undefined : new ReplicaSync(connections.topology, settings, watch);
+    this.transport = new Transport(connections, this.keys, identity, settings.commandTimeout, replicaSync);
     const releases = new RecentReleases(this.transport);
-    this.transport.onReleased = (batch, link) => {
-      if (watch.hasSeenReplica || links.topology.failsOver || settings.replicaSync) releases.add(batch, link);
+    this.transport.onReleased = (batch, connection) => {
+      if (watch.hasSeenReplica || connections.topology.failsOver || settings.replicaSync)
+        releases.add(batch, connection);
     };
-    this.lines = new Lines(messages ?? new Subscriber(links, log), identity, settings);
+    this.queues = new WaitQueues(messages ?? new Subscriber(connections, log), identity, settings);
     this.holds = new Holds(
       settings.lockWatchdogTimeout,
-      this.lines,
+      this.queues,
       this.transport,
       identity,
       log,
@@ -115,7 +116,7 @@ export class Runtime {
     this.crashWatch?.close();
     await settleWithin(Math.min(FINAL_RELEASE_TIME, this.settings.commandTimeout), this.transport.idle());
     this.transport.close();
-    this.transport.links.close();
+    this.transport.connections.close();
     if (!this.endpoint.borrowed) this.endpoint.redis.disconnect();
   }
 }

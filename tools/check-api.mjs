@@ -77,10 +77,11 @@ function listExports(title, source) {
 }
 
 const { name, exports } = JSON.parse(readFileSync('package.json', 'utf8'));
+const sourceOf = (built) => resolve(options.rootDir, built.replace('dist/esm/', '').replace(/js$/, 'ts'));
 const sources = new Map(
   Object.keys(exports)
     .filter((path) => exports[path].import)
-    .map((path) => [name + path.slice(1), resolve(options.rootDir, path, 'index.ts')]),
+    .map((path) => [name + path.slice(1), sourceOf(exports[path].import)]),
 );
 const entryPoints = [...sources].map(([title, source]) => listExports(title, source));
 const shapes = [...reached].map((statement) => `${nameOf(statement)}\0${print(statement)}`).sort();

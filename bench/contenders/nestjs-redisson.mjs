@@ -1,5 +1,5 @@
 import { RedissonClient } from '../../dist/esm/index.js';
-import { RedissonThrottlerStorage } from '../../dist/esm/throttler/index.js';
+import { RedissonThrottlerStorage } from '../../dist/esm/integrations/throttler/index.js';
 import { urlOf } from './connect.mjs';
 
 export async function open(address, { lease, near, client: options }) {

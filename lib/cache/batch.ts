@@ -8,7 +8,7 @@ import { ALONE, type CacheParts, type Step } from './fill-waiter.js';
 import { fillFor, type Loader, type Miss, mustLoadAlone } from './loads.js';
 import type { Found } from './lookup.js';
 import { turnFor } from './pacing.js';
-import { FILLING, type FillResource, isForOthers, WRITING } from './store.js';
+import { FILLING, type LockableFill, isForOthers, WRITING } from './store.js';
 import type { CacheKey } from './tags.js';
 import { tryFills } from './try-fills.js';
 import { awaitTurn } from './turns.js';
@@ -64,14 +64,14 @@ export class BatchTurns<T> {
   /** Leaves those that another is loading without a step. */
   private async tryAll(misses: readonly Miss[]): Promise<void> {
     if (misses.length === 0) return;
-    const resources = misses.map((miss) =>
+    const lockables = misses.map((miss) =>
       fillFor(this.cache, { ...miss, found: this.lastFound.get(miss) ?? miss.found }, 'when due'),
     );
-    const answers = await tryFills(this.cache, resources, misses[0]!.query.tags);
-    await Promise.all(misses.map((miss, index) => this.note(miss, resources[index]!, answers[index]!)));
+    const answers = await tryFills(this.cache, lockables, misses[0]!.query.tags);
+    await Promise.all(misses.map((miss, index) => this.note(miss, lockables[index]!, answers[index]!)));
   }
 
-  private async note(miss: Miss, { reader }: FillResource, answer: Fill | Busy): Promise<void> {
+  private async note(miss: Miss, { reader }: LockableFill, answer: Fill | Busy): Promise<void> {
     const { steps, cache } = this;
     if (answer instanceof Fill) return void steps.set(miss, { fill: answer, share: ignore });
     const stored = answer.holder ?? WRITING;

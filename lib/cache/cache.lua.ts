@@ -1,9 +1,9 @@
-import type { TakeReply } from '../core/holds/resource.js';
+import type { TakeReply } from '../core/holds/lockable.js';
 import type { Operation } from '../core/redis/operation.js';
 import { RENEWAL_BATCH_SIZE, Script } from '../core/redis/script.js';
 import { ANNOUNCE, CLOCK, EXTEND } from '../core/redis/shared.lua.js';
 import { WAKE } from '../primitives/lock/hash.lua.js';
-import { FIRST_TAKEOVER, type FillResource, LONGEST_TAKEOVER, UNTAGGED } from './store.js';
+import { FIRST_TAKEOVER, type LockableFill, LONGEST_TAKEOVER, UNTAGGED } from './store.js';
 
 /**
  * An entry is one string: a value, or the marker of whoever may store the next one. Storing requires
@@ -78,7 +78,7 @@ export const readWithTtl = new Script<[text: string | null, ttl: number], [entry
   return { read(entry) or false, redis.call('PTTL', entry) }`,
 });
 
-/** Takes a `FillResource`. `unusable` is the SHA-1 of a text, or `*` for any. */
+/** Takes a `LockableFill`. `unusable` is the SHA-1 of a text, or `*` for any. */
 export const lookUpOrFill = new Script<
   TakeReply,
   [entry: string, beside: string, writers: string],
@@ -89,7 +89,7 @@ export const lookUpOrFill = new Script<
     kept: string,
     basis: string,
     reader: string,
-    takesOver: FillResource['takesOver'],
+    takesOver: LockableFill['takesOver'],
   ]
 >({
   name: 'cache.fill',

@@ -64,7 +64,7 @@ export class ConsistentCache<T> implements Cache<T> {
     store: CacheStore,
     method = '',
   ) {
-    const settings = new CacheSettings(options, holds.lines.waitTime, `cache ${name} ${method}`);
+    const settings = new CacheSettings(options, holds.queues.waitTime, `cache ${name} ${method}`);
     this.#parts = { name, holds, store, settings, lookup: new Lookup(holds, store, settings) };
     this.#reads = new Reads(this.#parts);
     this.#writes = new Writes(this.#parts);
@@ -152,7 +152,7 @@ export class ConsistentCache<T> implements Cache<T> {
   }
 
   #reportOnMany(tags?: CacheKey | readonly CacheKey[]): Report {
-    const { client } = this.#parts.holds.lines;
+    const { client } = this.#parts.holds.queues;
     return new Report({ cache: this.name, ...(tags !== undefined && { tags: toTags(tags) }), client });
   }
 

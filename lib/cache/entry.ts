@@ -32,7 +32,7 @@ export const NO_MARK: Mark = {};
 const HEADER = `${MARKER}tagged `;
 
 /**
- * A value with no mark and no tags is stored bare. Any other follows a line that lists its stamps, and the
+ * A value with no mark and no tags is stored bare. Any other follows a wait queue that lists its stamps, and the
  * mark before them as one more: of a tag that never exists. Version 0.2.0 compares that token with null, so it
  * serves the entry if the token is null, and misses if it could take the value for a fresh one of its own shape.
  */

@@ -46,7 +46,7 @@ export async function staleValues<T>(
   }
   for (const [index, { key }] of queries.entries()) {
     if (found[index]!.text === null)
-      events.cacheStale.publish({ cache: name, key: String(key), client: holds.lines.client, error });
+      events.cacheStale.publish({ cache: name, key: String(key), client: holds.queues.client, error });
   }
   return stale;
 }

@@ -8,7 +8,7 @@ import { MISS } from './codec.js';
 import { Fill, replacing, takeFill } from './fill.js';
 import type { Lookup, Query } from './lookup.js';
 import type { CacheSettings } from './settings.js';
-import { type CacheStore, FILLING, type FillResource, isForOthers, WRITING } from './store.js';
+import { type CacheStore, FILLING, type LockableFill, isForOthers, WRITING } from './store.js';
 import { stamp } from './tags.js';
 
 /** No message tells an entry's readers that a tag has changed. */
@@ -65,7 +65,7 @@ export class FillWaiter<T> extends Waiter<Step<T>> {
   constructor(
     call: Call,
     private readonly cache: CacheParts<T>,
-    private readonly resource: FillResource,
+    private readonly lockable: LockableFill,
     private readonly query: Query,
     readonly waits: Waits,
   ) {
@@ -73,24 +73,24 @@ export class FillWaiter<T> extends Waiter<Step<T>> {
   }
 
   get channels(): readonly string[] {
-    return this.resource.channels;
+    return this.lockable.channels;
   }
 
   async attempt(): Promise<Grant<Step<T>> | Busy> {
-    const { resource, query } = this;
+    const { lockable, query } = this;
     const { holds, store, lookup, settings } = this.cache;
     while (!this.loadsAlone) {
-      const lastArrival = this.line.tail?.number ?? 0;
+      const lastArrival = this.queue.tail?.number ?? 0;
       const stamps = query.tags.length === 0 ? [] : await stamp(store, query.tags, settings.expectedLife);
       if (stamps === undefined) return this.awaitWriter();
-      const answer = await takeFill(holds, this, resource, stamps, () => escapesClearing(holds, store));
+      const answer = await takeFill(holds, this, lockable, stamps, () => escapesClearing(holds, store));
       if (answer instanceof Fill) return this.lead(answer);
       const stored = answer.holder!;
       if (stored === WRITING) return this.awaitWriter();
       if (stored.startsWith(FILLING)) {
-        if (isForOthers(stored, resource.reader)) return this.awaitWriter();
+        if (isForOthers(stored, lockable.reader)) return this.awaitWriter();
         if (now() < this.call.deadline) return this.awaitFill(stored, answer);
-        resource.takesOver = 'now';
+        lockable.takesOver = 'now';
         continue;
       }
       const found = await lookup.check(query, [stored, answer.retryIn]);
@@ -99,7 +99,7 @@ export class FillWaiter<T> extends Waiter<Step<T>> {
         this.dismissFollowers(Promise.resolve({ text: found.text! }), lastArrival);
         return { value: { hit }, room: 1 };
       }
-      Object.assign(resource, replacing(found, settings));
+      Object.assign(lockable, replacing(found, settings));
     }
     return { value: ALONE, room: 1 };
   }
@@ -130,10 +130,10 @@ export class FillWaiter<T> extends Waiter<Step<T>> {
     return new Busy(this.query.tags.length === 0 ? millis : Math.min(millis, TAG_POLL_INTERVAL));
   }
 
-  /** The load has yet to begin, so it can serve everyone who is in line now. */
+  /** The load has yet to begin, so it can serve everyone who is in the wait queue now. */
   private lead(fill: Fill | undefined): Grant<Lead> {
-    // Only the front of a line asks, but all have waited.
-    for (const { waits } of this.line.back() as FillWaiter<T>[])
+    // Only the front of a wait queue asks, but all have waited.
+    for (const { waits } of this.queue.back() as FillWaiter<T>[])
       for (const other of this.waits.fills) waits.fills.add(other);
     let share: Lead['share'] = ignore;
     this.dismissFollowers(new Promise((resolve) => (share = resolve)), Infinity);
@@ -142,7 +142,7 @@ export class FillWaiter<T> extends Waiter<Step<T>> {
 
   private dismissFollowers(result: Promise<Result>, lastArrival: number): void {
     const follow = new Follow(result);
-    for (const waiter of this.line.back())
-      if (waiter !== this && waiter.number <= lastArrival) this.line.refuse(waiter, follow);
+    for (const waiter of this.queue.back())
+      if (waiter !== this && waiter.number <= lastArrival) this.queue.refuse(waiter, follow);
   }
 }

@@ -6,7 +6,7 @@ import type { Waiter } from '../core/waiting/waiter.js';
 import type { Holds } from '../core/holds/holds.js';
 import type { Found, Query } from './lookup.js';
 import type { ReadSettings } from './settings.js';
-import { ANY_READER, type FillResource } from './store.js';
+import { ANY_READER, type LockableFill } from './store.js';
 import { basisOf, type Stamps } from './tags.js';
 
 /** Short, because every reader waits this long when a loader dies. It is renewed while the loader runs. */
@@ -17,7 +17,7 @@ export class Fill {
   isOpen = true;
 
   constructor(
-    readonly resource: FillResource,
+    readonly lockable: LockableFill,
     private readonly lease: ActiveLease,
     readonly stamps: Stamps,
     private readonly mayStore: Promise<boolean>,
@@ -29,17 +29,17 @@ export class Fill {
    * @param result With a `life` of 0 it empties the entry. Without a result, an entry that was kept stays.
    */
   async end(result?: { stored: string; life: number }): Promise<boolean> {
-    const { resource, lease } = this;
+    const { lockable, lease } = this;
     if (!this.isOpen) return false;
     this.isOpen = false;
     const stores = result !== undefined && result.life > 0 && (await this.mayStore);
-    resource.value = result && (stores ? { text: result.stored, ttl: result.life } : { text: '', ttl: 0 });
+    lockable.value = result && (stores ? { text: result.stored, ttl: result.life } : { text: '', ttl: 0 });
     const ended = lease.release().then(
       () => stores,
       () => false,
     );
     // Only the first copy carries the value. A retry after a failure just clears the marker.
-    resource.value = undefined;
+    lockable.value = undefined;
     return ended;
   }
 }
@@ -52,17 +52,17 @@ export class Fill {
 export async function takeFill(
   holds: Holds,
   waiter: Waiter,
-  resource: FillResource,
+  lockable: LockableFill,
   stamps: Stamps,
   mayStore: () => Promise<boolean>,
   lease = FILL_LEASE,
 ): Promise<Fill | Busy> {
-  resource.basis = basisOf(stamps);
+  lockable.basis = basisOf(stamps);
   for (;;) {
     const duration = Math.min(holds.watchdog, lease);
-    const answer = await take(new ActiveLease(holds, resource, 1, duration, true), waiter);
+    const answer = await take(new ActiveLease(holds, lockable, 1, duration, true), waiter);
     if (answer instanceof Busy) return answer;
-    const fill = new Fill(resource, answer.value, stamps, mayStore());
+    const fill = new Fill(lockable, answer.value, stamps, mayStore());
     if (!answer.value.resent) return fill;
     // The other copy could put this marker back after a write had voided it.
     await fill.end();
@@ -70,7 +70,7 @@ export async function takeFill(
 }
 
 /** Tells a fill what to do with what the reader found: keep an entry that may yet be served, or else replace it. */
-export function replacing(found: Found, { isTimed }: ReadSettings): Partial<FillResource> {
+export function replacing(found: Found, { isTimed }: ReadSettings): Partial<LockableFill> {
   const kept = isTimed && found.text === null ? found.entry?.mark.id : undefined;
   return { kept, unusable: kept === undefined ? (found.stored ?? undefined) : undefined };
 }

@@ -5,8 +5,8 @@ import { type CacheParts, type FillWaiter, Follow, type Lead } from './fill-wait
 import type { Found, Query } from './lookup.js';
 import { pack, type Packed } from './pack.js';
 import type { EntryReport } from './report.js';
-import type { FillResource } from './store.js';
-import { isInUnit, isWriting, watchLoad } from './unit-writes.js';
+import type { LockableFill } from './store.js';
+import { isInTransaction, isWriting, watchLoad } from './transaction-writes.js';
 
 /** An entry that a call has to load, and what it found in its place. */
 export interface Miss {
@@ -29,12 +29,12 @@ const loading = new AsyncLocalStorage<readonly ReadonlyMap<string, Fill>[]>();
 
 /**
  * When waiting would mean waiting for oneself, or the client is about to close. Also inside a write or
- * a unit of work, whose load may see uncommitted rows or an old snapshot.
+ * a transaction, whose load may see uncommitted rows or an old snapshot.
  */
 export function mustLoadAlone<T>({ holds, store }: CacheParts<T>, { entry, tags }: Query): boolean {
   return (
     loading.getStore()?.some((fills) => fills.get(entry)?.isOpen) ||
-    isInUnit() ||
+    isInTransaction() ||
     holds.isShuttingDown ||
     isWriting(holds, store, [entry, store.everything, ...tags.map((tag) => store.tagKeyOf(tag))])
   );
@@ -43,12 +43,12 @@ export function mustLoadAlone<T>({ holds, store }: CacheParts<T>, { entry, tags 
 export function fillFor<T>(
   { store, settings }: CacheParts<T>,
   { query, found }: Miss,
-  takesOver: FillResource['takesOver'],
-): FillResource {
+  takesOver: LockableFill['takesOver'],
+): LockableFill {
   const reader = readerOf(query, settings);
   // Readers with other tags cannot use each other's entries either.
-  const line = [query.entry, ...query.tags.map((tag) => store.tagKeyOf(tag)), reader].join('');
-  return Object.assign(store.fill(query.entry, line), replacing(found, settings), { reader, takesOver });
+  const queue = [query.entry, ...query.tags.map((tag) => store.tagKeyOf(tag)), reader].join('');
+  return Object.assign(store.fill(query.entry, queue), replacing(found, settings), { reader, takesOver });
 }
 
 /** Calls the loader once, stores what may be stored, and passes the results to those who follow. */
@@ -114,7 +114,7 @@ async function fail<T>(cache: CacheParts<T>, { fill, share }: Load, error: unkno
   const follow = new Follow(failed);
   for (const waiter of waitingFor(cache, fill)) {
     waiter.waits.fills.clear();
-    waiter.line.refuse(waiter, follow);
+    waiter.queue.refuse(waiter, follow);
   }
   share(await failed);
 }
@@ -137,5 +137,5 @@ async function finish<T>(cache: CacheParts<T>, load: Load, packed: Omit<Packed<T
 
 /** This client's readers who came after the load had begun. */
 function waitingFor<T>({ holds }: CacheParts<T>, fill: Fill | undefined): FillWaiter<T>[] {
-  return ((fill && holds.lines.find(fill.resource.line)?.back()) ?? []) as FillWaiter<T>[];
+  return ((fill && holds.queues.find(fill.lockable.queue)?.back()) ?? []) as FillWaiter<T>[];
 }

@@ -1,10 +1,10 @@
 import type { Holds } from '../core/holds/holds.js';
-import { currentScope, unitsIn } from '../core/holds/scope.js';
+import { currentScope, transactionsIn } from '../core/holds/scope.js';
 import { type Caller, type Entry, hasHeader, parseEntry, suits } from './entry.js';
 import type { ReadSettings } from './settings.js';
 import type { CacheStore, Reading } from './store.js';
 import type { CacheKey } from './tags.js';
-import { hasWritten, isPending } from './unit-writes.js';
+import { hasWritten, isPending } from './transaction-writes.js';
 
 /** What one call asks of one entry. */
 export interface Query {
@@ -78,7 +78,7 @@ export class Lookup {
     const { holds, store } = this;
     if (isPending(holds, key) || isPending(holds, store.everything)) return true;
     const scope = currentScope();
-    return scope !== undefined && hasWritten(unitsIn(scope), holds, store, key);
+    return scope !== undefined && hasWritten(transactionsIn(scope), holds, store, key);
   }
 
   private async tokensOf(tags: readonly string[]): Promise<Tokens> {

@@ -23,8 +23,8 @@ export class Reads<T> {
 
   constructor(private readonly cache: CacheParts<T>) {
     const { settings, store, lookup } = cache;
-    const holder = settings.near && store.holder?.(settings.near);
-    this.near = holder && new NearLookup(holder, lookup, store, settings);
+    const member = settings.near && store.member?.(settings.near);
+    this.near = member && new NearLookup(member, lookup, store, settings);
   }
 
   async get(query: Query): Promise<T | undefined> {
@@ -103,7 +103,7 @@ export class Reads<T> {
     if (hit === MISS && text !== null) this.near?.forget(entry);
     const channel = hit === MISS ? events.cacheMiss : events.cacheHit;
     if (channel.hasSubscribers) {
-      const event = { cache: name, key: String(key), client: holds.lines.client };
+      const event = { cache: name, key: String(key), client: holds.queues.client };
       if (isCopy && hit !== MISS) events.cacheHit.publish({ ...event, near: true });
       else channel.publish(event);
     }

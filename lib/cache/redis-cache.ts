@@ -1,10 +1,10 @@
 import { createHash, randomBytes } from 'node:crypto';
-import type { Lease, Sent, TakeReply } from '../core/holds/resource.js';
+import type { Lease, Sent, TakeReply } from '../core/holds/lockable.js';
 import { type Keys, startingWith } from '../core/keys.js';
 import type { Transport } from '../core/redis/transport.js';
 import type { LockKeys } from '../primitives/lock/keys.js';
 import { RedisReadLock, RedisWriteLock } from '../primitives/lock/redis-lock.js';
-import type { LockResource } from '../primitives/lock/resource.js';
+import type { StoredLock } from '../primitives/lock/stored-lock.js';
 import { scan } from '../servers/scan.js';
 import {
   beginWrite,
@@ -17,16 +17,16 @@ import {
   stampTag,
 } from './cache.lua.js';
 import { CacheKeys } from './keys.js';
-import type { Holder } from './near/holder.js';
+import type { NearMember } from './near/member.js';
 import type { NearCache, NearCaches } from './near/near-caches.js';
 import type { NearSettings } from './near/settings.js';
 import type { SharedReads } from './shared-reads.js';
-import { ANY_READER, type CacheStore, type FillResource, type Reading, UNTAGGED } from './store.js';
+import { ANY_READER, type CacheStore, type LockableFill, type Reading, UNTAGGED } from './store.js';
 
 /** If a write outlasts its mark, its value is merely not cached. */
 const MARK_LIFE = 60_000;
 
-class RedisFill implements FillResource {
+class RedisFill implements LockableFill {
   readonly mode = 'exclusive';
   readonly name: string;
   readonly channels: string[];
@@ -34,14 +34,14 @@ class RedisFill implements FillResource {
   basis = UNTAGGED;
   kept: string | undefined;
   reader = ANY_READER;
-  takesOver: FillResource['takesOver'] = 'when due';
-  value: FillResource['value'];
+  takesOver: LockableFill['takesOver'] = 'when due';
+  value: LockableFill['value'];
   private readonly writers: LockKeys;
 
   constructor(
     private readonly transport: Transport,
     readonly key: string,
-    readonly line: string,
+    readonly queue: string,
     private readonly keys: CacheKeys,
   ) {
     this.name = key;
@@ -119,8 +119,8 @@ export class RedisCache implements CacheStore {
     return this.near.read(entry);
   }
 
-  fill(entry: string, line: string): FillResource {
-    return new RedisFill(this.transport, entry, line, this.keys);
+  fill(entry: string, queue: string): LockableFill {
+    return new RedisFill(this.transport, entry, queue, this.keys);
   }
 
   stamp(tagKey: string, life: number): Promise<[token: string | null]> {
@@ -132,7 +132,7 @@ export class RedisCache implements CacheStore {
     return (await this.transport.run(isHeld, [this.keys.lockOf(this.everything).main], [])) === 1;
   }
 
-  writers(entry: string, style: 'write' | 'read'): LockResource {
+  writers(entry: string, style: 'write' | 'read'): StoredLock {
     const keys = this.keys.lockOf(entry);
     return style === 'read'
       ? new RedisReadLock(this.transport, keys)
@@ -182,8 +182,8 @@ export class RedisCache implements CacheStore {
     return this.near.announcer.after(this.removeAll(), null);
   }
 
-  holder(settings: NearSettings): Holder {
-    return this.near.holder(settings);
+  member(settings: NearSettings): NearMember {
+    return this.near.member(settings);
   }
 
   private remove(entry: string): Promise<number> {

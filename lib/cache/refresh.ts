@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers';
 import { Alarm, ignore, now } from '../core/clock.js';
 import { messageOf, quote } from '../core/errors.js';
 import type { Holds } from '../core/holds/holds.js';
-import { currentScope, openByHand, runInScope, unitsIn } from '../core/holds/scope.js';
+import { currentScope, openByHand, runInScope, transactionsIn } from '../core/holds/scope.js';
 import { Fill } from './fill.js';
 import type { CacheParts } from './fill-waiter.js';
 import { fillFor, hasMoved, type Loader, type Miss, runLoads } from './loads.js';
@@ -31,13 +31,13 @@ export function refresh<T>(cache: CacheParts<T>, hits: readonly Miss[], loader: 
       holds.log.warn(`refresh ${name}`, message, 10_000);
     });
   };
-  const open = new Set([...unitsIn(currentScope()), ...openByHand]);
+  const open = new Set([...transactionsIn(currentScope()), ...openByHand]);
   if (open.size === 0) return start();
   const later = AsyncLocalStorage.bind(start);
   const id = `refresh ${hits.map(idOf).join()}`;
-  for (const unit of open) {
-    unit.atEnd(holds, id, () => {
-      open.delete(unit);
+  for (const transaction of open) {
+    transaction.atEnd(holds, id, () => {
+      open.delete(transaction);
       if (open.size === 0) setImmediate(later);
     });
   }
@@ -65,10 +65,10 @@ async function refreshUntried<T>(
 
 async function load<T>(cache: CacheParts<T>, hits: readonly Miss[], loader: Loader<T>): Promise<void> {
   const { holds } = cache;
-  const resources = hits.map((hit) =>
+  const lockables = hits.map((hit) =>
     Object.assign(fillFor(cache, hit, 'never'), { kept: idOf(hit), unusable: undefined }),
   );
-  const answers = await tryFills(cache, resources, hits[0]!.query.tags);
+  const answers = await tryFills(cache, lockables, hits[0]!.query.tags);
   const loads = hits.flatMap((hit, index) => {
     const fill = answers[index];
     return fill instanceof Fill ? [{ ...hit, fill, share: ignore }] : [];

@@ -4,7 +4,7 @@ import type { Holds } from '../core/holds/holds.js';
 
 /** Publishes the steps of one call on an entry, on tags or on the whole cache. */
 export class Report<Subject extends CacheCallEvent = CacheCallEvent> {
-  /** For the call's lock or line, which may notice the wait in another caller's context. */
+  /** For the call's lock or wait queue, which may notice the wait in another caller's context. */
   readonly onWait = events.cacheWait.hasSubscribers
     ? AsyncLocalStorage.bind(() => this.waiting())
     : undefined;
@@ -41,5 +41,5 @@ export class EntryReport extends Report<CacheEvent> {
 }
 
 export function reportOn({ name, holds }: { name: string; holds: Holds }, key: string | number): EntryReport {
-  return new EntryReport({ cache: name, key: String(key), client: holds.lines.client });
+  return new EntryReport({ cache: name, key: String(key), client: holds.queues.client });
 }

@@ -1,7 +1,7 @@
-import type { Lease, Resource, Sent } from '../core/holds/resource.js';
-import type { LockResource } from '../primitives/lock/resource.js';
+import type { Lease, Lockable, Sent } from '../core/holds/lockable.js';
+import type { StoredLock } from '../primitives/lock/stored-lock.js';
 import { MARKER } from './codec.js';
-import type { Holder } from './near/holder.js';
+import type { NearMember } from './near/member.js';
 import type { NearSettings } from './near/settings.js';
 
 /** Stands for the holder when a fill is refused because the entry is being written. */
@@ -32,7 +32,7 @@ export function isForOthers(marker: string, reader: string): boolean {
  * The right to store one loaded value. Any write or eviction voids it. When it is refused, the holder
  * is what is in the way: another fill's marker, `WRITING`, or the entry's value, whose life is then the time to retry in.
  */
-export interface FillResource extends Resource {
+export interface LockableFill extends Lockable {
   /** A stored text that is of no use to the caller, who may replace it. */
   unusable: string | undefined;
   /** One word for the state of the caller's tags. A tagged fill replaces one with another basis. */
@@ -62,11 +62,11 @@ export interface CacheStore {
   read(entry: string): Promise<[text: string | null]>;
   /** Like `read`, with the entry's life. */
   readTimed(entry: string): Promise<Reading>;
-  fill(entry: string, line: string): FillResource;
+  fill(entry: string, queue: string): LockableFill;
   /** The tag's token, which lives at least this long. A new one was never used before. Null during a write. */
   stamp(tagKey: string, life: number): Promise<[token: string | null]>;
   /** While anyone holds this lock, no fill of the entry starts. */
-  writers(entry: string, style: 'write' | 'read'): LockResource;
+  writers(entry: string, style: 'write' | 'read'): StoredLock;
   /** Whether anyone holds the writers' lock of `everything`. */
   isBeingCleared(): Promise<boolean>;
   /** Puts the marker in the entry's place. Replies 0 if the writer no longer holds the lock. */
@@ -82,8 +82,8 @@ export interface CacheStore {
   evict(entry: string): Promise<unknown>;
   /** Markers are entries too, so this finds and voids every fill that began before it. */
   clear(): Promise<void>;
-  /** Absent if entries are in memory anyway. Writes and evictions resolve only once no holder has a copy. */
-  holder?(settings: NearSettings): Holder;
+  /** Absent if entries are in memory anyway. Writes and evictions resolve only once no member of the near cache has a copy. */
+  member?(settings: NearSettings): NearMember;
 }
 
 /** Empties entries, tags or `everything`. It waits for all of them, even if one fails. */

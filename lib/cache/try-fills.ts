@@ -6,7 +6,7 @@ import { Waiter } from '../core/waiting/waiter.js';
 import { escapesClearing } from './clearing.js';
 import { Fill, takeFill } from './fill.js';
 import type { CacheParts } from './fill-waiter.js';
-import { type FillResource, WRITING } from './store.js';
+import { type LockableFill, WRITING } from './store.js';
 import { stamp } from './tags.js';
 
 /** Thousands of short leases would run out while they are being taken. A takeover still ends any wait for them. */
@@ -35,22 +35,22 @@ class FillAttempt extends Waiter<Fill> {
 /** Asks for many fills at once, and waits for none. If one request fails, it gives the others back. */
 export async function tryFills<T>(
   { name, holds, store, settings }: CacheParts<T>,
-  resources: readonly FillResource[],
+  lockables: readonly LockableFill[],
   tags: readonly string[],
 ): Promise<(Fill | Busy)[]> {
   const stamps = await stamp(store, tags, settings.expectedLife);
-  if (stamps === undefined) return resources.map(() => new Busy(0, WRITING));
-  const call = Object.assign(startCall(holds.lines, 'lock', name, {}, 0), { silent: true });
+  if (stamps === undefined) return lockables.map(() => new Busy(0, WRITING));
+  const call = Object.assign(startCall(holds.queues, 'lock', name, {}, 0), { silent: true });
   // One question about a clear serves them all, if it is asked after the last marker is in place.
   let answer: (escapes: Promise<boolean>) => void = ignore;
   const mayStore = new Promise<boolean>((resolve) => (answer = resolve));
-  const lease = resources.length > LARGE_BATCH.keys ? LARGE_BATCH.lease : undefined;
+  const lease = lockables.length > LARGE_BATCH.keys ? LARGE_BATCH.lease : undefined;
   const outcomes = await Promise.allSettled(
-    resources.map(async (resource) => {
+    lockables.map(async (lockable) => {
       const attempt = new FillAttempt(call, (self) =>
-        takeFill(holds, self, resource, stamps, () => mayStore, lease),
+        takeFill(holds, self, lockable, stamps, () => mayStore, lease),
       );
-      return holds.lines.wait(resource.line, attempt);
+      return holds.queues.wait(lockable.queue, attempt);
     }),
   );
   const answers = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value] : []));

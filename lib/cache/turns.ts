@@ -24,7 +24,7 @@ export async function awaitTurn<T>(cache: CacheParts<T>, miss: Miss): Promise<St
   const { holds, settings } = cache;
   const { query, report } = miss;
   const newCall = (): Call =>
-    Object.assign(startCall(holds.lines, 'lock', query.entry, {}, settings.waitTime), {
+    Object.assign(startCall(holds.queues, 'lock', query.entry, {}, settings.waitTime), {
       silent: true,
       onWait: report.onWait,
     });
@@ -35,10 +35,10 @@ export async function awaitTurn<T>(cache: CacheParts<T>, miss: Miss): Promise<St
   let isOverdue = false;
 
   while (!mustLoadAlone(cache, query)) {
-    const resource = fillFor(cache, miss, isOverdue ? 'now' : 'when due');
-    const waiter = new FillWaiter(call, cache, resource, query, waits);
-    const turn = holds.lines.wait(resource.line, waiter);
-    for (const slow of followed) void slow.result.then(() => waiter.line.refuse(waiter, slow));
+    const lockable = fillFor(cache, miss, isOverdue ? 'now' : 'when due');
+    const waiter = new FillWaiter(call, cache, lockable, query, waits);
+    const turn = holds.queues.wait(lockable.queue, waiter);
+    for (const slow of followed) void slow.result.then(() => waiter.queue.refuse(waiter, slow));
     const step = await turn;
     if (!(step instanceof Follow)) return step instanceof Busy ? ALONE : step;
 
@@ -59,7 +59,7 @@ export async function awaitTurn<T>(cache: CacheParts<T>, miss: Miss): Promise<St
   return ALONE;
 }
 
-/** Takes the load that ends first out of the set. Undefined after `millis`. As in a line, it ends when the caller has gone. */
+/** Takes the load that ends first out of the set. Undefined after `millis`. As in a wait queue, it ends when the caller has gone. */
 async function firstResult(
   followed: Set<Follow>,
   millis: number,

@@ -3,7 +3,7 @@ import { LockLostError, messageOf, RedisUnavailableError } from '../core/errors.
 import type { ActiveHold } from '../core/holds/hold.js';
 import { type ActiveLease, GONE } from '../core/holds/lease.js';
 import { currentScope } from '../core/holds/scope.js';
-import { hasJustCommitted, markCommitted } from '../core/holds/units.js';
+import { hasJustCommitted, markCommitted } from '../core/holds/transactions.js';
 import { NamedLock } from '../primitives/lock/lock.js';
 import { escapesClearing } from './clearing.js';
 import { MARKER } from './codec.js';
@@ -13,22 +13,22 @@ import { pack } from './pack.js';
 import type { EntryReport, Report } from './report.js';
 import { empty } from './store.js';
 import { stamp } from './tags.js';
-import { isInUnit, isWriting, sharedWriters, UnitWrites } from './unit-writes.js';
+import { isInTransaction, isWriting, sharedWriters, TransactionWrites } from './transaction-writes.js';
 
 type Write<R> = () => R | Promise<R>;
 
 /** Each write hides what it changes before it runs, so that a crash after its commit leaves no old value. */
 export class Writes<T> {
-  private readonly inUnit: UnitWrites;
+  private readonly inTransaction: TransactionWrites;
 
   constructor(private readonly cache: CacheParts<T>) {
-    this.inUnit = new UnitWrites(cache.holds, cache.store);
+    this.inTransaction = new TransactionWrites(cache.holds, cache.store);
   }
 
   /** Empties entries, tags or everything, for a change that is made already. */
   async evict(keys: readonly string[], report: Report): Promise<void> {
-    if (isInUnit()) return this.emptyAround(keys, report, ignore);
-    this.inUnit.followByHand(keys, this.cache.settings.waitTime);
+    if (isInTransaction()) return this.emptyAround(keys, report, ignore);
+    this.inTransaction.followByHand(keys, this.cache.settings.waitTime);
     await empty(this.cache.store, keys);
     report.evicted();
   }
@@ -37,12 +37,12 @@ export class Writes<T> {
   writeEntry<R>(entry: string, report: EntryReport, write: Write<R>, put?: Query): Promise<R> {
     const { holds, store, settings } = this.cache;
     const { waitTime } = settings;
-    if (isInUnit()) return this.inUnit.write([entry], waitTime, write, report);
+    if (isInTransaction()) return this.inTransaction.write([entry], waitTime, write, report);
     // The write around this one may change the row again and then crash, so nothing is stored yet.
     const stores = put !== undefined && !isWriting(holds, store, [entry]);
 
     const marked = async (hold: ActiveHold): Promise<R> => {
-      const { lease } = hold.claims[0]!;
+      const { lease } = hold.heldNames[0]!;
       const marker = `${MARKER}write ${holds.identity.next()}`;
       const end = async ({ stored: text, life, ttl } = { stored: '', life: 0, ttl: 0 }): Promise<void> => {
         const [stored] = await store.endWrite(entry, lease, marker, text, life);
@@ -74,7 +74,7 @@ export class Writes<T> {
     const { holds, store, settings } = this.cache;
     const { waitTime } = settings;
     if (keys.length === 0) return write();
-    if (isInUnit()) return this.inUnit.write(keys, waitTime, write, report);
+    if (isInTransaction()) return this.inTransaction.write(keys, waitTime, write, report);
     const evict = (): Promise<void> => empty(store, keys);
     let done: { result: R } | undefined;
     try {
@@ -122,7 +122,7 @@ export class Writes<T> {
       try {
         result = await write();
       } finally {
-        this.inUnit.followByHand(keys, this.cache.settings.waitTime, hold.usedByHand);
+        this.inTransaction.followByHand(keys, this.cache.settings.waitTime, hold.usedByHand);
       }
       hasCommitted = hasJustCommitted(hold);
       end = await endFor?.(result).catch(fail);

@@ -30,7 +30,7 @@ const ALLOW_INFO = 'Allow INFO (+info), or look it up with your provider.';
 /** Tries the server through the app's own client. Masters that agree give one finding. */
 export async function check(client: RedissonClient): Promise<Finding[]> {
   const runtime = RedissonClient.runtimeOf(client);
-  const { topology } = runtime.transport.links;
+  const { topology } = runtime.transport.connections;
   const writable = await checkWritable(client);
   const slots = topology.sampleSlots().filter((slot) => topology.masterOf(slot) !== undefined);
   const masters = await Promise.all(slots.map((slot) => factsOf(runtime, slot)));
@@ -135,7 +135,7 @@ function checkReplicas(
 }
 
 function checkSlots({ transport }: Runtime): Verdict {
-  const { topology } = transport.links;
+  const { topology } = transport.connections;
   if (!topology.clustered) {
     const detail = topology.sharded
       ? 'One endpoint with shards behind it: commands keep to one slot.'

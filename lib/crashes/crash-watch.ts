@@ -1,13 +1,13 @@
 import { now } from '../core/clock.js';
 import type { Holds } from '../core/holds/holds.js';
-import { isGrant, type Lease, type Resource, type Taken, type TakeReply } from '../core/holds/resource.js';
+import { isGrant, type Lease, type Lockable, type Taken, type TakeReply } from '../core/holds/lockable.js';
 import { runInScope } from '../core/holds/scope.js';
 import type { Keys } from '../core/keys.js';
 import type { Transport } from '../core/redis/transport.js';
 import type { Waiter } from '../core/waiting/waiter.js';
 import { LockKeys } from '../primitives/lock/keys.js';
-import type { LockResource } from '../primitives/lock/resource.js';
-import type { PermitResource } from '../primitives/permit-semaphore/permit-semaphore.js';
+import type { StoredLock } from '../primitives/lock/stored-lock.js';
+import type { StoredPermits } from '../primitives/permit-semaphore/permit-semaphore.js';
 import { Evictor } from './evictor.js';
 import { lockOccupants, permitOccupants } from './occupants.js';
 import { Presence } from './presence.js';
@@ -16,7 +16,7 @@ import { Presence } from './presence.js';
 export class CrashWatch {
   private readonly presence: Presence;
   private readonly evictor: Evictor;
-  /** Leases, not resources: a feature may wrap a watched lock in a resource of its own. */
+  /** Leases, not lockables: a feature may wrap a watched lock in a lockable of its own. */
   private readonly watched = new WeakSet<Lease>();
 
   constructor(
@@ -45,27 +45,27 @@ export class CrashWatch {
   }
 
   /** Changes a new lock or semaphore in place, so that it keeps whatever its kind adds to the contract. */
-  watch<Kind extends LockResource | PermitResource>(resource: Kind): Kind {
+  watch<Kind extends StoredLock | StoredPermits>(lockable: Kind): Kind {
     const { transport, presence } = this;
     const occupants =
-      resource.mode === 'pooled'
-        ? permitOccupants(transport, resource)
-        : lockOccupants(transport, new LockKeys(this.keys, resource.name));
-    const take = resource.take.bind(resource);
-    const renew = resource.renew.bind(resource);
-    resource.take = (lease, waiter) =>
-      this.attempt(lease, waiter, take, (holder) => this.evictor.look(resource.key, occupants, holder));
-    resource.renew = (lease, duration) => {
+      lockable.mode === 'pooled'
+        ? permitOccupants(transport, lockable)
+        : lockOccupants(transport, new LockKeys(this.keys, lockable.name));
+    const take = lockable.take.bind(lockable);
+    const renew = lockable.renew.bind(lockable);
+    lockable.take = (lease, waiter) =>
+      this.attempt(lease, waiter, take, (holder) => this.evictor.look(lockable.key, occupants, holder));
+    lockable.renew = (lease, duration) => {
       presence.outlast(duration);
       return renew(lease, duration);
     };
-    if ('used' in resource) {
-      resource.used = this.inOrder(resource.used.bind(resource));
+    if ('used' in lockable) {
+      lockable.used = this.inOrder(lockable.used.bind(lockable));
     } else {
-      resource.state = this.inOrder(resource.state.bind(resource));
-      resource.force = this.inOrder(resource.force.bind(resource));
+      lockable.state = this.inOrder(lockable.state.bind(lockable));
+      lockable.force = this.inOrder(lockable.force.bind(lockable));
     }
-    return resource;
+    return lockable;
   }
 
   close(): void {
@@ -87,7 +87,7 @@ export class CrashWatch {
   private attempt(
     lease: Lease,
     waiter: Waiter,
-    take: Resource['take'],
+    take: Lockable['take'],
     look: (holder: string | undefined) => Promise<number>,
   ): Taken {
     const { presence } = this;
@@ -107,7 +107,7 @@ export class CrashWatch {
         const [retryIn, holder] = reply;
         const wait = await look(holder ?? undefined);
         if (wait === Infinity) return reply;
-        if (wait > 0 || waiter.line.id !== '') return [retryIn < 0 ? wait : Math.min(retryIn, wait), holder];
+        if (wait > 0 || waiter.queue.id !== '') return [retryIn < 0 ? wait : Math.min(retryIn, wait), holder];
         // A caller who does not wait has no next attempt.
         resends += request.sends - 1;
       }

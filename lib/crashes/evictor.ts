@@ -2,7 +2,7 @@ import { now, settleWithin } from '../core/clock.js';
 import { messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import type { Transport } from '../core/redis/transport.js';
-import { POLL_INTERVAL } from '../core/waiting/line.js';
+import { POLL_INTERVAL } from '../core/waiting/wait-queue.js';
 import type { Occupant, Occupants } from './occupants.js';
 import { judge, Verdict } from './presence.lua.js';
 
@@ -11,9 +11,9 @@ const MAX_REMEMBERED = 10_000;
 
 /** Clears what dead clients have left in the way of this client's waiters. */
 export class Evictor {
-  /** For a client, or a resource with many occupants: the time before which another look would find nothing. */
+  /** For a client, or a lockable with many occupants: the time before which another look would find nothing. */
   private readonly clients = new Map<string, number>();
-  private readonly resources = new Map<string, number>();
+  private readonly lockables = new Map<string, number>();
   /** The verdict on each client that has been asked for and has not come yet. */
   private readonly pending = new Map<string, Promise<number>>();
   /** The time between looks where no holder's setting is known. A long `crashTimeout` here must not delay a short one. */
@@ -32,7 +32,7 @@ export class Evictor {
   /** Follows a refusal. Resolves to the milliseconds until the next look, or 0 after an eviction. Never rejects. */
   async look(key: string, occupants: Occupants, holder: string | undefined): Promise<number> {
     const sole = holder === undefined ? undefined : occupants.sole(holder);
-    const known = sole ? this.restOf(clientOf(sole)) : remaining(this.resources, key);
+    const known = sole ? this.restOf(clientOf(sole)) : remaining(this.lockables, key);
     if (known > 0) return known;
     let wait = this.interval;
     const looking = (sole ? this.clear([sole]) : this.clearAmong(key, occupants)).then(
@@ -47,7 +47,7 @@ export class Evictor {
 
   private async clearAmong(key: string, occupants: Occupants): Promise<number> {
     const wait = await this.clear(await occupants.sample());
-    remember(this.resources, key, wait);
+    remember(this.lockables, key, wait);
     return wait;
   }
 

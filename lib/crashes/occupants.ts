@@ -1,4 +1,4 @@
-import type { Lease, Resource } from '../core/holds/resource.js';
+import type { Lease, Lockable } from '../core/holds/lockable.js';
 import type { Transport } from '../core/redis/transport.js';
 import type { LockKeys } from '../primitives/lock/keys.js';
 import { leaveQueue } from '../primitives/lock/queue.lua.js';
@@ -12,7 +12,7 @@ export interface Occupant {
   evict(): Promise<unknown>;
 }
 
-/** Finds who is in the way of one resource. */
+/** Finds who is in the way of one lockable. */
 export interface Occupants {
   /** The holder that a refusal named, if nobody can hold beside it. */
   sole(holder: string): Occupant | undefined;
@@ -28,7 +28,7 @@ export function lockOccupants(transport: Transport, keys: LockKeys): Occupants {
     if (entry.includes('#'))
       return { id: entry, evict: () => transport.run(leaveQueue, [main, queue], [entry, 1, tag]) };
     if (!entry.endsWith(WRITER)) return holderOf(() => new RedisReadLock(transport, keys), entry, 1);
-    const lock = (): Resource => new RedisWriteLock(transport, keys, 'write', false);
+    const lock = (): Lockable => new RedisWriteLock(transport, keys, 'write', false);
     return holderOf(lock, entry.slice(0, -WRITER.length), 1);
   };
   return {
@@ -37,7 +37,7 @@ export function lockOccupants(transport: Transport, keys: LockKeys): Occupants {
   };
 }
 
-export function permitOccupants(transport: Transport, semaphore: Resource): Occupants {
+export function permitOccupants(transport: Transport, semaphore: Lockable): Occupants {
   return {
     sole: () => undefined,
     sample: async () =>
@@ -50,7 +50,7 @@ export function permitOccupants(transport: Transport, semaphore: Resource): Occu
 }
 
 /** Evicting a holder is the release that it would have sent itself. */
-function holderOf(resource: () => Resource, id: string, permits: number): Occupant {
+function holderOf(lockable: () => Lockable, id: string, permits: number): Occupant {
   const lease: Lease = { id, permits, duration: 0, renewed: false, changed: false };
-  return { id, evict: () => resource().release(lease).reply };
+  return { id, evict: () => lockable().release(lease).reply };
 }

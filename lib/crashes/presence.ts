@@ -1,7 +1,7 @@
 import { ignore, now, settleWithin } from '../core/clock.js';
 import { RedisUnavailableError } from '../core/errors.js';
 import { RefusedError } from '../core/redis/failures.js';
-import type { Link } from '../core/redis/link.js';
+import type { Connection } from '../core/redis/connection.js';
 import type { Transport } from '../core/redis/transport.js';
 import { Beat, depart, findMissingRights, heartbeat } from './presence.lua.js';
 import { Subscription } from './subscription.js';
@@ -62,7 +62,7 @@ export class Presence {
     private longestLease: number,
     private readonly onEnded: (reason: string) => void,
   ) {
-    this.subscription = new Subscription(transport.links, key);
+    this.subscription = new Subscription(transport.connections, key);
   }
 
   /** Whether no verdict so far can touch a lease that was first asked for at this time. */
@@ -157,30 +157,30 @@ export class Presence {
   private async beat(): Promise<void> {
     if (this.closed) return;
     const { term, subscription } = this;
-    const link = subscription.current;
+    const connection = subscription.current;
     const askedAt = (this.askedAt = this.runningTime);
     const grace = Math.ceil(GRACE * this.timeout);
     const life = grace + Math.ceil(this.longestLease);
     const deadline = now() + UNSUBSCRIBED_PATIENCE * this.timeout;
-    if (link === undefined && this.deadline === Infinity) this.deadline = deadline;
-    const answer = await this.transport.run(heartbeat, [this.key], [term, link ? 1 : 0, grace, life]);
+    if (connection === undefined && this.deadline === Infinity) this.deadline = deadline;
+    const answer = await this.transport.run(heartbeat, [this.key], [term, connection ? 1 : 0, grace, life]);
     this.checkDeadline();
     if (term !== this.term) return;
     if (answer === Beat.ended)
       return this.endTerm('this process was cut off, and taken for dead (crashTimeout)');
     this.deadline = Math.max(this.deadline, deadline);
     if (answer === Beat.unknowable) this.hasRights = false;
-    else if (link !== undefined) this.review(link, answer);
+    else if (connection !== undefined) this.review(connection, answer);
     if (this.runningTime - askedAt >= PATIENCE) return;
     this.provenAt = Math.max(this.provenAt, askedAt);
     if (!this.isKnown && term > 1) this.termStart = now();
     this.isKnown = true;
   }
 
-  private review(link: Link, answer: number): void {
-    if (answer === Beat.unheard) return this.subscription.doubt(link);
-    this.subscription.confirm(link);
-    if (link === this.subscription.current) this.deadline = Infinity;
+  private review(connection: Connection, answer: number): void {
+    if (answer === Beat.unheard) return this.subscription.doubt(connection);
+    this.subscription.confirm(connection);
+    if (connection === this.subscription.current) this.deadline = Infinity;
   }
 
   private endTerm(reason: string): void {

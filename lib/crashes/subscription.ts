@@ -1,7 +1,7 @@
 import { ignore } from '../core/clock.js';
-import { Setback } from '../core/redis/failures.js';
-import type { Link } from '../core/redis/link.js';
-import type { Links } from '../core/redis/links.js';
+import { SendFailure } from '../core/redis/failures.js';
+import type { Connection } from '../core/redis/connection.js';
+import type { Connections } from '../core/redis/connections.js';
 
 /**
  * The subscription by which Redis can tell that this process exists. It has a connection of its own and gets
@@ -10,20 +10,20 @@ import type { Links } from '../core/redis/links.js';
 export class Subscription {
   /** Why the last try was refused, if the user may not subscribe. */
   refusal: string | undefined;
-  private link: Link | undefined;
-  /** The link that a heartbeat has found in Redis. */
-  private proven: Link | undefined;
+  private connection: Connection | undefined;
+  /** The connection that a heartbeat has found in Redis. */
+  private proven: Connection | undefined;
   private opening: Promise<void> | undefined;
-  private pinging: Link | undefined;
+  private pinging: Connection | undefined;
 
   constructor(
-    private readonly links: Links,
+    private readonly connections: Connections,
     private readonly channel: string,
   ) {}
 
   /** Undefined while it is known not to be subscribed. */
-  get current(): Link | undefined {
-    return this.link?.state === 'ready' ? this.link : undefined;
+  get current(): Connection | undefined {
+    return this.connection?.state === 'ready' ? this.connection : undefined;
   }
 
   /** Subscribes unless it has. Never rejects. */
@@ -35,37 +35,37 @@ export class Subscription {
   }
 
   /** A heartbeat found it. The ping keeps whatever lies between from dropping an idle connection. */
-  confirm(link: Link): void {
-    this.proven = link;
-    if (this.pinging === link) return;
-    this.pinging = link;
-    link.redis.ping().then(() => (this.pinging = undefined), ignore);
+  confirm(connection: Connection): void {
+    this.proven = connection;
+    if (this.pinging === connection) return;
+    this.pinging = connection;
+    connection.redis.ping().then(() => (this.pinging = undefined), ignore);
   }
 
   /** A heartbeat did not find it: the connection was cut, or leads to a former master. */
-  doubt(link: Link): void {
-    if (this.link === link) this.link = undefined;
-    if (this.proven === link) link.reset('Redis no longer has its subscription');
+  doubt(connection: Connection): void {
+    if (this.connection === connection) this.connection = undefined;
+    if (this.proven === connection) connection.reset('Redis no longer has its subscription');
   }
 
   private async subscribe(): Promise<void> {
-    const { topology } = this.links;
+    const { topology } = this.connections;
     const slot = topology.slotOf(this.channel);
     if (topology.masterOf(slot) === undefined) await topology.refresh();
     const address = topology.masterOf(slot);
     if (address === undefined) return;
-    const link = this.links.get('presence', address);
-    await link.dialled;
-    if (link.state !== 'ready') return;
+    const connection = this.connections.get('presence', address);
+    await connection.dialled;
+    if (connection.state !== 'ready') return;
     // Not sharded even on a cluster: nothing is published, and each node counts its own subscribers.
-    await link.answered(link.redis.subscribe(this.channel));
-    this.link = link;
+    await connection.answered(connection.redis.subscribe(this.channel));
+    this.connection = connection;
     this.refusal = undefined;
   }
 
   /** Any other failure passes, such as the one that Redis 8 gives while it is out of memory. */
   private noteRefusal(error: unknown): void {
-    const { kind, message } = Setback.of(error);
+    const { kind, message } = SendFailure.of(error);
     if (kind === 'refused' && !message.startsWith('OOM')) this.refusal = message;
   }
 }

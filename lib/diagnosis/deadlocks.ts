@@ -15,7 +15,7 @@ const CHECK_INTERVAL = 400;
 const REPORT_LIFE = 3000;
 /** Each client reports its longest waits only, which bounds the cost of a pile-up. */
 const MAX_REPORTED = 200;
-/** A unit of work may keep thousands of names. Past this many, a call reports only those that somebody wants. */
+/** A transaction may keep thousands of names. Past this many, a call reports only those that somebody wants. */
 const MAX_HOLDS = 20;
 
 const WAIT_FOR_EACH_OTHER = [

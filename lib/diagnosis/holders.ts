@@ -1,5 +1,5 @@
 import { quote } from '../core/errors.js';
-import { BARE_SIBLING, SIBLING } from '../core/holds/claim.js';
+import { BARE_SIBLING, SIBLING } from '../core/holds/held-name.js';
 
 /** Who holds a lock, as far as the id in Redis tells. */
 export interface Holder {

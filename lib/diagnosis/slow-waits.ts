@@ -2,21 +2,22 @@ import { now } from '../core/clock.js';
 import { quote } from '../core/errors.js';
 import type { ActiveLease } from '../core/holds/lease.js';
 import type { WaitingClient } from '../core/holds/lease-waiter.js';
-import type { Resource } from '../core/holds/resource.js';
-import { BARE_SIBLING, SIBLING } from '../core/holds/claim.js';
+import type { Lockable } from '../core/holds/lockable.js';
+import { BARE_SIBLING, SIBLING } from '../core/holds/held-name.js';
 import type { Log } from '../core/log.js';
 import type { Waiter } from '../core/waiting/waiter.js';
 import { describeHolder } from './holders.js';
 
 const SLOW_WAIT = 5000;
-const SLOW_WAIT_IN_UNIT = 2000;
+const SLOW_WAIT_IN_TRANSACTION = 2000;
 const MAX_CHECKS_A_SECOND = 10;
-const UNIT_HINT = ' The waiter is inside a transaction, and keeps its connection from the pool meanwhile.';
+const TRANSACTION_HINT =
+  ' The waiter is inside a transaction, and keeps its connection from the pool meanwhile.';
 const BARE_HINT =
   ' This process has a hold on it that opens no scope, so calls under that hold do not re-enter. If they should, make them inside hold.run().';
 
 function holds({ keeper }: WaitingClient, key: string, matches: (lease: ActiveLease) => boolean): boolean {
-  return [...keeper.leases].some((lease) => lease.resource.key === key && matches(lease));
+  return [...keeper.leases].some((lease) => lease.lockable.key === key && matches(lease));
 }
 
 /** Warns once about each name that somebody has waited long for. */
@@ -26,18 +27,19 @@ export class SlowWaits {
 
   constructor(private readonly log: Log) {}
 
-  check(waiter: Waiter, resource: Resource, client: WaitingClient): void {
+  check(waiter: Waiter, lockable: Lockable, client: WaitingClient): void {
     if (waiter.call.patient) return;
-    this.checkPool(resource, client);
-    this.checkWait(waiter, resource, client);
+    this.checkPool(lockable, client);
+    this.checkWait(waiter, lockable, client);
   }
 
-  /** Waiters in units go first, so a holder from outside a unit has been there since before they came. */
-  private checkPool({ name, key }: Resource, client: WaitingClient): void {
-    const waiters = client.unitWaiters.of(key);
+  /** Waiters in transactions go first, so a holder from outside a transaction has been there since before they came. */
+  private checkPool({ name, key }: Lockable, client: WaitingClient): void {
+    const waiters = client.transactionWaiters.of(key);
     const [oldest] = waiters ?? [];
-    if (oldest === undefined || now() - oldest.call.startedAt < SLOW_WAIT_IN_UNIT) return;
-    if (!this.mayCheck('pool') || !holds(client, key, ({ takenInUnit }) => !takenInUnit)) return;
+    if (oldest === undefined || now() - oldest.call.startedAt < SLOW_WAIT_IN_TRANSACTION) return;
+    if (!this.mayCheck('pool') || !holds(client, key, ({ takenInTransaction }) => !takenInTransaction))
+      return;
     this.log.warn(
       'pool',
       `${waiters!.size} calls inside transactions wait for ${quote(name)}, each keeping a database connection. ` +
@@ -47,7 +49,7 @@ export class SlowWaits {
     );
   }
 
-  private checkWait({ call, busy }: Waiter, { name, key, mode }: Resource, client: WaitingClient): void {
+  private checkWait({ call, busy }: Waiter, { name, key, mode }: Lockable, client: WaitingClient): void {
     if (now() - call.startedAt < SLOW_WAIT) return;
     const holder = busy?.holder;
     const topic = `slow ${name}`;
@@ -60,7 +62,7 @@ export class SlowWaits {
     if (mode !== 'pooled')
       this.log.warnOnce(
         topic,
-        `${waited}, which is held by ${describeHolder(holder)}.${isBare ? BARE_HINT : ''}${call.inUnit ? UNIT_HINT : ''}`,
+        `${waited}, which is held by ${describeHolder(holder)}.${isBare ? BARE_HINT : ''}${call.inTransaction ? TRANSACTION_HINT : ''}`,
       );
     else if (isBare) this.log.warnOnce(topic, `${waited}.${BARE_HINT}`);
   }

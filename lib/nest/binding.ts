@@ -1,7 +1,7 @@
 import { Inject, Optional } from '@nestjs/common';
 import type { RedissonClient } from '../client.js';
 import { InvalidArgumentError, quote } from '../core/errors.js';
-import { sharedByBuilds } from './shared-by-builds.js';
+import { sharedByBuilds } from '../core/shared-by-builds.js';
 
 /** What decorated methods need from one client of the app that their instance belongs to. */
 export interface Binding {

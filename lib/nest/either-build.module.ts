@@ -1,7 +1,7 @@
 import { Global, Module, type Provider } from '@nestjs/common';
 import { RedissonClient } from '../client.js';
 import { RedissonHealthIndicator } from './redisson.health.js';
-import { sharedByBuilds } from './shared-by-builds.js';
+import { sharedByBuilds } from '../core/shared-by-builds.js';
 import { DEFAULT_CLIENT, HEALTH_INDICATOR } from './tokens.js';
 
 const own: Provider[] = [

@@ -1,7 +1,7 @@
 import type { InjectionToken } from '@nestjs/common';
 import { RedissonClient } from '../client.js';
 import { checkName } from '../core/arguments.js';
-import { sharedByBuilds } from './shared-by-builds.js';
+import { sharedByBuilds } from '../core/shared-by-builds.js';
 
 /** The injection token of the unnamed client's `client.redis`. */
 export const REDIS_CONNECTION: unique symbol = Symbol.for('nestjs-redisson.redis');

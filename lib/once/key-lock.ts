@@ -1,5 +1,5 @@
 import type { LeaseClient } from '../core/holds/lease.js';
-import type { Lease, Resource, Sent, Taken } from '../core/holds/resource.js';
+import type { Lease, Lockable, Sent, Taken } from '../core/holds/lockable.js';
 import type { Waiter } from '../core/waiting/waiter.js';
 import { RecordingLock } from './recording-lock.js';
 import { ANY_CALLER, type RecordStore } from './store.js';
@@ -8,23 +8,23 @@ import { ANY_CALLER, type RecordStore } from './store.js';
  * The one lock of a key, which several methods may re-enter, each with work and a record of its own. Each wraps
  * the lock in one more `RecordingLock`, so a release writes every record first.
  */
-export class KeyLock implements Resource {
+export class KeyLock implements Lockable {
   readonly mode = 'exclusive';
   readonly name: string;
   readonly key: string;
-  readonly line: string;
+  readonly queue: string;
   readonly channels: readonly string[];
-  readonly tickets: Resource['tickets'];
+  readonly tickets: Lockable['tickets'];
   private readonly byCaller = new Map<string, RecordingLock>();
 
   constructor(
     private readonly client: LeaseClient,
-    private lock: Resource,
+    private lock: Lockable,
   ) {
     ({
       name: this.name,
       key: this.key,
-      line: this.line,
+      queue: this.queue,
       channels: this.channels,
       tickets: this.tickets,
     } = lock);

@@ -13,8 +13,8 @@ import { InvalidArgumentError, LockNotAcquiredError, quote } from '../core/error
 import { Acquisition } from '../core/holds/acquisition.js';
 import type { ActiveHold, Hold } from '../core/holds/hold.js';
 import type { Holds } from '../core/holds/holds.js';
-import type { Resource } from '../core/holds/resource.js';
-import { currentScope, findClaim, startCall } from '../core/holds/scope.js';
+import type { Lockable } from '../core/holds/lockable.js';
+import { currentScope, findHeldName, startCall } from '../core/holds/scope.js';
 import { DEFAULT_REQUEST_WAIT } from '../options.js';
 import { type Call, WAIT_OPTIONS, type WaitOptions } from '../core/waiting/call.js';
 import { KeyLock } from './key-lock.js';
@@ -69,13 +69,13 @@ export class RecordedOnce<T> implements OnceRunner<T> {
   readonly #settings: OnceSettings<T>;
   readonly #results: Results<T>;
   readonly #holds: Holds;
-  readonly #open: (entry: string, caller: string) => [Resource, RecordStore];
+  readonly #open: (entry: string, caller: string) => [Lockable, RecordStore];
 
   constructor(
     readonly name: string,
     settings: OnceSettings<T>,
     holds: Holds,
-    open: (entry: string, caller: string) => [lock: Resource, record: RecordStore],
+    open: (entry: string, caller: string) => [lock: Lockable, record: RecordStore],
   ) {
     this.#settings = settings;
     this.#results = new Results(name, settings.values, holds.log);
@@ -93,8 +93,8 @@ export class RecordedOnce<T> implements OnceRunner<T> {
     const holds = this.#holds;
     const caller = options[CALLER] ?? ANY_CALLER;
     const [plainLock, record] = this.#find(key, caller);
-    const waitTime = this.#settings.waitTime ?? holds.lines.waitTime ?? DEFAULT_REQUEST_WAIT;
-    const call = startCall(holds.lines, 'lock', plainLock.name, options, waitTime);
+    const waitTime = this.#settings.waitTime ?? holds.queues.waitTime ?? DEFAULT_REQUEST_WAIT;
+    const call = startCall(holds.queues, 'lock', plainLock.name, options, waitTime);
     callers.set(call, caller);
 
     const decode = (text: string): Promise<V> => this.#results.decode(text, key) as Promise<V>;
@@ -103,7 +103,7 @@ export class RecordedOnce<T> implements OnceRunner<T> {
     if (earlier !== null) return decode(earlier);
 
     const guarded = async (hold: ActiveHold): Promise<V> => {
-      const keyLock = hold.claims[0]!.lease.resource as KeyLock;
+      const keyLock = hold.heldNames[0]!.lease.lockable as KeyLock;
       const lock = keyLock.of(caller, record);
       const same = keyLock.sharingWith(caller);
       if (same.some(({ isRunning }) => isRunning)) {
@@ -145,29 +145,29 @@ export class RecordedOnce<T> implements OnceRunner<T> {
 
   async forget(key: string | number): Promise<boolean> {
     const [plainLock, record] = this.#find(key, ANY_CALLER);
-    const keyLock = findClaim(currentScope(), this.#holds, plainLock.key)?.lease.resource as
+    const keyLock = findHeldName(currentScope(), this.#holds, plainLock.key)?.lease.lockable as
       KeyLock | undefined;
     const locks = keyLock?.sharingWith(ANY_CALLER) ?? [];
-    const hasRunInUnit = locks.some(({ result }) => result !== undefined);
+    const hasRunInTransaction = locks.some(({ result }) => result !== undefined);
     for (const lock of locks) lock.result = undefined;
-    return (await record.delete()) || hasRunInUnit;
+    return (await record.delete()) || hasRunInTransaction;
   }
 
-  #find(key: string | number, caller: string): [Resource, RecordStore] {
+  #find(key: string | number, caller: string): [Lockable, RecordStore] {
     const text = checkName(Number.isFinite(key) ? String(key) : key, 'The key');
     return this.#open(`${encodeURIComponent(this.name)}:${text}`, caller);
   }
 
   /**
    * Reads the record under the lock, and passes it to the duplicates who would each take the lock only to read it.
-   * Those who arrive during the read stay in line, since the key may have been forgotten before they came.
+   * Those who arrive during the read stay in the wait queue, since the key may have been forgotten before they came.
    */
-  async #readForWaiters(lock: Resource, record: RecordStore, caller: string): Promise<string | null> {
-    const line = this.#holds.lines.find(lock.line);
+  async #readForWaiters(lock: Lockable, record: RecordStore, caller: string): Promise<string | null> {
+    const queue = this.#holds.queues.find(lock.queue);
     const askedAt = now();
     const [text] = await record.readUnderLock();
     if (text !== null)
-      line?.failWhere(
+      queue?.failWhere(
         (call) => call.startedAt <= askedAt && callers.get(call) === caller,
         new Recorded(text),
       );

@@ -81,7 +81,7 @@ export const forgetRecord = new Script<number, RecordKeys, []>({
   name: 'once.forget',
   keys: ['record', 'callers'],
   args: [],
-  once: true,
+  deduplicated: true,
   batchSize: 1,
   needsReplicas: (deleted) => deleted > 0,
   body: `

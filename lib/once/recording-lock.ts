@@ -1,7 +1,7 @@
 import { ignore, now } from '../core/clock.js';
 import type { LeaseClient } from '../core/holds/lease.js';
-import type { Lease, Resource, Sent, Taken } from '../core/holds/resource.js';
-import { currentScope, unitsIn } from '../core/holds/scope.js';
+import type { Lease, Lockable, Sent, Taken } from '../core/holds/lockable.js';
+import { currentScope, transactionsIn } from '../core/holds/scope.js';
 import type { Waiter } from '../core/waiting/waiter.js';
 import { Work } from '../transactions/work.js';
 import type { RecordStore } from './store.js';
@@ -20,13 +20,13 @@ const RETRY_TIME = 3_600_000;
  * A lock whose release first writes the record of the work done under it. Whoever releases it, and
  * however often that is retried, no duplicate gets the lock before it can see the record.
  */
-export class RecordingLock implements Resource {
+export class RecordingLock implements Lockable {
   readonly mode = 'exclusive';
   readonly name: string;
   readonly key: string;
-  readonly line: string;
+  readonly queue: string;
   readonly channels: readonly string[];
-  readonly tickets: Resource['tickets'];
+  readonly tickets: Lockable['tickets'];
   /** Shared, like `result`, by all the calls that re-enter this lock. */
   isRunning = false;
   private stored: Result | undefined;
@@ -34,13 +34,13 @@ export class RecordingLock implements Resource {
 
   constructor(
     private readonly client: LeaseClient,
-    private readonly lock: Resource,
+    private readonly lock: Lockable,
     private readonly record: RecordStore,
   ) {
     ({
       name: this.name,
       key: this.key,
-      line: this.line,
+      queue: this.queue,
       channels: this.channels,
       tickets: this.tickets,
     } = lock);
@@ -83,7 +83,7 @@ export class RecordingLock implements Resource {
   }
 
   release(lease: Lease): Sent<number> {
-    // A shutdown releases the lock even while a unit is open, and that unit may still fail.
+    // A shutdown releases the lock even while a transaction is open, and that transaction may still fail.
     if (!this.isCommitted) return this.lock.release(lease);
     const sent = { sends: 0, sentAt: 0 };
     const reply = this.write().then(async () => {
@@ -96,15 +96,16 @@ export class RecordingLock implements Resource {
   }
 
   /** An outer transaction keeps the lock long after an inner one has committed, and the process may not live that long. */
-  private recordAtCommit({ units }: Work): void {
-    if (unitsIn(currentScope()).every((unit) => units.includes(unit))) return;
+  private recordAtCommit({ transactions }: Work): void {
+    if (transactionsIn(currentScope()).every((transaction) => transactions.includes(transaction))) return;
     const record = async (): Promise<unknown> => this.isCommitted && this.write();
-    for (const unit of units) unit.atEnd(this.client, `once ${this.client.identity.next()}`, record);
+    for (const transaction of transactions)
+      transaction.atEnd(this.client, `once ${this.client.identity.next()}`, record);
     record().catch(ignore);
   }
 
   private get isCommitted(): boolean {
-    return this.result?.work.units.every(({ released }) => released) ?? false;
+    return this.result?.work.transactions.every(({ released }) => released) ?? false;
   }
 
   private async write(): Promise<void> {

@@ -1,4 +1,4 @@
-import type { Lease } from '../core/holds/resource.js';
+import type { Lease } from '../core/holds/lockable.js';
 import type { Argument } from '../core/redis/operation.js';
 import { Script } from '../core/redis/script.js';
 

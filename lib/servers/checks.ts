@@ -28,16 +28,16 @@ export async function checkConnection(transport: Transport, key: string): Promis
 
 /** Rejects if a master has replicas, or is told to expect them, and cannot wait for them. */
 export async function checkReplicaSync(transport: Transport): Promise<void> {
-  const { replicaSync, links } = transport;
+  const { replicaSync, connections } = transport;
   if (!(replicaSync instanceof ReplicaSync)) return;
-  const tryWait = command(async (link) => {
+  const tryWait = command(async (connection) => {
     if (!replicaSync.isNeeded) return undefined;
-    const { replicas } = parseInfo((await readInfo(link.redis, 'replication')) ?? '');
-    return replicas === 0 ? undefined : replicaSync.tryWait(link);
+    const { replicas } = parseInfo((await readInfo(connection.redis, 'replication')) ?? '');
+    return replicas === 0 ? undefined : replicaSync.tryWait(connection);
   });
   const refusals = await onEveryMaster(transport, tryWait);
   const refusal = refusals.find((each) => each !== undefined);
-  if (refusal) throw refusal.toError(links.topology.name, undefined);
+  if (refusal) throw refusal.toError(connections.topology.name, undefined);
 }
 
 /** Rejects if a master may evict a held lock, unless `allowEviction` is set. */
@@ -58,5 +58,5 @@ function onEveryMaster<Reply>(
       return undefined;
     }
   };
-  return Promise.all(transport.links.topology.sampleSlots().map(ask));
+  return Promise.all(transport.connections.topology.sampleSlots().map(ask));
 }

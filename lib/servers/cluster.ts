@@ -1,7 +1,7 @@
 import { type Cluster, Redis } from 'ioredis';
 import { ignore, settleWithin } from '../core/clock.js';
-import { Setback } from '../core/redis/failures.js';
-import { Link, PLAIN_CONNECTION } from '../core/redis/link.js';
+import { SendFailure } from '../core/redis/failures.js';
+import { Connection, PLAIN_CONNECTION } from '../core/redis/connection.js';
 import { Topology } from '../core/redis/topology.js';
 import { SLOT_COUNT } from '../core/slots.js';
 import { mapAddress, splitAddress } from './addresses.js';
@@ -9,7 +9,7 @@ import type { Credentials } from './credentials.js';
 
 const PROBE_TIMEOUT = 1000;
 
-const NO_ADDRESSES = new Setback(
+const NO_ADDRESSES = new SendFailure(
   'misconfigured',
   'it announces no address for its masters',
   'Set cluster-preferred-endpoint-type to ip or hostname on the servers',
@@ -26,7 +26,7 @@ export class ClusterTopology extends Topology {
   private map: Cluster | undefined;
   /** The map that is starting from the seeds. */
   private candidate: Cluster | undefined;
-  private refreshing: Promise<Setback | undefined> | undefined;
+  private refreshing: Promise<SendFailure | undefined> | undefined;
   private closed = false;
 
   constructor(
@@ -64,10 +64,10 @@ export class ClusterTopology extends Topology {
     return this.credentials.applyTo(redis);
   }
 
-  override refresh(): Promise<Setback | undefined> {
+  override refresh(): Promise<SendFailure | undefined> {
     return (this.refreshing ??= this.lookUp()
       .then(() => (this.map?.slots.some((nodes) => nodes.length === 0) ? NO_ADDRESSES : undefined))
-      .catch((error: unknown) => Setback.of(error))
+      .catch((error: unknown) => SendFailure.of(error))
       .finally(() => (this.refreshing = undefined)));
   }
 
@@ -101,15 +101,15 @@ export class ClusterTopology extends Topology {
     map.on('error', (error) => (cause = error)).on('+node', (node: Redis) => (seed = node));
     this.credentials.follow(map);
     await this.logIn(map);
-    if (this.closed) throw new Setback('outage', 'the client is closed');
+    if (this.closed) throw new SendFailure('outage', 'the client is closed');
     try {
       await (this.candidate = map).connect();
       return map;
     } catch (error) {
       // ioredis drops the reason why it could not reach a node, so we dial one to hear it.
-      const probe = seed && !this.closed && new Link(seed.duplicate(PLAIN_CONNECTION), PROBE_TIMEOUT);
+      const probe = seed && !this.closed && new Connection(seed.duplicate(PLAIN_CONNECTION), PROBE_TIMEOUT);
       const reason = probe && (await probe.probe());
-      throw reason ? Setback.from(reason, 'outage') : (cause ?? error);
+      throw reason ? SendFailure.from(reason, 'outage') : (cause ?? error);
     }
   }
 
@@ -117,7 +117,7 @@ export class ClusterTopology extends Topology {
   private async logIn(map: Cluster): Promise<void> {
     const applied = this.credentials.applyTo(map);
     const late = settleWithin(this.timeout, applied).then(() => {
-      throw new Setback('outage', 'the credentials function did not answer');
+      throw new SendFailure('outage', 'the credentials function did not answer');
     });
     late.catch(ignore);
     await Promise.race([applied, late]);

@@ -1,7 +1,7 @@
 import type { Cluster, Redis } from 'ioredis';
 import { ignore } from '../core/clock.js';
 import { messageOf } from '../core/errors.js';
-import { Setback } from '../core/redis/failures.js';
+import { SendFailure } from '../core/redis/failures.js';
 import type { RedisCredentials, RedissonOptions } from '../options.js';
 
 export function isCluster(redis: Redis | Cluster): redis is Cluster {
@@ -41,11 +41,14 @@ export class Credentials {
     try {
       given = await this.provide();
     } catch (error) {
-      throw new Setback('outage', `the credentials function failed: ${messageOf(error)}`);
+      throw new SendFailure('outage', `the credentials function failed: ${messageOf(error)}`);
     }
     const { username, password } = given ?? {};
     if (typeof password !== 'string' || typeof (username ?? '') !== 'string')
-      throw new Setback('outage', 'the credentials function must return { username?, password } as strings');
+      throw new SendFailure(
+        'outage',
+        'the credentials function must return { username?, password } as strings',
+      );
     this.latest = username === undefined ? { password } : { username, password };
     for (const client of [redis, this.own ?? redis]) {
       for (const node of isCluster(client) ? client.nodes() : [client])

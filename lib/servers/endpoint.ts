@@ -1,7 +1,7 @@
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import { checkFunction, checkOptions, invalid, toCount } from '../core/arguments.js';
 import { InvalidArgumentError } from '../core/errors.js';
-import { Setback } from '../core/redis/failures.js';
+import { SendFailure } from '../core/redis/failures.js';
 import type { RedissonOptions } from '../options.js';
 import { Credentials, isCluster } from './credentials.js';
 import { checkClusterOptions, checkRedisOptions, isRedisOption } from './ioredis-options.js';
@@ -64,7 +64,7 @@ function createRedis(url: string | undefined, options: RedissonOptions['redis'] 
 
 /** After a failover behind one address, ioredis would otherwise stay with the old master. */
 function isDemotion(error: Error): boolean {
-  return Setback.of(error).kind === 'demoted';
+  return SendFailure.of(error).kind === 'demoted';
 }
 
 /** A URL from the environment may come with spaces, a carriage return or capitals in its scheme. */

@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import { Setback } from '../core/redis/failures.js';
+import { SendFailure } from '../core/redis/failures.js';
 
 /** What a server says of itself in INFO. A proxy may leave out any field. */
 export interface ServerInfo {
@@ -39,6 +39,6 @@ export function readInfo(redis: Redis, ...section: [] | [string]): Promise<strin
 }
 
 function undefinedIfRefused(error: unknown): undefined {
-  if (Setback.of(error).kind !== 'refused') throw error;
+  if (SendFailure.of(error).kind !== 'refused') throw error;
   return undefined;
 }

@@ -1,6 +1,6 @@
 import { now } from '../core/clock.js';
 import type { Batch } from '../core/redis/batch.js';
-import type { Link } from '../core/redis/link.js';
+import type { Connection } from '../core/redis/connection.js';
 import type { Sender } from '../core/redis/operation.js';
 
 /** How far a replica may be behind its master's last release, and how many may fall in that time. */
@@ -9,27 +9,27 @@ const MAX_BATCHES = 2000;
 
 /**
  * Releases do not wait for replicas, so a failover can bring back a hold that nobody will renew or release.
- * When a link closes, its last releases are therefore sent again, to whichever server is the master by then.
+ * When a connection closes, its last releases are therefore sent again, to whichever server is the master by then.
  */
 export class RecentReleases {
-  private readonly byLink = new WeakMap<Link, { batch: Batch; at: number }[]>();
+  private readonly byConnection = new WeakMap<Connection, { batch: Batch; at: number }[]>();
 
   constructor(private readonly transport: Sender) {}
 
-  readonly add = (batch: Batch, link: Link): void => {
-    let recent = this.byLink.get(link);
+  readonly add = (batch: Batch, connection: Connection): void => {
+    let recent = this.byConnection.get(connection);
     if (recent === undefined) {
-      this.byLink.set(link, (recent = []));
-      link.onClose(() => this.repeat(link));
+      this.byConnection.set(connection, (recent = []));
+      connection.onClose(() => this.repeat(connection));
     }
     const at = now();
     recent.push({ batch, at });
     while (recent.length > MAX_BATCHES || recent[0]!.at < at - MAX_LAG) recent.shift();
   };
 
-  private repeat(link: Link): void {
+  private repeat(connection: Connection): void {
     const { transport } = this;
-    for (const { batch, at } of this.byLink.get(link)!) {
+    for (const { batch, at } of this.byConnection.get(connection)!) {
       const until = at + transport.environment.receiptLife;
       if (until < now()) continue;
       for (const { keys, args } of batch.requests)

@@ -1,10 +1,10 @@
 import { Redis, type RedisOptions } from 'ioredis';
 import { ignore, now } from '../core/clock.js';
 import { quote } from '../core/errors.js';
-import { isRefusal, Setback } from '../core/redis/failures.js';
-import { Link, PLAIN_CONNECTION } from '../core/redis/link.js';
+import { isRefusal, SendFailure } from '../core/redis/failures.js';
+import { Connection, PLAIN_CONNECTION } from '../core/redis/connection.js';
 
-/** A link that has been quiet for longer may have been dropped, and finding out would take too long. */
+/** A connection that has been quiet for longer may have been dropped, and finding out would take too long. */
 const MAX_IDLE = 1000;
 const RECONNECT_DELAY = 1000;
 /** The first comes before a replica is promoted, from the sentinel that leads the failover. */
@@ -28,7 +28,7 @@ export class Sentinel {
   /** When a lookup last ended without it, unless it has answered since. */
   missedAt = -Infinity;
   private readonly events: Redis;
-  private link: Link | undefined;
+  private connection: Connection | undefined;
 
   /** @param onNews Called when a failover moves on, or may have. */
   constructor(
@@ -48,30 +48,35 @@ export class Sentinel {
   }
 
   async viewOf(name: string): Promise<View> {
-    if (this.link?.state === 'ready' && now() - this.link.heardAt > MAX_IDLE) this.link.close('it was idle');
-    if (this.link === undefined || this.link.state === 'closed')
-      this.link = new Link(new Redis({ ...this.options, ...PLAIN_CONNECTION }), this.timeout, this.link);
-    const { link } = this;
-    await link.dialled;
-    if (link.state === 'closed') throw Setback.from(link.reason!, 'outage');
+    if (this.connection?.state === 'ready' && now() - this.connection.heardAt > MAX_IDLE)
+      this.connection.close('it was idle');
+    if (this.connection === undefined || this.connection.state === 'closed')
+      this.connection = new Connection(
+        new Redis({ ...this.options, ...PLAIN_CONNECTION }),
+        this.timeout,
+        this.connection,
+      );
+    const { connection } = this;
+    await connection.dialled;
+    if (connection.state === 'closed') throw SendFailure.from(connection.reason!, 'outage');
 
     const ask = <Reply>(question: string): Promise<Reply> =>
-      link.redis.call('SENTINEL', question, name) as Promise<Reply>;
+      connection.redis.call('SENTINEL', question, name) as Promise<Reply>;
     let isPartial = false;
     const orNothing = (error: unknown): never[] => {
       if (!isRefusal(error)) throw error;
       isPartial = true;
       return [];
     };
-    const [address, master, peers] = await link.answered(
+    const [address, master, peers] = await connection.answered(
       Promise.all([
         ask<string[] | null>('GET-MASTER-ADDR-BY-NAME'),
         ask<string[]>('MASTER').catch(orNothing).then(toFields),
         ask<string[][]>('SENTINELS').catch(orNothing),
       ]),
     );
-    link.heardAt = now();
-    if (address === null) throw new Setback('outage', `the sentinel knows no master ${quote(name)}`);
+    connection.heardAt = now();
+    if (address === null) throw new SendFailure('outage', `the sentinel knows no master ${quote(name)}`);
     this.missedAt = -Infinity;
     return {
       master: address.join(':'),
@@ -85,7 +90,7 @@ export class Sentinel {
   }
 
   close(): void {
-    this.link?.close('the client is closed');
+    this.connection?.close('the client is closed');
     this.events.disconnect();
   }
 }

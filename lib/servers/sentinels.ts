@@ -1,8 +1,8 @@
 import type { Redis } from 'ioredis';
 import { now, settleWithin } from '../core/clock.js';
 import { quote } from '../core/errors.js';
-import { reasonOf, Setback } from '../core/redis/failures.js';
-import { PLAIN_CONNECTION } from '../core/redis/link.js';
+import { reasonOf, SendFailure } from '../core/redis/failures.js';
+import { PLAIN_CONNECTION } from '../core/redis/connection.js';
 import { Topology } from '../core/redis/topology.js';
 import type { Settings } from '../options.js';
 import { mapAddress, splitAddress } from './addresses.js';
@@ -15,8 +15,8 @@ const GRACE = 500;
 /** For this long after missing a lookup, a sentinel is asked but not waited for. */
 const ABSENCE = 1000;
 
-const PROMOTING = new Setback('passing', 'Sentinel is replacing the master');
-const PARTIAL_VIEW = new Setback(
+const PROMOTING = new SendFailure('passing', 'Sentinel is replacing the master');
+const PARTIAL_VIEW = new SendFailure(
   'refused',
   'the sentinels do not let this user see a failover that is under way',
   "Give the sentinels' user +sentinel|master and +sentinel|sentinels, or set replicaSync to false to accept two holders after a failover",
@@ -56,10 +56,10 @@ export class SentinelTopology extends Topology {
     return this.model.duplicate({ ...PLAIN_CONNECTION, ...server });
   }
 
-  /** What listens at the last known address may no longer be the master. If so, the lookup closes the link. */
+  /** What listens at the last known address may no longer be the master. If so, the lookup closes the connection. */
   async prepare(redis: Redis): Promise<void> {
-    const [setback] = await Promise.all([this.refresh(), this.credentials.applyTo(redis)]);
-    if (setback !== undefined) throw setback;
+    const [failure] = await Promise.all([this.refresh(), this.credentials.applyTo(redis)]);
+    if (failure !== undefined) throw failure;
   }
 
   override close(): void {
@@ -67,7 +67,7 @@ export class SentinelTopology extends Topology {
     for (const sentinel of this.sentinels.values()) sentinel.close();
   }
 
-  private async lookUp(): Promise<Setback | undefined> {
+  private async lookUp(): Promise<SendFailure | undefined> {
     let views: View[];
     try {
       if (this.sentinels.size === 0) this.meet([]);
@@ -77,11 +77,11 @@ export class SentinelTopology extends Topology {
         return PARTIAL_VIEW;
       return this.follow(views);
     } catch (error) {
-      return Setback.from(`no sentinel could be asked (${reasonOf(error)})`, 'outage');
+      return SendFailure.from(`no sentinel could be asked (${reasonOf(error)})`, 'outage');
     }
   }
 
-  private follow(views: View[]): Setback | undefined {
+  private follow(views: View[]): SendFailure | undefined {
     const { master } = this;
     const epoch = Math.max(...views.map((view) => view.epoch));
     const newest = views.filter((view) => view.epoch === epoch);

@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import { PLAIN_CONNECTION } from '../core/redis/link.js';
+import { PLAIN_CONNECTION } from '../core/redis/connection.js';
 import { Topology } from '../core/redis/topology.js';
 import type { Settings } from '../options.js';
 import { ClusterTopology } from './cluster.js';

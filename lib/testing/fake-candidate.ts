@@ -2,16 +2,16 @@ import { ignore } from '../core/clock.js';
 import type { Hold } from '../core/holds/hold.js';
 import type { Holds } from '../core/holds/holds.js';
 import { Candidate } from '../primitives/leader-election/leader-election.js';
-import { MemoryResource } from './memory-resource.js';
+import { MemoryLockable } from './memory-lockable.js';
 import type { MemoryStore } from './memory-store.js';
 
 /** An election's lock, which all candidates hold together. With no channel, one who is refused sleeps. */
-class Leadership extends MemoryResource {
+class Leadership extends MemoryLockable {
   override channels = [];
 
   override hasRoom(): boolean {
     return (
-      !this.memory.faults.has(this.name) && this.live.every(({ resource }) => resource instanceof Leadership)
+      !this.memory.faults.has(this.name) && this.live.every(({ lockable }) => lockable instanceof Leadership)
     );
   }
 }

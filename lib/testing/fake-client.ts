@@ -51,7 +51,7 @@ export class FakeRedissonClient extends RedissonClient {
 
   /** The names that are held now. */
   get held(): string[] {
-    return [...new Set(this.#store.held.map(({ resource }) => resource.name))];
+    return [...new Set(this.#store.held.map(({ lockable }) => lockable.name))];
   }
 
   /** As if another process had taken `name`: its holds are lost, and calls are refused without waiting. */

@@ -3,16 +3,16 @@ import {
   ANY_READER,
   type CacheStore,
   FILLING,
-  type FillResource,
+  type LockableFill,
   FIRST_TAKEOVER,
   LONGEST_TAKEOVER,
   UNTAGGED,
   WRITING,
 } from '../cache/store.js';
 import { now } from '../core/clock.js';
-import type { Lease } from '../core/holds/resource.js';
+import type { Lease } from '../core/holds/lockable.js';
 import { answered, type Memory } from './memory.js';
-import { type Holdings, MemoryResource } from './memory-resource.js';
+import { type Holdings, MemoryLockable } from './memory-lockable.js';
 
 let lastToken = 0;
 
@@ -21,9 +21,9 @@ export type Entries = Map<string, { text: string; expiresAt: number }>;
 /** Entries, tags and markers as in Redis. Values expire by `Date`, which fake timers move, and nothing else does. */
 export function memoryCache(memory: Memory, holdings: Holdings, name: string, entries: Entries): CacheStore {
   const everything = `cache ${JSON.stringify([name])}`;
-  const writers = (entry: string, style = 'write'): MemoryResource =>
+  const writers = (entry: string, style = 'write'): MemoryLockable =>
     Object.assign(
-      new MemoryResource(memory, holdings, entry, entry, style === 'read' ? 'shared' : 'exclusive'),
+      new MemoryLockable(memory, holdings, entry, entry, style === 'read' ? 'shared' : 'exclusive'),
       { visible: false },
     );
   const isWritten = (entry: string): boolean => writers(entry).live.length > 0;
@@ -37,17 +37,17 @@ export function memoryCache(memory: Memory, holdings: Holdings, name: string, en
     memory.publish(entry);
   };
 
-  const markerKey = ({ key, kept }: FillResource): string =>
+  const markerKey = ({ key, kept }: LockableFill): string =>
     kept !== undefined && parseEntry(read(key) ?? '')?.mark.id === kept ? `${key} ${kept}` : key;
-  const mayStore = (resource: FillResource, { id }: Lease): boolean => {
-    const text = read(markerKey(resource)) ?? '';
+  const mayStore = (lockable: LockableFill, { id }: Lease): boolean => {
+    const text = read(markerKey(lockable)) ?? '';
     return text.startsWith(FILLING) && text.includes(` ${id} `);
   };
 
-  const fill = (entry: string, line: string): FillResource => ({
+  const fill = (entry: string, queue: string): LockableFill => ({
     name: entry,
     key: entry,
-    line,
+    queue,
     mode: 'exclusive',
     channels: [entry],
     unusable: undefined,

@@ -1,7 +1,7 @@
 import type { CacheStore } from '../cache/store.js';
 import type { RecordStore } from '../once/store.js';
 import type { LatchStore } from '../primitives/latch/store.js';
-import type { LockStyle } from '../primitives/lock/resource.js';
+import type { LockStyle } from '../primitives/lock/stored-lock.js';
 import type { Counter, Rate } from '../primitives/rate-limiter/store.js';
 import type { SemaphoreStore } from '../primitives/semaphore/semaphore.js';
 import type { ThrottleStore } from '../primitives/throttle/store.js';
@@ -12,7 +12,7 @@ import { type Entries, memoryCache } from './memory-cache.js';
 import { memoryLatch, memorySemaphore } from './memory-counters.js';
 import { MemoryLimiter } from './memory-limiter.js';
 import { memoryRecord, type Records } from './memory-record.js';
-import { type Holding, type Holdings, MemoryResource } from './memory-resource.js';
+import { type Holding, type Holdings, MemoryLockable } from './memory-lockable.js';
 import { memoryThrottle } from './memory-throttle.js';
 import { memoryTicks, type TickState } from './memory-ticks.js';
 
@@ -38,13 +38,13 @@ export class MemoryStore implements Store {
   /** The live holdings that a test can see. */
   get held(): Holding[] {
     const firsts = [...this.holdings.values()].flatMap((byId) => [...byId.values()].slice(0, 1));
-    return firsts.flatMap(({ resource }) => (resource.visible ? resource.live : []));
+    return firsts.flatMap(({ lockable }) => (lockable.visible ? lockable.live : []));
   }
 
   /** Takes the name away from its holders, as an eviction from Redis would, and returns what they had. */
   evict(name: string): Holding[] {
-    const evicted = this.held.filter(({ resource }) => resource.name === name);
-    for (const { resource, lease } of evicted) resource.release(lease);
+    const evicted = this.held.filter(({ lockable }) => lockable.name === name);
+    for (const { lockable, lease } of evicted) lockable.release(lease);
     return evicted;
   }
 
@@ -56,14 +56,14 @@ export class MemoryStore implements Store {
     for (const counter of [...this.semaphores.values(), ...this.latches.values()]) void counter.delete();
   }
 
-  lock(name: string, style: LockStyle): MemoryResource {
+  lock(name: string, style: LockStyle): MemoryLockable {
     const mode = style === 'read' ? 'shared' : 'exclusive';
-    const lock = new MemoryResource(this.messages, this.holdings, name, `lock ${name}`, mode);
+    const lock = new MemoryLockable(this.messages, this.holdings, name, `lock ${name}`, mode);
     return Object.assign(lock, { fair: style === 'fair' });
   }
 
-  permits(name: string, limit: number): MemoryResource {
-    return new MemoryResource(this.messages, this.holdings, name, `permits ${name}`, 'pooled', limit);
+  permits(name: string, limit: number): MemoryLockable {
+    return new MemoryLockable(this.messages, this.holdings, name, `permits ${name}`, 'pooled', limit);
   }
 
   semaphore(name: string): SemaphoreStore {

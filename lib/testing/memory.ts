@@ -1,7 +1,7 @@
 import { now } from '../core/clock.js';
-import type { Sent } from '../core/holds/resource.js';
+import type { Sent } from '../core/holds/lockable.js';
 import type { Listener } from '../core/redis/subscriber.js';
-import type { Messages } from '../core/waiting/line.js';
+import type { Messages } from '../core/waiting/wait-queue.js';
 
 export function answered<Reply>(reply: Reply): Sent<Reply> {
   return { reply: Promise.resolve(reply), sends: 1, sentAt: now() };

@@ -2,18 +2,18 @@
 import {
   currentScope,
   enteredScope,
-  extendTrail,
+  trackLikelyTransactions,
   openByHand,
   runInScope,
   type Scope,
 } from '../core/holds/scope.js';
 import { sharedByBuilds } from '../core/shared-by-builds.js';
 import type { Database } from './database.js';
-import { Transaction } from './transaction.js';
+import { FollowedTransaction } from './followed-transaction.js';
 
 /** A scope that opens when a transaction begins in it. */
 interface Opening extends Omit<Scope, 'owner'> {
-  owner: Transaction | undefined;
+  owner: FollowedTransaction | undefined;
   /** Whether the transaction will be hand-driven, in which case the scope only ties two reports of it together. */
   readonly expects: 'callback' | 'by hand';
 }
@@ -32,7 +32,7 @@ const HANDLE_PROPERTIES = [
 ];
 
 /** The transaction of each object that stands for one: a manager, a session, a connection. */
-export const handles: WeakMap<object, Transaction> = sharedByBuilds('handles', () => new WeakMap());
+export const handles: WeakMap<object, FollowedTransaction> = sharedByBuilds('handles', () => new WeakMap());
 
 /** Runs a library's method that begins a transaction and calls back in it. `fn` becomes that transaction's scope. */
 export function withCallbackScope<T>(fn: () => T): T {
@@ -57,10 +57,10 @@ function entered(): Opening | undefined {
 /**
  * Reports a transaction that begins. It is hand-driven unless it is the first inside `withCallbackScope`.
  *
- * @param mayBeByHand False if the caller will run the callback with `Transaction.run`.
+ * @param mayBeByHand False if the caller will run the callback with `FollowedTransaction.run`.
  */
-export function begin(database: Database, isolation?: string, mayBeByHand = true): Transaction {
-  const transaction = new Transaction(database, isolation);
+export function begin(database: Database, isolation?: string, mayBeByHand = true): FollowedTransaction {
+  const transaction = new FollowedTransaction(database, isolation);
   const opening = entered();
   const isExpected = opening !== undefined && opening.owner === undefined;
   if (isExpected) opening.owner = transaction;
@@ -74,12 +74,12 @@ export function begin(database: Database, isolation?: string, mayBeByHand = true
 }
 
 /** Like `begin`, for a library that learns of its transaction after its pool, if that is followed too, has reported it. */
-export function begun(database: Database, isolation?: string): Transaction {
+export function begun(database: Database, isolation?: string): FollowedTransaction {
   return entered()?.owner ?? begin(database, isolation);
 }
 
 /** The open transaction that this object stands for. */
-export function transactionOf(handle: unknown): Transaction | undefined {
+export function transactionOf(handle: unknown): FollowedTransaction | undefined {
   const transaction = handles.get(handle as object);
   return transaction?.released === false ? transaction : undefined;
 }
@@ -94,7 +94,7 @@ export function inTransactionsOf<T>(args: readonly unknown[], fn: () => T): T {
     const transaction = [arg, ...inner].map(transactionOf).find((each) => each?.byHand);
     if (transaction === undefined) continue;
     // For the caller's later calls that are not given the handle.
-    extendTrail().latest.push(transaction);
+    trackLikelyTransactions().latest.push(transaction);
     const next = fn;
     fn = () => transaction.run(next);
   }

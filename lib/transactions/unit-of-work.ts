@@ -1,8 +1,8 @@
 import { checkFunction } from '../core/arguments.js';
 import { lossBehind } from '../core/holds/loss-signal.js';
-import { awaitInScope, closeScope, currentScope, runInScope, unitsIn } from '../core/holds/scope.js';
-import { hasJustCommitted, markCommitted } from '../core/holds/units.js';
-import { ActiveUnit } from './unit.js';
+import { awaitInScope, closeScope, currentScope, runInScope, transactionsIn } from '../core/holds/scope.js';
+import { hasJustCommitted, markCommitted } from '../core/holds/transactions.js';
+import { ActiveTransaction } from './active-transaction.js';
 
 export interface UnitOfWorkContext {
   /** Aborts with `LockLostError` when a lock that the unit keeps, or a hold around it, is lost. */
@@ -18,7 +18,7 @@ export interface UnitOfWorkContext {
 export async function unitOfWork<T>(fn: (unit: UnitOfWorkContext) => T): Promise<Awaited<T>> {
   checkFunction(fn, 'The argument of unitOfWork()');
   const outer = currentScope();
-  const unit = new ActiveUnit(outer);
+  const unit = new ActiveTransaction(outer);
   const scope = { owner: unit, outer, open: true };
   const context: UnitOfWorkContext = {
     get signal() {
@@ -36,7 +36,7 @@ export async function unitOfWork<T>(fn: (unit: UnitOfWorkContext) => T): Promise
   } finally {
     closeScope(scope);
     // Inside another unit, this one may be a savepoint, which commits nothing.
-    const hasCommitted = hasJustCommitted(unit) || (unit.isConfirmed && unitsIn(outer).length === 0);
+    const hasCommitted = hasJustCommitted(unit) || (unit.isConfirmed && transactionsIn(outer).length === 0);
     await unit.end(succeeded);
     if (succeeded && hasCommitted) markCommitted(outer);
   }

@@ -4,43 +4,44 @@ import {
   currentScope,
   type Owner,
   awaitInScope,
-  type Unit,
-  unitsIn,
+  type Transaction,
+  transactionsIn,
 } from '../core/holds/scope.js';
 
-import type { ActiveUnit, Mark } from './unit.js';
+import type { ActiveTransaction, Mark } from './active-transaction.js';
 
 /** A function whose effects stand or fall with the transactions that it used. */
 export class Work implements Owner {
   readonly kind = 'internal';
-  readonly claims = [];
+  readonly heldNames = [];
   readonly loss = undefined;
   readonly released = false;
-  /** The units that it runs in, innermost first, as far as the first real transaction. Any beyond that commit apart. */
-  private readonly around: Unit[];
-  /** Where it began in each unit that it runs in or has used. */
-  private readonly marks = new Map<Unit, Mark>();
-  private readonly used = new Set<Unit>();
-  private readonly writtenIn = new Set<Unit>();
+  /** The transactions that it runs in, innermost first, as far as the first real transaction. Any beyond that commit apart. */
+  private readonly around: Transaction[];
+  /** Where it began in each transaction that it runs in or has used. */
+  private readonly marks = new Map<Transaction, Mark>();
+  private readonly used = new Set<Transaction>();
+  private readonly writtenIn = new Set<Transaction>();
   private readonly startedAt = now();
   private deciding: Mark[] = [];
 
   constructor() {
-    const units = unitsIn(currentScope());
-    const first = units.findIndex(({ isTransaction }) => isTransaction);
-    this.around = first === -1 ? units : units.slice(0, first + 1);
-    for (const unit of units) this.marks.set(unit, (unit as ActiveUnit).mark());
+    const transactions = transactionsIn(currentScope());
+    const first = transactions.findIndex(({ isFollowed }) => isFollowed);
+    this.around = first === -1 ? transactions : transactions.slice(0, first + 1);
+    for (const transaction of transactions)
+      this.marks.set(transaction, (transaction as ActiveTransaction).mark());
   }
 
-  /** The units whose outcome decides its own. Known once it has returned. */
-  get units(): Unit[] {
-    return this.deciding.map(({ unit }) => unit);
+  /** The transactions whose outcome decides its own. Known once it has returned. */
+  get transactions(): Transaction[] {
+    return this.deciding.map(({ transaction }) => transaction);
   }
 
-  /** The units that it runs in or has used, except those that it both began and ended. */
-  get callers(): Unit[] {
+  /** The transactions that it runs in or has used, except those that it both began and ended. */
+  get callers(): Transaction[] {
     return [...this.marks.keys()].filter(
-      (unit) => !unit.released || (unit as ActiveUnit).startedAt < this.startedAt,
+      (transaction) => !transaction.released || (transaction as ActiveTransaction).startedAt < this.startedAt,
     );
   }
 
@@ -54,7 +55,7 @@ export class Work implements Owner {
       return await awaitInScope(scope, fn);
     } finally {
       closeScope(scope);
-      this.deciding = this.decide().map((unit) => this.marks.get(unit)!);
+      this.deciding = this.decide().map((transaction) => this.marks.get(transaction)!);
     }
   }
 
@@ -63,14 +64,14 @@ export class Work implements Owner {
     for (const mark of this.deciding) mark.isAwaited = true;
   }
 
-  onStatement(transaction: Unit, writes: boolean): void {
+  onStatement(transaction: Transaction, writes: boolean): void {
     if (transaction.byHand && !this.marks.has(transaction))
-      this.marks.set(transaction, (transaction as ActiveUnit).mark());
+      this.marks.set(transaction, (transaction as ActiveTransaction).mark());
     this.used.add(transaction);
     if (writes) this.writtenIn.add(transaction);
   }
 
-  claimOn(): undefined {
+  heldNameFor(): undefined {
     return undefined;
   }
 
@@ -78,14 +79,14 @@ export class Work implements Owner {
     return ignore;
   }
 
-  private decide(): Unit[] {
+  private decide(): Transaction[] {
     const { callers } = this;
-    const written = callers.filter((unit) => this.writtenIn.has(unit));
+    const written = callers.filter((transaction) => this.writtenIn.has(transaction));
     if (written.length > 0) return written;
     // All that it did went into transactions of its own, as under REQUIRES_NEW. A read could have been a write in disguise.
-    if (this.writtenIn.size > 0 && !callers.some((unit) => this.used.has(unit)))
-      return this.around.filter(({ isTransaction }) => !isTransaction);
+    if (this.writtenIn.size > 0 && !callers.some((transaction) => this.used.has(transaction)))
+      return this.around.filter(({ isFollowed }) => !isFollowed);
     // No write was seen. It may be waiting in an ORM's memory, or be in a database that is not followed.
-    return callers.filter((unit) => unit.byHand || this.around.includes(unit));
+    return callers.filter((transaction) => transaction.byHand || this.around.includes(transaction));
   }
 }

@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { Redis } from 'ioredis';
-import { Link, PLAIN_CONNECTION } from '../../lib/core/redis/link.js';
+import { Connection, PLAIN_CONNECTION } from '../../lib/core/redis/connection.js';
 import { deferred, until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 import { holdKinds, isFree } from './primitives.js';
@@ -112,7 +112,7 @@ test('a cache loader that is cut off is replaced, and its value is not stored', 
 // A socket that never closes keeps Node from exiting, even through process.exit().
 test('a link that is reset just as the server hangs up still closes its socket', async () => {
   const proxy = await env.proxy();
-  const link = new Link(new Redis(proxy.url, PLAIN_CONNECTION), 10_000);
+  const link = new Connection(new Redis(proxy.url, PLAIN_CONNECTION), 10_000);
   await link.dialled;
   const { stream } = link.redis;
   const outcomes: unknown[] = [];

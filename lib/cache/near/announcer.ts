@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignore, now } from '../../core/clock.js';
-import type { Messages } from '../../core/waiting/line.js';
+import type { Messages } from '../../core/waiting/wait-queue.js';
 import { Confirmations } from './confirmations.js';
 import { WARM_UP } from './registry.lua.js';
 import type { Registry, Roster } from './registry.js';
@@ -11,7 +11,7 @@ const ASK_AGAIN_AFTER = WARM_UP / 5;
 /** Keeps a message far below what Redis buffers for a subscriber. */
 const MAX_KEYS = 500;
 
-/** Whether the cache has no holder. It is asked beside a change, so that the usual answer costs no time. */
+/** Whether the cache has no member. It is asked beside a change, so that the usual answer costs no time. */
 interface Inquiry {
   readonly askedAt: number;
   readonly isNobody: Promise<boolean>;
@@ -22,7 +22,7 @@ interface Inquiry {
  *
  * The invariant: a process serves a copy only under a lease that the registry had granted before the copy was
  * read, and only counts on a renewal once it has dealt with every announcement made before that renewal. A writer
- * changes Redis first, then announces the change, and goes on only when each holder registered at that moment has
+ * changes Redis first, then announces the change, and goes on only when each member registered at that moment has
  * confirmed, has left, or has outlived the lease that it had then. So a read sent before the change is dropped or
  * can no longer be served, and a read sent after it sees the change.
  */
@@ -31,7 +31,7 @@ export class Announcer {
   private inquiry: Inquiry | undefined;
   private unsent: { keys: string[]; done: Promise<void> } | undefined;
 
-  /** @param name Unique among writers, and unlike a holder's id. */
+  /** @param name Unique among writers, and unlike a member's id. */
   constructor(
     private readonly registry: Registry,
     messages: Messages,
@@ -52,7 +52,7 @@ export class Announcer {
     mayHaveCopies?: (reply: Reply) => boolean,
   ): Promise<Reply> {
     const { registry } = this;
-    const inquiry = registry.hadHolders ? undefined : this.inquire();
+    const inquiry = registry.hadMembers ? undefined : this.inquire();
     const reply = await change;
     if (mayHaveCopies?.(reply) === false) return reply;
     // Whoever joined after so recent an inquiry was still warming up when the change ran.
@@ -93,6 +93,6 @@ export class Announcer {
   }
 }
 
-function isEmpty({ holders }: Roster): boolean {
-  return holders.size === 0;
+function isEmpty({ members }: Roster): boolean {
+  return members.size === 0;
 }

@@ -1,8 +1,8 @@
 import { ignore, now } from '../../core/clock.js';
-import type { Messages } from '../../core/waiting/line.js';
+import type { Messages } from '../../core/waiting/wait-queue.js';
 import type { Registry, Roster } from './registry.js';
 
-/** How soon a waiting writer sees a lease end, a holder leave, or a confirmation whose message was lost. */
+/** How soon a waiting writer sees a lease end, a member leave, or a confirmation whose message was lost. */
 const POLL_INTERVAL = 20;
 /** The subscription stays for this long after the last announcement. */
 const LINGER = 60_000;
@@ -12,10 +12,10 @@ interface Wait {
   resolve(): void;
 }
 
-/** Waits for the holders of one cache to deal with one client's announcements. */
+/** Waits for the members of one cache to deal with one client's announcements. */
 export class Confirmations {
   private readonly waits = new Set<Wait>();
-  /** Each holder's last message, which may come before the reply to the announcement. */
+  /** Each member's last message, which may come before the reply to the announcement. */
   private readonly heard = new Map<string, number>();
   private polled: Roster | undefined;
   private isPolling = false;
@@ -37,7 +37,7 @@ export class Confirmations {
 
   /** Never rejects: with no word from Redis, the leases run out. */
   of(announced: Roster): Promise<void> {
-    for (const id of this.heard.keys()) if (!announced.holders.has(id)) this.heard.delete(id);
+    for (const id of this.heard.keys()) if (!announced.members.has(id)) this.heard.delete(id);
     return new Promise((resolve) => {
       if (this.isOver(announced)) return resolve();
       this.waits.add({ announced, resolve });
@@ -46,9 +46,9 @@ export class Confirmations {
   }
 
   private readonly hear = (message: string | undefined): void => {
-    const [, number, holder] = /^(\d+) (.+)$/.exec(message ?? '') ?? [];
-    if (holder === undefined) return this.poll();
-    this.heard.set(holder, Number(number));
+    const [, number, member] = /^(\d+) (.+)$/.exec(message ?? '') ?? [];
+    if (member === undefined) return this.poll();
+    this.heard.set(member, Number(number));
     this.settle();
   };
 
@@ -72,11 +72,11 @@ export class Confirmations {
     this.poller = undefined;
   }
 
-  private isOver({ epoch, last, holders }: Roster): boolean {
+  private isOver({ epoch, last, members }: Roster): boolean {
     const { polled } = this;
-    const later = polled?.epoch === epoch && polled.last >= last ? polled.holders : undefined;
+    const later = polled?.epoch === epoch && polled.last >= last ? polled.members : undefined;
     const time = now();
-    for (const [id, { endsAt }] of holders) {
+    for (const [id, { endsAt }] of members) {
       const hasLeft = later?.has(id) === false;
       const confirmed = Math.max(this.heard.get(id) ?? 0, later?.get(id)?.confirmed ?? 0);
       if (!hasLeft && confirmed < last && time < endsAt) return false;

@@ -14,14 +14,14 @@ export interface Copy {
   readonly expiresAt: number;
 }
 
-/** A link in the chain of drops. Only reads under way refer to earlier links, so it never grows long. */
+/** A connection in the chain of drops. Only reads under way refer to earlier connections, so it never grows long. */
 export interface Moment {
   /** What was dropped, or null for all. */
   readonly keys: readonly string[] | null;
   next?: Moment;
 }
 
-/** What one holder has in memory. */
+/** What one member has in memory. */
 export class Copies {
   /** Take it before a read is sent, and pass it to `keep`. */
   moment: Moment = { keys: null };

@@ -16,7 +16,7 @@ const MAX_IDLE = 300_000;
 const SUBSCRIBE_TRIES = 20;
 const SUBSCRIBE_INTERVAL = 50;
 
-/** By then the holders of a lost registry have left by themselves, unless they are frozen or have long leases. */
+/** By then the members of a lost registry have left by themselves, unless they are frozen or have long leases. */
 const REBUILD_DELAY = 1000;
 
 const beats = new Map<number, Promise<unknown>>();
@@ -70,7 +70,7 @@ export class NearLease {
     const interval = this.settings.lease / RENEWALS_PER_LEASE;
     if (!(await this.subscribe(registry.key + id, this.hear))) return;
     const warmAt = await this.join();
-    // Nothing is published on the registry's name. Its subscribers show that a missing registry had holders.
+    // Nothing is published on the registry's name. Its subscribers show that a missing registry had members.
     if (warmAt === undefined || !(await this.subscribe(registry.key, ignore))) return;
     // The registry may have been lost before that subscription began.
     if (!(await this.renew(interval))) return;
@@ -82,7 +82,7 @@ export class NearLease {
       await nextBeat(interval);
       if (now() >= this.validUntil || now() > this.readAt + MAX_IDLE) return;
       // This mends the subscriptions, or finds that they are broken.
-      for (const [channel, listener] of this.listeners) this.holds.lines.messages.listen(channel, listener);
+      for (const [channel, listener] of this.listeners) this.holds.queues.messages.listen(channel, listener);
       if (registry.rosterAge > AFTERLIFE / 2) registry.roster().catch(ignore);
       if (!(await this.renew(interval))) return;
     }
@@ -103,7 +103,7 @@ export class NearLease {
     };
     this.listeners.set(channel, listener);
     for (let tries = 0; tries < SUBSCRIBE_TRIES && !isLive && this.endedAt === undefined; tries++) {
-      this.holds.lines.messages.listen(channel, listener);
+      this.holds.queues.messages.listen(channel, listener);
       await settleWithin(SUBSCRIBE_INTERVAL, live);
     }
     return isLive && this.endedAt === undefined;
@@ -139,7 +139,7 @@ export class NearLease {
     if (this.seen >= last) return true;
     // The message may just be behind the reply, which came on another connection.
     let isHeard = false;
-    const barrier = this.holds.lines.messages.barrier(this.registry.key + this.id);
+    const barrier = this.holds.queues.messages.barrier(this.registry.key + this.id);
     await settleWithin(
       patience,
       barrier.then(() => (isHeard = true)),
@@ -178,7 +178,7 @@ export class NearLease {
     this.validUntil = 0;
     this.copies.drop(null);
     holds.onShutdown.delete(this.end);
-    for (const [channel, listener] of this.listeners) holds.lines.messages.unlisten(channel, listener);
+    for (const [channel, listener] of this.listeners) holds.queues.messages.unlisten(channel, listener);
     // Until it has left, writers wait for it. Those that fail to join come too often for each to keep trying.
     const until = this.validFrom === Infinity ? 0 : now() + this.settings.lease;
     if (this.hasAskedToJoin) void holds.transport.persist(until, () => registry.leave(id));

@@ -7,7 +7,7 @@ import type { Found, Lookup, Query } from '../lookup.js';
 import { turnFor } from '../pacing.js';
 import type { ReadSettings } from '../settings.js';
 import type { CacheStore } from '../store.js';
-import type { Holder } from './holder.js';
+import type { NearMember } from './member.js';
 
 /** How long hits may follow each other without a turn of the event loop. */
 const MAX_RUN = 1;
@@ -27,7 +27,7 @@ export function turnForCopy(text: string): Promise<void> | undefined {
 /** Reads entries from this process's memory, and keeps what it reads from Redis there. */
 export class NearLookup {
   constructor(
-    private readonly holder: Holder,
+    private readonly member: NearMember,
     private readonly lookup: Lookup,
     private readonly store: CacheStore,
     private readonly settings: ReadSettings,
@@ -36,28 +36,28 @@ export class NearLookup {
   /** The copy, on the same terms as `Lookup` gives an entry. */
   peek({ entry, tags, caller }: Query): (Found & { text: string }) | undefined {
     const time = now();
-    const copy = this.holder.copiesAt(time)?.get(entry, time);
+    const copy = this.member.copiesAt(time)?.get(entry, time);
     if (copy === undefined || !tags.every((tag) => copy.tags.includes(tag))) return undefined;
     if (!suits(copy.mark, this.settings.version, caller)) return undefined;
-    const mayBeInUnit = currentScope() !== undefined || openByHand.size > 0;
-    const isHidden = mayBeInUnit && [entry, ...copy.tagKeys].some((key) => this.lookup.isHidden(key));
+    const mayBeInTransaction = currentScope() !== undefined || openByHand.size > 0;
+    const isHidden = mayBeInTransaction && [entry, ...copy.tagKeys].some((key) => this.lookup.isHidden(key));
     return isHidden ? undefined : copy;
   }
 
   async find(query: Query): Promise<Found> {
-    const { holder, lookup, store, settings } = this;
+    const { member, lookup, store, settings } = this;
     const askedAt = now();
-    const copies = holder.copiesAt(askedAt);
+    const copies = member.copiesAt(askedAt);
     if (copies === undefined || lookup.isHidden(query.entry)) return lookup.find(query);
     const { moment } = copies;
-    const reading = holder.read(query.entry);
+    const reading = member.read(query.entry);
     const [found, [, life]] = await Promise.all([lookup.find(query, reading), reading]);
     const { text, entry, left = life < 0 ? Infinity : life } = found;
     if (text === null || !isValue(text)) return found;
     const mark = entry?.mark ?? NO_MARK;
     const tags = entry?.stamps.map(([tag]) => tag) ?? [];
     // A copy ends when the entry is due for a refresh, which only a read from Redis starts.
-    const expiresAt = askedAt + Math.min(left - settings.refreshTimeOf(mark), holder.settings.maxAge);
+    const expiresAt = askedAt + Math.min(left - settings.refreshTimeOf(mark), member.settings.maxAge);
     const tagKeys = tags.map((tag) => store.tagKeyOf(tag));
     copies.keep(query.entry, { text, mark, stored: null, tags, tagKeys, expiresAt }, moment);
     return found;
@@ -65,6 +65,6 @@ export class NearLookup {
 
   /** For a text that cannot be decoded. A load will replace it in Redis, and loads announce nothing. */
   forget(entry: string): void {
-    this.holder.copiesAt(now())?.forget(entry);
+    this.member.copiesAt(now())?.forget(entry);
   }
 }

@@ -4,7 +4,7 @@ import type { Transport } from '../../core/redis/transport.js';
 import { readWithTtl } from '../cache.lua.js';
 import { SharedReads } from '../shared-reads.js';
 import { Announcer } from './announcer.js';
-import { Holder, type TimedEntry } from './holder.js';
+import { NearMember, type TimedEntry } from './member.js';
 import { Registry } from './registry.js';
 import type { NearSettings } from './settings.js';
 
@@ -13,7 +13,7 @@ const MAX_CACHES = 10_000;
 
 export interface NearCache {
   readonly announcer: Announcer;
-  holder(settings: NearSettings): Holder;
+  member(settings: NearSettings): NearMember;
   read(key: string): Promise<TimedEntry>;
   /** Call it before submitting an eviction, so that this client's later reads see it even if it is not awaited. */
   divide(key: string): void;
@@ -40,19 +40,19 @@ export class NearCaches {
   private open(registryKey: string): NearCache {
     const { holds, reads } = this;
     const registry = new Registry(this.transport, registryKey);
-    const holders = new Map<string, Holder>();
+    const members = new Map<string, NearMember>();
     return {
-      announcer: new Announcer(registry, holds.lines.messages, `writer:${holds.identity.next()}`),
+      announcer: new Announcer(registry, holds.queues.messages, `writer:${holds.identity.next()}`),
       read: (key) => reads.read(key),
       divide(key) {
         reads.divide(key);
-        for (const holder of holders.values()) holder.drop(key);
+        for (const member of members.values()) member.drop(key);
       },
-      holder(settings) {
+      member(settings) {
         const id = JSON.stringify(settings);
-        if (!holders.has(id))
-          holders.set(id, new Holder(holds, registry, settings, (key) => reads.read(key)));
-        return holders.get(id)!;
+        if (!members.has(id))
+          members.set(id, new NearMember(holds, registry, settings, (key) => reads.read(key)));
+        return members.get(id)!;
       },
     };
   }

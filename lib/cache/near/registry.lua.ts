@@ -1,25 +1,25 @@
 import { Script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK } from '../../core/redis/shared.lua.js';
 
-/** The first holder of a cache keeps nothing for this long, so "nobody" stays true for a writer who heard it. */
+/** The first member of a cache keeps nothing for this long, so "nobody" stays true for a writer who heard it. */
 export const WARM_UP = 100;
 /** The registry outlives its last lease by one to two of these, so that a writer can tell its loss from its end. */
 export const AFTERLIFE = 300_000;
 
-/** A holder's id, the rest of its lease, and the last announcement that it has confirmed. */
-export type HolderReply = [id: string, remaining: number, confirmed: number];
+/** A member's id, the rest of its lease, and the last announcement that it has confirmed. */
+export type MemberReply = [id: string, remaining: number, confirmed: number];
 /** All zero if there is no registry. */
-export type RosterReply = [epoch: number, age: number, last: number, holders: HolderReply[]];
+export type RosterReply = [epoch: number, age: number, last: number, members: MemberReply[]];
 
 /**
  * The registry is a hash. `epoch` is when it was made, `last` the number of the last announcement, and `since`
- * when it last went from no holder to one. Any other field is a holder: `<lease>:<id>` to `<expiry> <confirmed>`.
+ * when it last went from no member to one. Any other field is a member: `<lease>:<id>` to `<expiry> <confirmed>`.
  * Numbers follow Redis's clock, so none is used again after a loss of data.
  *
- * Each holder subscribes to the registry's name followed by its own, and once it has joined, to the registry's
+ * Each member subscribes to the registry's name followed by its own, and once it has joined, to the registry's
  * name too. Neither an eviction nor a flush ends a subscription, so a missing registry whose name has subscribers
- * was lost. It is rebuilt from the holders' channels, with a whole lease for each. That lists every channel of the
- * server, so it must not happen for each cache as an app starts, or as its holders come back after a flush.
+ * was lost. It is rebuilt from the members' channels, with a whole lease for each. That lists every channel of the
+ * server, so it must not happen for each cache as an app starts, or as its members come back after a flush.
  */
 const REGISTRY = `
 local function pubsub(kind, ...)
@@ -35,15 +35,15 @@ local function parse(state)
   return tonumber(expiry), tonumber(confirmed)
 end
 
-local function save(registry, holder, expiry, confirmed)
+local function save(registry, member, expiry, confirmed)
   -- A write that Redis allows when out of memory; after one, it allows the rest.
   redis.call('HDEL', registry, '')
-  redis.call('HSET', registry, holder, integer(expiry) .. ' ' .. integer(confirmed))
+  redis.call('HSET', registry, member, integer(expiry) .. ' ' .. integer(confirmed))
 end
 
-local function admit(registry, holder, expiry, confirmed)
-  local lease = tonumber(string.match(holder, '^%d+'))
-  save(registry, holder, math.max(expiry, now_ms() + lease), confirmed)
+local function admit(registry, member, expiry, confirmed)
+  local lease = tonumber(string.match(member, '^%d+'))
+  save(registry, member, math.max(expiry, now_ms() + lease), confirmed)
   if redis.call('PTTL', registry) < lease + ${AFTERLIFE} then
     redis.call('PEXPIRE', registry, integer(lease + 2 * ${AFTERLIFE}))
   end
@@ -62,9 +62,9 @@ local function rebuild(registry)
   end
   create(registry)
   for _, channel in ipairs(channels) do
-    local holder = string.match(channel, '^%d+:.+', #registry + 1)
-    if holder then
-      admit(registry, holder, 0, 0)
+    local member = string.match(channel, '^%d+:.+', #registry + 1)
+    if member then
+      admit(registry, member, 0, 0)
     end
   end
 end
@@ -85,7 +85,7 @@ local function open(registry, is_needed)
 end
 
 local function roster(registry)
-  local fields, holders, epoch, last = redis.call('HGETALL', registry), {}, 0, 0
+  local fields, members, epoch, last = redis.call('HGETALL', registry), {}, 0, 0
   for i = 1, #fields, 2 do
     local name, value = fields[i], fields[i + 1]
     local expiry, confirmed = parse(value)
@@ -94,19 +94,19 @@ local function roster(registry)
     elseif name == 'last' then
       last = tonumber(value)
     elseif expiry and expiry > now_ms() then
-      holders[#holders + 1] = { name, expiry - now_ms(), confirmed }
+      members[#members + 1] = { name, expiry - now_ms(), confirmed }
     elseif expiry then
       redis.call('HDEL', registry, name)
     end
   end
-  return { epoch, math.max(0, now_ms() - math.ceil(epoch / 1000)), last, holders }
+  return { epoch, math.max(0, now_ms() - math.ceil(epoch / 1000)), last, members }
 end
 
 local NOBODY = { 0, 0, 0, {} }`;
 
 const uses = [CLOCK, ANNOUNCE, REGISTRY];
 
-/** A writer that has seen a holder lately asks to `keep` a registry, even an empty one, so that it notices its loss. */
+/** A writer that has seen a member lately asks to `keep` a registry, even an empty one, so that it notices its loss. */
 export const readRoster = new Script<RosterReply, [registry: string], [keep: 0 | 1]>({
   name: 'near.roster',
   keys: ['registry'],
@@ -120,7 +120,7 @@ export const readRoster = new Script<RosterReply, [registry: string], [keep: 0 |
 });
 
 /**
- * Tells each holder `<previous number> <number> <news>`. Replicas must have the number, or a holder who missed
+ * Tells each member `<previous number> <number> <news>`. Replicas must have the number, or a member who missed
  * the message could renew on a new master without learning of it.
  */
 export const announceChange = new Script<RosterReply, [registry: string], [news: string, keep: 0 | 1]>({
@@ -139,24 +139,24 @@ export const announceChange = new Script<RosterReply, [registry: string], [news:
   redis.call('HDEL', registry, '')
   redis.call('HSET', registry, 'last', number)
   local reply = roster(registry)
-  for _, holder in ipairs(reply[4]) do
-    announce(registry .. holder[1], integer(previous) .. ' ' .. number .. ' ' .. news)
+  for _, member in ipairs(reply[4]) do
+    announce(registry .. member[1], integer(previous) .. ' ' .. number .. ' ' .. news)
   end
   return reply`,
 });
 
 /**
- * Replies with the number of the last announcement, and how long the holder must wait before it keeps anything.
+ * Replies with the number of the last announcement, and how long the member must wait before it keeps anything.
  * The number is 0, and nothing is done, if the registry was lost and `may_rebuild` is not set.
  */
 export const joinRegistry = new Script<
   [last: number, warmUp: number],
   [registry: string],
-  [holder: string, mayRebuild: 0 | 1]
+  [member: string, mayRebuild: 0 | 1]
 >({
   name: 'near.join',
   keys: ['registry'],
-  args: ['holder', 'may_rebuild'],
+  args: ['member', 'may_rebuild'],
   uses,
   bulky: true,
   impatient: true,
@@ -169,29 +169,29 @@ export const joinRegistry = new Script<
     return { 0, 0 }
   end
   open(registry, true)
-  local _, _, last, holders = unpack(roster(registry))
-  local since = #holders > 0 and tonumber(redis.call('HGET', registry, 'since')) or now_ms()
-  admit(registry, holder, parse(redis.call('HGET', registry, holder)))
+  local _, _, last, members = unpack(roster(registry))
+  local since = #members > 0 and tonumber(redis.call('HGET', registry, 'since')) or now_ms()
+  admit(registry, member, parse(redis.call('HGET', registry, member)))
   redis.call('HSET', registry, 'since', integer(since))
   return { last, math.max(0, math.min(since - now_ms(), 0) + ${WARM_UP}) }`,
 });
 
-/** Replies with the number of the last announcement, or 0 if writers may have gone on without this holder. */
-export const renewHolder = new Script<number, [registry: string], [holder: string]>({
+/** Replies with the number of the last announcement, or 0 if writers may have gone on without this member. */
+export const renewMember = new Script<number, [registry: string], [member: string]>({
   name: 'near.renew',
   keys: ['registry'],
-  args: ['holder'],
+  args: ['member'],
   uses,
   bulky: true,
   impatient: true,
   needsReplicas: (last) => last !== 0,
   body: `
   local last = tonumber(redis.call('HGET', registry, 'last'))
-  local expiry, confirmed = parse(redis.call('HGET', registry, holder))
+  local expiry, confirmed = parse(redis.call('HGET', registry, member))
   if not last or expiry <= now_ms() then
     return 0
   end
-  admit(registry, holder, expiry, confirmed)
+  admit(registry, member, expiry, confirmed)
   return last`,
 });
 
@@ -199,32 +199,32 @@ export const renewHolder = new Script<number, [registry: string], [holder: strin
 export const confirmChange = new Script<
   number,
   [registry: string],
-  [holder: string, number: number, writer: string]
+  [member: string, number: number, writer: string]
 >({
   name: 'near.confirm',
   keys: ['registry'],
-  args: ['holder', 'number', 'writer'],
+  args: ['member', 'number', 'writer'],
   uses,
   bulky: true,
   impatient: true,
   body: `
-  local expiry, confirmed = parse(redis.call('HGET', registry, holder))
+  local expiry, confirmed = parse(redis.call('HGET', registry, member))
   if expiry > 0 and tonumber(number) > confirmed then
-    save(registry, holder, expiry, tonumber(number))
+    save(registry, member, expiry, tonumber(number))
   end
   if writer ~= '' then
-    announce(registry .. writer, number .. ' ' .. holder)
+    announce(registry .. writer, number .. ' ' .. member)
   end
   return 1`,
 });
 
-/** No id is used twice, so a late run cannot remove a holder that still serves. */
-export const leaveRegistry = new Script<number, [registry: string], [holder: string]>({
+/** No id is used twice, so a late run cannot remove a member that still serves. */
+export const leaveRegistry = new Script<number, [registry: string], [member: string]>({
   name: 'near.leave',
   keys: ['registry'],
-  args: ['holder'],
+  args: ['member'],
   bulky: true,
   impatient: true,
   body: `
-  return redis.call('HDEL', registry, holder)`,
+  return redis.call('HDEL', registry, member)`,
 });

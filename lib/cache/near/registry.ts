@@ -7,12 +7,12 @@ import {
   joinRegistry,
   leaveRegistry,
   readRoster,
-  renewHolder,
+  renewMember,
   type RosterReply,
 } from './registry.lua.js';
 
 /**
- * After a flush that leaves every known holder subscribed, a writer waits at most this long for one that it has
+ * After a flush that leaves every known member subscribed, a writer waits at most this long for one that it has
  * not seen and that has lost its subscription too. It is the default lease.
  */
 const MAX_WAIT_FOR_UNSEEN = 1000;
@@ -23,29 +23,29 @@ export interface Roster {
   readonly epoch: number;
   /** The number of the last announcement. */
   readonly last: number;
-  /** A holder serves nothing after `endsAt` unless it has dealt with announcement `last`. */
-  readonly holders: ReadonlyMap<string, { endsAt: number; confirmed: number }>;
+  /** A member serves nothing after `endsAt` unless it has dealt with announcement `last`. */
+  readonly members: ReadonlyMap<string, { endsAt: number; confirmed: number }>;
 }
 
-/** What a writer tells the holders: its name, and the entries and tags that it changed, or null for all. */
+/** What a writer tells the members: its name, and the entries and tags that it changed, or null for all. */
 export type News = [writer: string, keys: string[] | null];
 
-/** One cache's list of holders in Redis, as one client sees it. */
+/** One cache's list of members in Redis, as one client sees it. */
 export class Registry {
-  /** Until when holders that Redis has forgotten may still be serving. */
+  /** Until when members that Redis has forgotten may still be serving. */
   forgottenUntil = 0;
   private known: (Roster & { askedAt: number }) | undefined;
   /** When each length of lease was last seen in a roster. */
   private readonly leasesSeenAt = new Map<number, number>();
 
-  /** @param key Followed by a holder's id or a writer's name, it is also their channel. */
+  /** @param key Followed by a member's id or a writer's name, it is also their channel. */
   constructor(
     private readonly transport: Transport,
     readonly key: string,
   ) {}
 
-  get hadHolders(): boolean {
-    return this.known !== undefined && this.known.holders.size > 0;
+  get hadMembers(): boolean {
+    return this.known !== undefined && this.known.members.size > 0;
   }
 
   /** How long ago the latest roster was asked for. */
@@ -64,27 +64,27 @@ export class Registry {
     );
   }
 
-  join(holder: string, mayRebuild: boolean): Promise<[last: number, warmUp: number]> {
-    return this.transport.run(joinRegistry, [this.key], [holder, mayRebuild ? 1 : 0]);
+  join(member: string, mayRebuild: boolean): Promise<[last: number, warmUp: number]> {
+    return this.transport.run(joinRegistry, [this.key], [member, mayRebuild ? 1 : 0]);
   }
 
-  renew(holder: string): Promise<number> {
-    return this.transport.run(renewHolder, [this.key], [holder]);
+  renew(member: string): Promise<number> {
+    return this.transport.run(renewMember, [this.key], [member]);
   }
 
-  confirm(holder: string, number: number, writer: string): Promise<unknown> {
-    return this.transport.run(confirmChange, [this.key], [holder, number, writer]);
+  confirm(member: string, number: number, writer: string): Promise<unknown> {
+    return this.transport.run(confirmChange, [this.key], [member, number, writer]);
   }
 
-  leave(holder: string): Promise<unknown> {
-    return this.transport.run(leaveRegistry, [this.key], [holder]);
+  leave(member: string): Promise<unknown> {
+    return this.transport.run(leaveRegistry, [this.key], [member]);
   }
 
   private get keep(): 0 | 1 {
     return this.longestRecentLease() > 0 ? 1 : 0;
   }
 
-  /** 0 if no holder has been seen within the registry's afterlife. */
+  /** 0 if no member has been seen within the registry's afterlife. */
   private longestRecentLease(): number {
     for (const [lease, seenAt] of this.leasesSeenAt)
       if (now() - seenAt > AFTERLIFE) this.leasesSeenAt.delete(lease);
@@ -93,18 +93,18 @@ export class Registry {
 
   private learn(askedAt: number, [epoch, age, last, replies]: RosterReply): Roster {
     const time = now();
-    const holders = new Map(
+    const members = new Map(
       replies.map(([id, remaining, confirmed]) => [id, { endsAt: time + remaining, confirmed }]),
     );
-    // A new epoch means that Redis lost the registry. A holder that lost its subscription with it, and is cut
+    // A new epoch means that Redis lost the registry. A member that lost its subscription with it, and is cut
     // off, serves on unaware. It may have joined since the last roster, so any lease seen lately counts.
     if (this.known !== undefined && this.known.epoch !== epoch) {
-      const isIntact = this.hadHolders && [...this.known.holders.keys()].every((id) => holders.has(id));
+      const isIntact = this.hadMembers && [...this.known.members.keys()].every((id) => members.has(id));
       const wait = Math.min(this.longestRecentLease(), isIntact ? MAX_WAIT_FOR_UNSEEN : Infinity);
       this.forgottenUntil = Math.max(this.forgottenUntil, time - age + wait);
     }
-    for (const id of holders.keys()) this.leasesSeenAt.set(parseInt(id), time);
-    this.known = { epoch, last, holders, askedAt };
+    for (const id of members.keys()) this.leasesSeenAt.set(parseInt(id), time);
+    this.known = { epoch, last, members, askedAt };
     return this.known;
   }
 }

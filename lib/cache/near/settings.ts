@@ -15,7 +15,7 @@ export type NearSettings = { readonly [Name in keyof NearOptions]-?: number };
 
 /** A shorter one would spend its life being renewed. */
 const MIN_LEASE = 100;
-/** Nothing cuts a writer's wait for a dead holder short, not even `waitTime`. */
+/** Nothing cuts a writer's wait for a dead member short, not even `waitTime`. */
 const MAX_LEASE = 300_000;
 
 export function toNearSettings(options: NearOptions): NearSettings {

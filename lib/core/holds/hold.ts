@@ -2,7 +2,7 @@ import { checkFunction, type Duration, toLifetime } from '../arguments.js';
 import { now } from '../clock.js';
 import { LockLostError, quote } from '../errors.js';
 import { type CallEvent, events } from '../events.js';
-import { both, type Claim } from './claim.js';
+import { both, type HeldName } from './held-name.js';
 import type { LeaseClient } from './lease.js';
 import { LossSignal } from './loss-signal.js';
 import {
@@ -13,8 +13,8 @@ import {
   awaitInScope,
   type Scope,
   type ScopedCall,
-  type Trail,
-  type Unit,
+  type LikelyTransactions,
+  type Transaction,
 } from './scope.js';
 
 /** One acquisition of a lock or of permits. It, not the process, is the owner. */
@@ -47,28 +47,28 @@ export class ActiveHold implements Hold, Owner {
   released = false;
   committedAt: number | undefined;
   /** The hand-driven transactions that its method has sent statements to. */
-  usedByHand: Set<Unit> | undefined;
+  usedByHand: Set<Transaction> | undefined;
   // Truly private, so that logging a hold prints no password.
-  readonly #claims: readonly Claim[];
+  readonly #heldNames: readonly HeldName[];
   readonly #subject: CallEvent;
   readonly #acquiredAt = now();
-  readonly #keptBy: Unit | undefined;
+  readonly #keptBy: Transaction | undefined;
   #acquiredIn: Scope | undefined;
   #lossSignal: LossSignal | undefined;
   #lossAtRelease: LockLostError | undefined;
 
-  /** @param keptBy The outermost unit that keeps what this call took. */
-  constructor(call: ScopedCall, claims: readonly Claim[], keptBy: Unit | undefined) {
+  /** @param keptBy The outermost transaction that keeps what this call took. */
+  constructor(call: ScopedCall, heldNames: readonly HeldName[], keptBy: Transaction | undefined) {
     this.#keptBy = keptBy;
     this.kind = call.silent ? 'internal' : 'hold';
-    this.#claims = claims;
+    this.#heldNames = heldNames;
     this.#subject = call.subject;
     this.#acquiredIn = call.scope;
     if (call.scope !== undefined) this.#watcher.watch(call.scope);
   }
 
-  get claims(): readonly Claim[] {
-    return this.#claims;
+  get heldNames(): readonly HeldName[] {
+    return this.#heldNames;
   }
 
   get name(): string {
@@ -76,7 +76,7 @@ export class ActiveHold implements Hold, Owner {
   }
 
   get names(): string[] {
-    return this.#claims.map((claim) => claim.resource.name).sort();
+    return this.#heldNames.map((heldName) => heldName.lockable.name).sort();
   }
 
   get held(): boolean {
@@ -85,7 +85,7 @@ export class ActiveHold implements Hold, Owner {
 
   get loss(): LockLostError | undefined {
     if (this.released) return this.#lossAtRelease;
-    for (const { lost } of this.#claims) if (lost) return lost;
+    for (const { lost } of this.#heldNames) if (lost) return lost;
     return undefined;
   }
 
@@ -97,7 +97,7 @@ export class ActiveHold implements Hold, Owner {
     if (this.#subject.kind === 'permit')
       return (ownersIn(this.#acquiredIn).find(({ kind }) => kind === 'hold') as ActiveHold | undefined)
         ?.fencingToken;
-    const tokens = this.#claims.map((claim) => claim.fencingToken);
+    const tokens = this.#heldNames.map((heldName) => heldName.fencingToken);
     return tokens.includes(undefined) ? undefined : Math.max(...(tokens as number[]));
   }
 
@@ -111,7 +111,7 @@ export class ActiveHold implements Hold, Owner {
     this.#lossSignal?.stop();
     if (events.released.hasSubscribers && this.kind === 'hold') this.#reportRelease();
     let released: Promise<void> | undefined;
-    for (const claim of this.#claims) released = both(released, claim.release());
+    for (const heldName of this.#heldNames) released = both(released, heldName.release());
     released ??= Promise.resolve();
     return loss === undefined ? released : released.finally(() => Promise.reject(loss));
   }
@@ -123,7 +123,7 @@ export class ActiveHold implements Hold, Owner {
   async extend(duration: Duration): Promise<void> {
     const millis = toLifetime(duration, 'The argument of extend()');
     this.#requireHeld();
-    const changes = this.#claims.flatMap(({ leases, own }) =>
+    const changes = this.#heldNames.flatMap(({ leases, own }) =>
       leases.map((lease) => {
         // A renewed lease has no end, and one that was re-entered must not end sooner than its owner expects.
         const moves = lease === own ? lease.endsAt < Infinity : lease.endsAt < now() + millis;
@@ -149,32 +149,32 @@ export class ActiveHold implements Hold, Owner {
 
   openScope(): Scope {
     this.#requireHeld();
-    for (const claim of this.#claims) claim.countScope(1);
+    for (const heldName of this.#heldNames) heldName.countScope(1);
     return { owner: this, outer: currentScope(), open: true };
   }
 
   closeScope(scope: Scope): void {
     closeScope(scope);
-    for (const claim of this.#claims) claim.countScope(-1);
+    for (const heldName of this.#heldNames) heldName.countScope(-1);
   }
 
-  onStatement(transaction: Unit): void {
+  onStatement(transaction: Transaction): void {
     if (transaction.byHand) (this.usedByHand ??= new Set()).add(transaction);
   }
 
   /** Its method has returned, and what it wrote in those transactions is not committed yet. */
-  leaveWithUsed(trail: Trail | undefined): Promise<unknown> {
+  leaveWithUsed(likelyTransactions: LikelyTransactions | undefined): Promise<unknown> {
     const open = [...this.usedByHand!].filter(({ released }) => !released && !this.released);
-    trail?.latest.push(...open);
+    likelyTransactions?.latest.push(...open);
     return Promise.all(open.map(async (transaction) => transaction.takeOver?.(this)));
   }
 
-  claimOn(client: LeaseClient, key: string): Claim | undefined {
-    return this.#claims.find((claim) => claim.client === client && claim.resource.key === key);
+  heldNameFor(client: LeaseClient, key: string): HeldName | undefined {
+    return this.#heldNames.find((heldName) => heldName.client === client && heldName.lockable.key === key);
   }
 
   onLost(listener: () => void): () => void {
-    const stops = this.#claims.flatMap(({ leases }) => leases.map((lease) => lease.onLost(listener)));
+    const stops = this.#heldNames.flatMap(({ leases }) => leases.map((lease) => lease.onLost(listener)));
     return () => stops.forEach((stop) => stop());
   }
 
@@ -189,7 +189,7 @@ export class ActiveHold implements Hold, Owner {
   #reportRelease(): void {
     const publish = (): void => events.released.publish({ ...this.#subject, held: now() - this.#acquiredAt });
     if (this.#keptBy?.released === false)
-      this.#keptBy.atEnd(this.#claims[0]!.client, `hold ${this.#subject.id}`, publish);
+      this.#keptBy.atEnd(this.#heldNames[0]!.client, `hold ${this.#subject.id}`, publish);
     else publish();
   }
 

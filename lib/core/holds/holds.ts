@@ -1,12 +1,12 @@
 import { now, settleWithin } from '../clock.js';
 import type { Identity } from '../identity.js';
 import type { Log } from '../log.js';
-import type { Lines } from '../waiting/lines.js';
+import type { WaitQueues } from '../waiting/wait-queues.js';
 import type { ActiveLease, LeaseClient } from './lease.js';
 import { LeaseKeeper } from './lease-keeper.js';
 import type { WaitingClient } from './lease-waiter.js';
-import { claimsIn, type ScopedCall } from './scope.js';
-import { UnitWaiters } from './unit-waiters.js';
+import { heldNamesIn, type ScopedCall } from './scope.js';
+import { TransactionWaiters } from './transaction-waiters.js';
 
 const SHUTDOWN_CHECK_INTERVAL = 50;
 
@@ -24,14 +24,14 @@ export class Holds implements WaitingClient {
   /** Called when shutdown begins, for holders that would never finish by themselves. */
   readonly onShutdown = new Set<() => void>();
   readonly keeper = new LeaseKeeper<ActiveLease>();
-  readonly unitWaiters = new UnitWaiters();
+  readonly transactionWaiters = new TransactionWaiters();
   isShuttingDown = false;
   private isDrained = false;
 
   /** @param watchdog The lease of a hold without `leaseTime`. */
   constructor(
     readonly watchdog: number,
-    readonly lines: Lines,
+    readonly queues: WaitQueues,
     readonly transport: LeaseClient['transport'],
     readonly identity: Identity,
     readonly log: Log,
@@ -40,7 +40,7 @@ export class Holds implements WaitingClient {
   ) {}
 
   leasesOn(key: string): ActiveLease[] {
-    return [...this.keeper.leases].filter(({ resource }) => resource.key === key);
+    return [...this.keeper.leases].filter(({ lockable }) => lockable.key === key);
   }
 
   /** A lost connection may mean a restart or a failover, which holders should hear of soon. */
@@ -56,7 +56,7 @@ export class Holds implements WaitingClient {
    * step, such as the closing of a worker.
    */
   async windDown(timeout: number): Promise<void> {
-    const { keeper, lines } = this;
+    const { keeper, queues } = this;
     // Nest stops its schedules now, so a leader would only keep others from running theirs.
     for (const stop of this.onShutdown) stop();
     const startedAt = now();
@@ -66,7 +66,7 @@ export class Holds implements WaitingClient {
       const timer = setInterval(() => {
         const cutOff = now() - timeout;
         // Waiters go first, or they would be granted what is taken away.
-        if (startedAt <= cutOff) lines.shutOut((call) => call.startedAt <= cutOff && !call.patient);
+        if (startedAt <= cutOff) queues.shutOut((call) => call.startedAt <= cutOff && !call.patient);
         for (const lease of keeper.leases) {
           if (!firstSeen.has(lease)) firstSeen.set(lease, now());
           else if (firstSeen.get(lease)! <= cutOff) this.takeAway(lease);
@@ -86,12 +86,12 @@ export class Holds implements WaitingClient {
   async drain(timeout: number, group: readonly Holds[] = [this]): Promise<void> {
     this.isShuttingDown = true;
     for (const stop of this.onShutdown) stop();
-    this.lines.restrictTo((call) =>
-      group.some((holds) => claimsIn((call as ScopedCall).scope, holds).length > 0),
+    this.queues.restrictTo((call) =>
+      group.some((holds) => heldNamesIn((call as ScopedCall).scope, holds).length > 0),
     );
     await settleWithin(timeout, emptied(group));
     this.isDrained = true;
-    this.lines.restrictTo(() => false);
+    this.queues.restrictTo(() => false);
     for (const lease of this.keeper.leases) this.takeAway(lease);
   }
 

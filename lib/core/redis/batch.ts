@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Alarm, ignore, now } from '../clock.js';
 import type { Keys } from '../keys.js';
-import { isRefusal, Setback, SLOT_IS_MOVING } from './failures.js';
-import type { Link } from './link.js';
-import type { Links } from './links.js';
+import { isRefusal, SendFailure, SLOT_IS_MOVING } from './failures.js';
+import type { Connection } from './connection.js';
+import type { Connections } from './connections.js';
 import type { Environment, Operation, Request } from './operation.js';
 import type { Receipts } from './receipts.js';
 import type { Replicas } from './topology.js';
@@ -16,23 +16,23 @@ const IMPATIENT_TRIES = 5;
 /** A grant that comes at the very end of a wait still gets this long to be confirmed. */
 const MIN_CONFIRM_TIME = 250;
 
-const UNCONFIRMED = new Setback('passing', 'replicas have not confirmed it');
-const FIRST_REPLICA = new Setback('passing', 'a replica has attached, and must confirm it');
-const UNCONFIRMED_IN_TIME = new Setback(
+const UNCONFIRMED = new SendFailure('passing', 'replicas have not confirmed it');
+const FIRST_REPLICA = new SendFailure('passing', 'a replica has attached, and must confirm it');
+const UNCONFIRMED_IN_TIME = new SendFailure(
   'passing',
   'replicas did not confirm it within waitTime (replicaSync)',
 );
 
 /** What a batch needs of the transport that starts it. */
 export interface Dispatcher {
-  readonly links: Links;
+  readonly connections: Connections;
   readonly keys: Keys;
   readonly environment: Environment;
   readonly receipts: Receipts;
   readonly replicaSync: Replicas | undefined;
   start(batch: Batch, deadline: number): void;
-  /** @param ranOn The link that answered, if one did. */
-  ended(batch: Batch, ranOn?: Link): void;
+  /** @param ranOn The connection that answered, if one did. */
+  ended(batch: Batch, ranOn?: Connection): void;
 }
 
 /**
@@ -47,23 +47,23 @@ export class Batch {
   /** The batches that must run first, because they have an earlier request for one of these names. */
   private earlier: Set<Batch> | undefined;
   /** The connection on which it awaits its reply, or 'past' once no later batch has to wait for it. */
-  private position: Link | 'past' | undefined;
+  private position: Connection | 'past' | undefined;
   /** Wakes the later batches that wait for `position` to change. */
   private followers: (() => void)[] | undefined;
   /** Why the last try failed. */
-  private setback: Setback | undefined;
+  private failure: SendFailure | undefined;
   private receipt: string | undefined;
   private startedAt = 0;
-  private link: Link | undefined;
+  private connection: Connection | undefined;
   private address: string | undefined;
   /** Where a server has sent the next try. */
   private redirect: { address: string; asking: boolean } | undefined;
-  /** Since when this try has been waiting for its link. */
+  /** Since when this try has been waiting for its connection. */
   private waitingSince = Infinity;
   /** Why replicas did not confirm the last try. */
-  private shortfall: Setback | undefined;
+  private shortfall: SendFailure | undefined;
   /** The outcome of the WAIT that left with this try. */
-  private confirmation: Promise<Setback | undefined> | undefined;
+  private confirmation: Promise<SendFailure | undefined> | undefined;
   private countsReplicas = false;
   private sends = 0;
   private done = false;
@@ -88,76 +88,84 @@ export class Batch {
 
   async run(): Promise<void> {
     this.startedAt = now();
-    if (this.operation.once) this.receipt = this.dispatcher.receipts.issue(this.keys[0]!);
-    const { links, replicaSync } = this.dispatcher;
+    if (this.operation.deduplicated) this.receipt = this.dispatcher.receipts.issue(this.keys[0]!);
+    const { connections, replicaSync } = this.dispatcher;
     const { operation, requests } = this;
     const sync = operation.needsReplicas && replicaSync;
     const [plain, confirmed] = operation.bulky ? DATA_LANES : LOCK_LANES;
     for (let tries = 0; !this.done;) {
       try {
-        this.address = this.redirect?.address ?? links.topology.masterOf(this.slot);
+        this.address = this.redirect?.address ?? connections.topology.masterOf(this.slot);
         if (this.address === undefined) {
           await this.findMaster();
           continue;
         }
         const confirms = sync?.isNeeded;
-        const idle = operation.blocks && tries === 0 ? links.forBlocking(this.address) : undefined;
-        const link = (this.link = idle ?? links.get(confirms ? confirmed : plain, this.address));
-        const blocker = this.blockerOn(link);
-        if (link.state !== 'ready' || blocker !== undefined) {
-          await (link.state === 'ready' ? this.follow(blocker!) : this.connected(link));
+        const idle = operation.blocks && tries === 0 ? connections.forBlocking(this.address) : undefined;
+        const connection = (this.connection =
+          idle ?? connections.get(confirms ? confirmed : plain, this.address));
+        const blocker = this.blockerOn(connection);
+        if (connection.state !== 'ready' || blocker !== undefined) {
+          await (connection.state === 'ready' ? this.follow(blocker!) : this.connected(connection));
           continue;
         }
 
-        // It goes ahead of the batch on the same link, so it costs no round trip.
-        const inspection = now() < link.inspectAt ? undefined : this.inspect(link);
-        if (operation.durable && link.eviction && !requests.every((each) => this.isForCache(each))) {
+        // It goes ahead of the batch on the same connection, so it costs no round trip.
+        const inspection = now() < connection.inspectAt ? undefined : this.inspect(connection);
+        if (operation.durable && connection.eviction && !requests.every((each) => this.isForCache(each))) {
           if (inspection === undefined)
-            return requests.some((each) => this.isForCache(each)) ? this.split() : this.fail(link.eviction);
+            return requests.some((each) => this.isForCache(each))
+              ? this.split()
+              : this.fail(connection.eviction);
           await inspection;
           continue;
         }
 
-        this.countsReplicas = confirms === false && (sync!.claimCount(link) || this.countsReplicas);
-        const replies = await this.send(link, confirms ? sync : undefined);
+        this.countsReplicas = confirms === false && (sync!.claimCount(connection) || this.countsReplicas);
+        const replies = await this.send(connection, confirms ? sync : undefined);
         if (inspection) await inspection;
         if (replies.length > requests.length) sync?.counted(replies.pop() as number, this.address);
         // WAIT would block this lane, which renewals need. The script runs again on the lane for grants.
         if (!confirms && sync?.isNeeded && replies.some((reply) => this.needsReplicas(reply)))
           throw FIRST_REPLICA;
-        this.check(link, replies);
-        if (operation.renews) await replicaSync?.checkMaster(link, this.address);
-        this.finish(link, replies, confirms ? await this.confirm(sync!, link, replies) : undefined);
+        this.check(connection, replies);
+        if (operation.renews) await replicaSync?.checkMaster(connection, this.address);
+        this.finish(
+          connection,
+          replies,
+          confirms ? await this.confirm(sync!, connection, replies) : undefined,
+        );
       } catch (error) {
         if (!this.done) await this.recover(error, tries++);
       }
     }
   }
 
-  /** A link that stays silent may have been dropped on the way, or its server replaced. */
+  /** A connection that stays silent may have been dropped on the way, or its server replaced. */
   async checkSilence(patience: number): Promise<void> {
-    const { link, address } = this;
-    const { links } = this.dispatcher;
-    if (link === undefined || this.silenceOf(link) < patience) return;
-    links.closeIfDropped(link, address!);
-    await links.topology.refresh();
-    if (!this.done && this.redirect === undefined && address !== links.topology.masterOf(this.slot))
-      link.close('the server has been replaced');
+    const { connection, address } = this;
+    const { connections } = this.dispatcher;
+    if (connection === undefined || this.silenceOf(connection) < patience) return;
+    connections.closeIfDropped(connection, address!);
+    await connections.topology.refresh();
+    if (!this.done && this.redirect === undefined && address !== connections.topology.masterOf(this.slot))
+      connection.close('the server has been replaced');
   }
 
   expire(timeout: number): void {
-    const { link, setback, operation } = this;
+    const { connection, failure, operation } = this;
     // Its caller could not tell whether to try again, so it goes on for as long as a receipt would last.
     const hasTime = now() + timeout < this.startedAt + this.dispatcher.environment.receiptLife;
-    if (operation.releases && operation.once && setback?.kind === 'passing' && hasTime) {
-      this.setback = undefined;
+    if (operation.releases && operation.deduplicated && failure?.kind === 'passing' && hasTime) {
+      this.failure = undefined;
       this.deadline += timeout;
       return;
     }
-    const obstacle = setback?.message ?? link?.reason;
+    const obstacle = failure?.message ?? connection?.reason;
     const reason = `no usable answer within ${timeout} ms${obstacle ? ` (${obstacle})` : ''}`;
-    this.fail(new Setback(setback?.kind === 'passing' ? 'passing' : 'outage', reason, setback?.advice));
-    if (link?.state === 'ready' && this.silenceOf(link) > timeout / 2) link.closeAsSilent(timeout);
+    this.fail(new SendFailure(failure?.kind === 'passing' ? 'passing' : 'outage', reason, failure?.advice));
+    if (connection?.state === 'ready' && this.silenceOf(connection) > timeout / 2)
+      connection.closeAsSilent(timeout);
   }
 
   abort(errorFor: (request: Request<unknown>) => Error): void {
@@ -175,73 +183,76 @@ export class Batch {
   }
 
   /** An earlier batch that this one could overtake on that connection. One socket keeps its own order. */
-  private blockerOn(link: Link): Batch | undefined {
+  private blockerOn(connection: Connection): Batch | undefined {
     if (this.earlier === undefined) return undefined;
-    for (const batch of this.earlier) if (batch.position !== 'past' && batch.position !== link) return batch;
+    for (const batch of this.earlier)
+      if (batch.position !== 'past' && batch.position !== connection) return batch;
     return undefined;
   }
 
-  private moveTo(position: Link | 'past' | undefined): void {
+  private moveTo(position: Connection | 'past' | undefined): void {
     if (this.position === 'past') return;
     this.position = position;
     if (position === 'past') this.earlier = undefined;
     this.followers?.splice(0).forEach((wake) => wake());
   }
 
-  private silenceOf(link: Link): number {
-    return now() - Math.max(this.waitingSince, link.heardAt, link.blockedUntil);
+  private silenceOf(connection: Connection): number {
+    return now() - Math.max(this.waitingSince, connection.heardAt, connection.blockedUntil);
   }
 
   private async findMaster(): Promise<void> {
-    const { topology } = this.dispatcher.links;
-    this.link = undefined;
-    const setback = await topology.refresh();
+    const { topology } = this.dispatcher.connections;
+    this.connection = undefined;
+    const failure = await topology.refresh();
     if (topology.masterOf(this.slot) !== undefined) return;
-    throw setback ?? new Setback('outage', `no master serves slot ${this.slot}`);
+    throw failure ?? new SendFailure('outage', `no master serves slot ${this.slot}`);
   }
 
-  private async connected(link: Link): Promise<void> {
-    if (this.operation.impatient && link.isDown) return this.fail(new Setback('outage', link.reason!));
+  private async connected(connection: Connection): Promise<void> {
+    if (this.operation.impatient && connection.isDown)
+      return this.fail(new SendFailure('outage', connection.reason!));
     this.waitingSince = now();
-    await link.dialled;
-    if (link.state === 'closed') throw Setback.from(link.reason!, 'outage');
+    await connection.dialled;
+    if (connection.state === 'closed') throw SendFailure.from(connection.reason!, 'outage');
   }
 
   private async follow(blocker: Batch): Promise<void> {
     this.waitingSince = Infinity;
-    this.setback = blocker.setback ?? this.setback;
+    this.failure = blocker.failure ?? this.failure;
     blocker.requests[0]!.interrupt?.();
     await new Promise<void>((resolve) => (blocker.followers ??= []).push(resolve));
   }
 
-  private inspect(link: Link): Promise<void> | undefined {
+  private inspect(connection: Connection): Promise<void> | undefined {
     this.waitingSince = now();
     // The batch may have run behind it, so a failure must not pass for the refusal of a copy that did not.
-    const inspection = this.dispatcher.links.inspector
-      ?.inspect(link, this.address!)
-      .catch((error: unknown) => Promise.reject(Setback.of(error)));
+    const inspection = this.dispatcher.connections.inspector
+      ?.inspect(connection, this.address!)
+      .catch((error: unknown) => Promise.reject(SendFailure.of(error)));
     inspection?.catch(ignore);
     return inspection;
   }
 
   /** @param sync Its WAIT leaves in the same packet, which saves a round trip if the reply is a grant. */
-  private send(link: Link, sync: Replicas | undefined): Promise<unknown[]> {
+  private send(connection: Connection, sync: Replicas | undefined): Promise<unknown[]> {
     const { operation, keys, args, requests } = this;
     this.waitingSince = now();
     this.countSends(1);
     for (const request of requests) request.sentAt = this.waitingSince;
-    if (this.redirect?.asking) link.redis.asking().catch((error) => link.close(Setback.of(error).message));
-    this.moveTo(link);
+    if (this.redirect?.asking)
+      connection.redis.asking().catch((error) => connection.close(SendFailure.of(error).message));
+    this.moveTo(connection);
     const { receipt, countsReplicas } = this;
-    const stream = sync || link.mayBlock ? link.redis.stream : undefined;
+    const stream = sync || connection.mayBlock ? connection.redis.stream : undefined;
     stream?.cork();
     try {
       const replies = operation.send(
-        link,
+        connection,
         { keys, args, receipt, countsReplicas },
         this.dispatcher.environment,
       );
-      this.confirmation = sync?.confirmAhead(link, this.address!);
+      this.confirmation = sync?.confirmAhead(connection, this.address!);
       this.confirmation?.catch(ignore);
       return replies;
     } finally {
@@ -250,28 +261,32 @@ export class Batch {
   }
 
   /** Throws if a request failed for a reason that another try may get past. */
-  private check(link: Link, replies: unknown[]): void {
-    link.heardAt = now();
+  private check(connection: Connection, replies: unknown[]): void {
+    connection.heardAt = now();
     for (const reply of replies) {
-      const setback = failureIn(reply);
+      const failure = failureIn(reply);
       // A receipt would only give the same replies again.
-      if (setback?.isFinal === false && this.receipt === undefined) throw setback;
+      if (failure?.isFinal === false && this.receipt === undefined) throw failure;
     }
     this.moveTo('past');
   }
 
-  /** Resolves to the setback of the grants that replicas have not confirmed, unless it is worth another try. */
-  private async confirm(sync: Replicas, link: Link, replies: unknown[]): Promise<Setback | undefined> {
+  /** Resolves to the failure of the grants that replicas have not confirmed, unless it is worth another try. */
+  private async confirm(
+    sync: Replicas,
+    connection: Connection,
+    replies: unknown[],
+  ): Promise<SendFailure | undefined> {
     const grants = this.requests.filter((_, index) => this.needsReplicas(replies[index]));
     if (grants.length === 0 || this.done) return undefined;
-    this.setback = this.shortfall ?? UNCONFIRMED;
+    this.failure = this.shortfall ?? UNCONFIRMED;
     const alarms = grants
       .filter(({ confirmBy }) => confirmBy < this.deadline)
       .map((request) => {
         const time = Math.max(request.confirmBy, now() + MIN_CONFIRM_TIME);
         return new Alarm(time, () => request.fail(this.errorFor(request, UNCONFIRMED_IN_TIME)));
       });
-    const shortfall = await (this.confirmation ?? sync.confirm(link, this.address!)).finally(() =>
+    const shortfall = await (this.confirmation ?? sync.confirm(connection, this.address!)).finally(() =>
       alarms.forEach((alarm) => alarm.cancel()),
     );
     this.shortfall = shortfall;
@@ -284,11 +299,11 @@ export class Batch {
     return failureIn(reply) === undefined && this.operation.needsReplicas!(reply);
   }
 
-  private finish(link: Link, replies: unknown[], shortfall: Setback | undefined): void {
+  private finish(connection: Connection, replies: unknown[], shortfall: SendFailure | undefined): void {
     const { requests } = this;
     if (replies.length < requests.length)
-      return this.fail(new Setback('outage', 'an earlier copy of the call failed part way'));
-    if (!this.end(link)) return;
+      return this.fail(new SendFailure('outage', 'an earlier copy of the call failed part way'));
+    if (!this.end(connection)) return;
     requests.forEach((request, index) => {
       const reply = replies[index];
       const failure = failureIn(reply);
@@ -307,46 +322,50 @@ export class Batch {
   }
 
   private async recover(error: unknown, tries: number): Promise<void> {
-    const { link } = this;
-    const { links } = this.dispatcher;
-    const { topology } = links;
+    const { connection } = this;
+    const { connections } = this.dispatcher;
+    const { topology } = connections;
     const isUnrun = isRefusal(error);
-    const setback =
-      !isUnrun && link?.state === 'closed' ? Setback.from(link.reason!, 'outage') : Setback.of(error);
-    const { kind, message } = (this.setback = setback);
+    const failure =
+      !isUnrun && connection?.state === 'closed'
+        ? SendFailure.from(connection.reason!, 'outage')
+        : SendFailure.of(error);
+    const { kind, message } = (this.failure = failure);
     this.redirect = undefined;
     this.waitingSince = Infinity;
     // A move may take long, and must not hold up the release that others are waiting for.
     this.moveTo(SLOT_IS_MOVING.test(message) ? 'past' : undefined);
-    if (isUnrun) link!.heardAt = now();
-    if (kind === 'demoted' && link?.state === 'ready') {
-      link.closeAsUnfit(message);
-      links.reconnect(this.address!, message);
+    if (isUnrun) connection!.heardAt = now();
+    if (kind === 'demoted' && connection?.state === 'ready') {
+      connection.closeAsUnfit(message);
+      connections.reconnect(this.address!, message);
     }
     if (kind !== 'demoted' && isUnrun) this.countSends(-1);
 
     const [code, , target] = message.split(' ');
     if (message.includes('CROSSSLOT')) return this.splitBySlot(message);
     // The first try may have used a password that has since been changed.
-    if (setback.isFinal && !(kind === 'misconfigured' && topology.clustered && tries === 0))
-      return this.fail(setback);
+    if (failure.isFinal && !(kind === 'misconfigured' && topology.clustered && tries === 0))
+      return this.fail(failure);
     if (kind === 'passing' && this.operation.impatient && tries >= IMPATIENT_TRIES)
-      return this.fail(new Setback('outage', message));
+      return this.fail(new SendFailure('outage', message));
     if (code === 'MOVED' || code === 'ASK') {
       const address = topology.translate(target!, this.address!);
       if (address === undefined && tries > 0)
-        return this.fail(new Setback('misconfigured', 'it is part of a cluster', 'Use the `cluster` option'));
+        return this.fail(
+          new SendFailure('misconfigured', 'it is part of a cluster', 'Use the `cluster` option'),
+        );
       // The master has moved behind its address, and our connections still lead to the old one.
-      if (code === 'MOVED' && (address ?? this.address) === this.address && link!.state === 'ready')
-        links.reconnect(this.address!, message);
+      if (code === 'MOVED' && (address ?? this.address) === this.address && connection!.state === 'ready')
+        connections.reconnect(this.address!, message);
       if (address !== undefined) this.redirect = { address, asking: code === 'ASK' };
       if (code === 'MOVED') void topology.refresh();
     } else if (code === 'NOSCRIPT') {
-      link!.loadedScripts.clear();
+      connection!.loadedScripts.clear();
     } else if (SLOT_IS_MOVING.test(message) && this.requests.length > 1 && this.receipt === undefined) {
       // Alone, each request finds its own keys on one side.
       return this.split();
-    } else if (kind !== 'passing' && link !== undefined) {
+    } else if (kind !== 'passing' && connection !== undefined) {
       await topology.refresh();
     }
     if (tries > 0) await sleep(Math.min(MAX_RETRY_DELAY, 5 * tries ** 2));
@@ -354,9 +373,11 @@ export class Batch {
 
   /** The endpoint has shards behind it. No copy of this batch can have run, so its receipt is void. */
   private splitBySlot(reason: string): void {
-    this.dispatcher.links.topology.sharded = true;
+    this.dispatcher.connections.topology.sharded = true;
     if (this.requests.length > 1) return this.split();
-    this.fail(new Setback('refused', reason, 'Behind this endpoint, braces in a name must form a hash tag'));
+    this.fail(
+      new SendFailure('refused', reason, 'Behind this endpoint, braces in a name must form a hash tag'),
+    );
   }
 
   private split(): void {
@@ -365,7 +386,7 @@ export class Batch {
       const single = new Batch(
         this.dispatcher,
         operation,
-        this.dispatcher.links.topology.slotOf(request.keys[0]!),
+        this.dispatcher.connections.topology.slotOf(request.keys[0]!),
       );
       single.add(request);
       this.dispatcher.start(single, this.deadline);
@@ -379,11 +400,11 @@ export class Batch {
     for (const request of this.requests) request.sends += change;
   }
 
-  private fail(setback: Setback): void {
-    this.abort((request) => this.errorFor(request, setback));
+  private fail(failure: SendFailure): void {
+    this.abort((request) => this.errorFor(request, failure));
   }
 
-  private end(ranOn?: Link): boolean {
+  private end(ranOn?: Connection): boolean {
     if (this.done) return false;
     this.done = true;
     this.moveTo('past');
@@ -391,15 +412,15 @@ export class Batch {
     return true;
   }
 
-  private errorFor({ keys }: Request<unknown>, setback: Setback, mayHaveRun?: boolean): Error {
+  private errorFor({ keys }: Request<unknown>, failure: SendFailure, mayHaveRun?: boolean): Error {
     const server =
-      this.address === undefined ? this.dispatcher.links.topology.name : `Redis at ${this.address}`;
-    return setback.toError(server, keys[0], mayHaveRun);
+      this.address === undefined ? this.dispatcher.connections.topology.name : `Redis at ${this.address}`;
+    return failure.toError(server, keys[0], mayHaveRun);
   }
 }
 
-function failureIn(reply: unknown): Setback | undefined {
+function failureIn(reply: unknown): SendFailure | undefined {
   return typeof reply === 'string' && reply.startsWith('!')
-    ? Setback.from(reply.slice(1), 'refused')
+    ? SendFailure.from(reply.slice(1), 'refused')
     : undefined;
 }

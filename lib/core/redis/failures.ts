@@ -13,7 +13,7 @@ export class RefusedError extends RedisUnavailableError {
   override name = 'RedisUnavailableError';
 }
 
-/** Each kind of setback, and what to tell a caller whose request it ends. */
+/** Each kind of failure, and what to tell a caller whose request it ends. */
 const ADVICE = {
   /** No server can serve the request. It is sent again until `commandTimeout`. */
   outage: 'Check the server and the network, then retry',
@@ -40,7 +40,7 @@ const ERROR_CODE =
   /\b(ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENOTFOUND|EHOSTUNREACH|WRONGPASS|NOAUTH|NOPERM|OOM|MISCONF|READONLY|LOADING|BUSY|CLUSTERDOWN|MASTERDOWN|NOREPLICAS|DB index|certificate|replicas)\b/;
 
 /** What stood in the way of one try at a request. Callers never see it, only `toError`. */
-export class Setback extends Error {
+export class SendFailure extends Error {
   constructor(
     readonly kind: keyof typeof ADVICE,
     reason: string,
@@ -51,21 +51,21 @@ export class Setback extends Error {
   }
 
   /** Reads the text of an error. `otherwise` is the kind of one that is not known here. */
-  static from(reason: string, otherwise: 'outage' | 'refused'): Setback {
+  static from(reason: string, otherwise: 'outage' | 'refused'): SendFailure {
     const [kind] = KNOWN_ERRORS.find(([, pattern]) => pattern.test(reason)) ?? [otherwise];
-    return new Setback(kind, reason);
+    return new SendFailure(kind, reason);
   }
 
-  static of(error: unknown): Setback {
-    if (error instanceof Setback) return error;
-    return Setback.from(reasonOf(error), isRefusal(error) ? 'refused' : 'outage');
+  static of(error: unknown): SendFailure {
+    if (error instanceof SendFailure) return error;
+    return SendFailure.from(reasonOf(error), isRefusal(error) ? 'refused' : 'outage');
   }
 
   get isFinal(): boolean {
     return this.kind === 'refused' || this.kind === 'misconfigured';
   }
 
-  /** @param mayHaveRun Keeps a final setback from passing for proof that nothing has changed. */
+  /** @param mayHaveRun Keeps a final failure from passing for proof that nothing has changed. */
   toError(server: string, key: string | undefined, mayHaveRun = false): Error {
     if (this.message.includes('WRONGTYPE')) {
       return new InvalidArgumentError(
@@ -90,7 +90,7 @@ export class Setback extends Error {
 export const SLOT_IS_MOVING = /^TRYAGAIN |non local key/;
 
 // Redis 6.2 wraps the code of an error within a script in other text.
-const KNOWN_ERRORS: [Setback['kind'], RegExp][] = [
+const KNOWN_ERRORS: [SendFailure['kind'], RegExp][] = [
   ['demoted', /(^|[ -])READONLY |^UNBLOCKED |^ERR WAIT cannot be used/],
   ['passing', /^(MOVED|ASK|LOADING|NOSCRIPT) |(^|[ -])NOREPLICAS /],
   ['passing', SLOT_IS_MOVING],

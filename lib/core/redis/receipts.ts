@@ -23,7 +23,7 @@ const revoke = new Script<unknown[], [receipt: string], [life: number]>({
   return replies == '' and {} or cmsgpack.unpack(replies)`,
 });
 
-/** Looks after the keys that make a `once` script count once. */
+/** Looks after the keys that make a `deduplicated` script count once. */
 export class Receipts {
   constructor(
     private readonly transport: Sender,

@@ -1,16 +1,16 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ignore, now } from '../clock.js';
 import type { Log } from '../log.js';
-import { Setback } from './failures.js';
-import type { Link } from './link.js';
-import type { Links } from './links.js';
+import { SendFailure } from './failures.js';
+import type { Connection } from './connection.js';
+import type { Connections } from './connections.js';
 
 /** Gets each message, and `undefined` whenever messages may have been missed. */
 export type Listener = (message: string | undefined) => void;
 
 interface Subscription {
   readonly listeners: Set<Listener>;
-  link: Link | undefined;
+  connection: Connection | undefined;
   live: boolean;
   linger: NodeJS.Timeout | undefined;
 }
@@ -30,16 +30,16 @@ const MAX_CHANNELS = 1000;
 /** Delivers wake-up messages. It promises nothing: listeners poll too, and each poll mends the subscription. */
 export class Subscriber {
   private readonly subscriptions = new Map<string, Subscription>();
-  private readonly wired = new WeakSet<Link>();
-  private readonly unsentBarriers = new Map<Link, Promise<void>>();
-  private readonly unsentChanges = new Map<Link, Change>();
+  private readonly wired = new WeakSet<Connection>();
+  private readonly unsentBarriers = new Map<Connection, Promise<void>>();
+  private readonly unsentChanges = new Map<Connection, Change>();
   /** Links to Redis 6.2, which has no sharded channels. Its successor at the same address may have them. */
-  private readonly unsharded = new WeakSet<Link>();
+  private readonly unsharded = new WeakSet<Connection>();
   /** Redis refuses a whole command for one forbidden channel. */
   private wasRefused = false;
 
   constructor(
-    private readonly links: Links,
+    private readonly connections: Connections,
     private readonly log: Log,
   ) {}
 
@@ -47,15 +47,16 @@ export class Subscriber {
   listen(channel: string, listener: Listener): void {
     let subscription = this.subscriptions.get(channel);
     if (subscription === undefined) {
-      subscription = { listeners: new Set(), link: undefined, live: false, linger: undefined };
+      subscription = { listeners: new Set(), connection: undefined, live: false, linger: undefined };
       this.subscriptions.set(channel, subscription);
     }
     const isNew = !subscription.listeners.has(listener);
     subscription.listeners.add(listener);
-    const link = this.linkFor(channel);
-    if (link !== undefined && link !== subscription.link) void this.subscribe(channel, subscription, link);
+    const connection = this.connectionFor(channel);
+    if (connection !== undefined && connection !== subscription.connection)
+      void this.subscribe(channel, subscription, connection);
     else if (isNew && subscription.live) listener(undefined);
-    if (link?.state === 'ready' && now() - link.heardAt > QUIET) this.checkAlive(link);
+    if (connection?.state === 'ready' && now() - connection.heardAt > QUIET) this.checkAlive(connection);
   }
 
   unlisten(channel: string, listener: Listener): void {
@@ -78,73 +79,77 @@ export class Subscriber {
 
   /** Every message that arrives after this resolves was published after it was called. */
   barrier(channel: string): Promise<void> {
-    const link = this.subscriptions.get(channel)?.link;
-    if (link === undefined) return Promise.resolve();
-    let barrier = this.unsentBarriers.get(link);
+    const connection = this.subscriptions.get(channel)?.connection;
+    if (connection === undefined) return Promise.resolve();
+    let barrier = this.unsentBarriers.get(connection);
     if (barrier === undefined) {
-      barrier = link.dialled.then(() => {
-        this.unsentBarriers.delete(link);
-        return link.redis.ping().then(ignore, ignore);
+      barrier = connection.dialled.then(() => {
+        this.unsentBarriers.delete(connection);
+        return connection.redis.ping().then(ignore, ignore);
       });
-      this.unsentBarriers.set(link, barrier);
+      this.unsentBarriers.set(connection, barrier);
     }
     return barrier;
   }
 
   /** A subscriber only listens, so it would never notice that its socket is dead. */
-  private checkAlive(link: Link): void {
-    link.heardAt = now();
-    link.answered(link.redis.ping()).catch(ignore);
+  private checkAlive(connection: Connection): void {
+    connection.heardAt = now();
+    connection.answered(connection.redis.ping()).catch(ignore);
   }
 
-  private linkFor(channel: string): Link | undefined {
-    const { topology } = this.links;
+  private connectionFor(channel: string): Connection | undefined {
+    const { topology } = this.connections;
     const address = topology.masterOf(topology.slotOf(channel));
     if (address === undefined) return undefined;
-    const link = this.links.get('messages', address);
-    if (!this.wired.has(link)) this.wire(link);
-    return link;
+    const connection = this.connections.get('messages', address);
+    if (!this.wired.has(connection)) this.wire(connection);
+    return connection;
   }
 
-  private isSharded(link: Link): boolean {
-    return this.links.topology.clustered && !this.unsharded.has(link);
+  private isSharded(connection: Connection): boolean {
+    return this.connections.topology.clustered && !this.unsharded.has(connection);
   }
 
-  private wire(link: Link): void {
-    this.wired.add(link);
+  private wire(connection: Connection): void {
+    this.wired.add(connection);
     const deliver = (channel: string, message: string): void => {
       const subscription = this.subscriptions.get(channel);
-      if (subscription?.link === link) notify(subscription, message);
+      if (subscription?.connection === connection) notify(subscription, message);
     };
-    link.redis.on('message', deliver).on('smessage', deliver);
+    connection.redis.on('message', deliver).on('smessage', deliver);
     // Redis drops the subscriptions of a slot that moves. Starting afresh finds the new owner.
-    link.redis.on('moved', () => link.close('a slot moved'));
-    link.onClose(() => {
+    connection.redis.on('moved', () => connection.close('a slot moved'));
+    connection.onClose(() => {
       for (const subscription of this.subscriptions.values()) {
-        if (subscription.link !== link) continue;
+        if (subscription.connection !== connection) continue;
         const wasLive = subscription.live;
-        subscription.link = undefined;
+        subscription.connection = undefined;
         subscription.live = false;
         if (wasLive) notify(subscription, undefined);
       }
     });
   }
 
-  private async subscribe(channel: string, subscription: Subscription, link: Link): Promise<void> {
+  private async subscribe(
+    channel: string,
+    subscription: Subscription,
+    connection: Connection,
+  ): Promise<void> {
     this.unsubscribe(channel, subscription);
-    subscription.link = link;
-    await link.dialled;
-    if (subscription.link !== link) return;
-    const sharded = this.isSharded(link);
+    subscription.connection = connection;
+    await connection.dialled;
+    if (subscription.connection !== connection) return;
+    const sharded = this.isSharded(connection);
     try {
-      await this.change(link, sharded ? 'ssubscribe' : 'subscribe', channel);
+      await this.change(connection, sharded ? 'ssubscribe' : 'subscribe', channel);
     } catch (error) {
-      if (subscription.link !== link) return;
-      subscription.link = undefined;
-      const { message: reason, kind } = Setback.of(error);
+      if (subscription.connection !== connection) return;
+      subscription.connection = undefined;
+      const { message: reason, kind } = SendFailure.of(error);
       if (sharded && reason.includes('unknown command')) {
-        this.unsharded.add(link);
-        return this.subscribe(channel, subscription, link);
+        this.unsharded.add(connection);
+        return this.subscribe(channel, subscription, connection);
       }
       if (kind === 'refused') {
         this.wasRefused = true;
@@ -152,34 +157,36 @@ export class Subscriber {
       }
       return;
     }
-    if (subscription.link !== link) return;
+    if (subscription.connection !== connection) return;
     subscription.live = true;
     notify(subscription, undefined);
   }
 
   private unsubscribe(channel: string, subscription: Subscription): void {
-    const { link } = subscription;
-    subscription.link = undefined;
+    const { connection } = subscription;
+    subscription.connection = undefined;
     subscription.live = false;
-    if (link?.state === 'ready')
-      this.change(link, this.isSharded(link) ? 'sunsubscribe' : 'unsubscribe', channel).catch(ignore);
+    if (connection?.state === 'ready')
+      this.change(connection, this.isSharded(connection) ? 'sunsubscribe' : 'unsubscribe', channel).catch(
+        ignore,
+      );
   }
 
-  /** Thousands of lines may come or go in one turn of the event loop. Sharded channels cannot share a command. */
-  private change(link: Link, verb: Change['verb'], channel: string): Promise<unknown> {
-    let change = this.unsentChanges.get(link);
+  /** Thousands of wait queues may come or go in one turn of the event loop. Sharded channels cannot share a command. */
+  private change(connection: Connection, verb: Change['verb'], channel: string): Promise<unknown> {
+    let change = this.unsentChanges.get(connection);
     if (
       change?.verb !== verb ||
       change.channels.length === MAX_CHANNELS ||
-      this.isSharded(link) ||
+      this.isSharded(connection) ||
       this.wasRefused
     ) {
       const channels: string[] = [];
       const done = nextTurn().then(() => {
-        this.unsentChanges.delete(link);
-        return link.answered(link.redis[verb](...channels));
+        this.unsentChanges.delete(connection);
+        return connection.answered(connection.redis[verb](...channels));
       });
-      this.unsentChanges.set(link, (change = { verb, channels, done }));
+      this.unsentChanges.set(connection, (change = { verb, channels, done }));
     }
     change.channels.push(channel);
     return change.done;

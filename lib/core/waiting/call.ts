@@ -27,8 +27,8 @@ export class Call<Scope = unknown> {
   /** Replicas must confirm a grant within the wait. A single attempt has none, so it gets the usual time. */
   confirmBy: number;
   readonly signal: AbortSignal | undefined;
-  /** It is inside a unit of work, and so keeps a database connection while it waits. */
-  inUnit = false;
+  /** It is inside a transaction, and so keeps a database connection while it waits. */
+  inTransaction = false;
   /** Unlike `signal`, it ends only a call that has to wait. */
   callerGone: AbortSignal | undefined;
   /** Waiting long is this call's purpose, so it draws no warning. */
@@ -41,7 +41,7 @@ export class Call<Scope = unknown> {
   /** The wait may be noticed during another caller's round, and a tracer needs this one's context. */
   private readonly inCallersContext = events.wait.hasSubscribers ? AsyncLocalStorage.snapshot() : undefined;
 
-  /** @param scope The holds around the call, which mean nothing to a line. */
+  /** @param scope The holds around the call, which mean nothing to a wait queue. */
   constructor(
     client: string | undefined,
     kind: PrimitiveKind,

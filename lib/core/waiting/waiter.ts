@@ -8,17 +8,17 @@ import type { Call } from './call.js';
  */
 export const BLOCK_TIME = 100;
 
-/** A call's place in a line. A primitive extends it to say how to ask, and where news is published. */
+/** A call's place in a wait queue. A primitive extends it to say how to ask, and where news is published. */
 export abstract class Waiter<Value = unknown> {
   readonly outcome: Promise<Value | Busy>;
   resolve: (outcome: unknown) => void = ignore;
   reject: (error: unknown) => void = ignore;
-  line!: Queue;
-  /** Counts arrivals in the line, from 1. */
+  queue!: WaiterList;
+  /** Counts arrivals in the wait queue, from 1. */
   number = 0;
   previous: Waiter | undefined;
   next: Waiter | undefined;
-  inLine = false;
+  isQueued = false;
   /** The answer to its last attempt, if that was refused. */
   busy: Busy | undefined;
   /** Set once it has had to wait. */
@@ -41,7 +41,7 @@ export abstract class Waiter<Value = unknown> {
     });
   }
 
-  /** Where to listen after its last refusal. With none, the line does not poll, and only `retryIn` or `wake` rouses it. */
+  /** Where to listen after its last refusal. With none, the wait queue does not poll, and only `retryIn` or `wake` rouses it. */
   abstract get channels(): readonly string[];
 
   /** Asks once. Rejects rather than throws. */
@@ -55,14 +55,14 @@ export abstract class Waiter<Value = unknown> {
   /** Gives back a grant that came after the caller had gone. Must not throw. */
   discard(_value: Value): void {}
 
-  /** Tidies up once it is out of the line. A refused caller hears only afterwards. Must not reject. */
+  /** Tidies up once it is out of the wait queue. A refused caller hears only afterwards. Must not reject. */
   leave(_granted: boolean): Promise<unknown> | undefined {
     return undefined;
   }
 }
 
-/** The order of a line: urgent waiters first, then by arrival. Any of them can leave in constant time. */
-export abstract class Queue {
+/** The order of a wait queue: urgent waiters first, then by arrival. Any of them can leave in constant time. */
+export abstract class WaiterList {
   head: Waiter | undefined;
   tail: Waiter | undefined;
   /** What all its waiters want together. */
@@ -70,7 +70,7 @@ export abstract class Queue {
   private lastUrgent: Waiter | undefined;
   private arrivals = 0;
 
-  /** @param id Unique across clients. Empty for the private line of a caller who will not wait. */
+  /** @param id Unique across clients. Empty for the private wait queue of a caller who will not wait. */
   constructor(readonly id: string) {}
 
   get isEmpty(): boolean {
@@ -100,14 +100,14 @@ export abstract class Queue {
     return waiters;
   }
 
-  protected link(waiter: Waiter): void {
+  protected connection(waiter: Waiter): void {
     const previous = waiter.urgent ? this.lastUrgent : this.tail;
     this.join(waiter, previous ? previous.next : this.head);
     this.join(previous, waiter);
     if (waiter.urgent) this.lastUrgent = waiter;
-    waiter.line = this;
+    waiter.queue = this;
     waiter.number = ++this.arrivals;
-    waiter.inLine = true;
+    waiter.isQueued = true;
     this.permits += waiter.permits;
   }
 
@@ -115,7 +115,7 @@ export abstract class Queue {
     if (waiter === this.lastUrgent) this.lastUrgent = waiter.previous;
     this.join(waiter.previous, waiter.next);
     waiter.previous = waiter.next = undefined;
-    waiter.inLine = false;
+    waiter.isQueued = false;
     this.permits -= waiter.permits;
   }
 

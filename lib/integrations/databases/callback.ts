@@ -1,5 +1,5 @@
 import { withCallbackScope } from '../../transactions/begin.js';
-import type { Transaction } from '../../transactions/transaction.js';
+import type { FollowedTransaction } from '../../transactions/followed-transaction.js';
 import { type Callback, isThenable } from './wrap.js';
 
 /**
@@ -12,9 +12,9 @@ import { type Callback, isThenable } from './wrap.js';
 export function followCallback<Handle>(
   start: (callback: Callback) => unknown,
   work: Callback,
-  begin: (handle: Handle) => Transaction,
+  begin: (handle: Handle) => FollowedTransaction,
 ): unknown {
-  let transaction: Transaction | undefined;
+  let transaction: FollowedTransaction | undefined;
   const callback: Callback = (...args) => {
     const begun = (transaction = begin(args[0] as Handle));
     const result = begun.run(() => work(...args));
@@ -50,7 +50,7 @@ export function followCallback<Handle>(
 }
 
 /** Follows a nested transaction, which the library sets as a savepoint and rolls back if it fails. */
-export function followSavepoint(transaction: Transaction, start: () => unknown): unknown {
+export function followSavepoint(transaction: FollowedTransaction, start: () => unknown): unknown {
   const rollBack = transaction.savepoint();
   const fail = (error: unknown): never => {
     rollBack();

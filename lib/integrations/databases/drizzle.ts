@@ -1,6 +1,6 @@
 import { begun, handles, transactionOf } from '../../transactions/begin.js';
 import { Database } from '../../transactions/database.js';
-import type { Transaction } from '../../transactions/transaction.js';
+import type { FollowedTransaction } from '../../transactions/followed-transaction.js';
 import { followCallback, followSavepoint } from './callback.js';
 import { type Callback, isNew, wrap, wrapDerived } from './wrap.js';
 
@@ -41,7 +41,7 @@ export function followDrizzle({ dialect, session }: Drizzle): void {
   );
 }
 
-function followHandle(handle: Drizzle, transaction: Transaction): void {
+function followHandle(handle: Drizzle, transaction: FollowedTransaction): void {
   const { session } = handle;
   // Over a single connection, one session serves every transaction.
   if (!handles.has(session)) {

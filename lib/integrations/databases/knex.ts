@@ -1,7 +1,7 @@
 import { ignore } from '../../core/clock.js';
 import { begin, handles, withCallbackScope } from '../../transactions/begin.js';
 import { Database } from '../../transactions/database.js';
-import type { Transaction } from '../../transactions/transaction.js';
+import type { FollowedTransaction } from '../../transactions/followed-transaction.js';
 import { type Callback, isNew, type Original, wrap, wrapDerived } from './wrap.js';
 
 export interface Knex {
@@ -93,7 +93,7 @@ function follow(
 }
 
 /** The handle of a savepoint stands for its transaction too. */
-function followHandle(transactor: Transactor, transaction: Transaction): void {
+function followHandle(transactor: Transactor, transaction: FollowedTransaction): void {
   handles.set(transactor, transaction);
   const follow = (inner: Transactor): Transactor => {
     followHandle(inner, transaction);

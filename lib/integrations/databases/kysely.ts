@@ -1,6 +1,6 @@
 import { begun, byHand, handles, transactionOf } from '../../transactions/begin.js';
 import { Database } from '../../transactions/database.js';
-import type { Transaction } from '../../transactions/transaction.js';
+import type { FollowedTransaction } from '../../transactions/followed-transaction.js';
 import { followCallback } from './callback.js';
 import { type Callback, isNew, wrap, wrapDerived } from './wrap.js';
 
@@ -46,7 +46,7 @@ function followBuilder(builder: object, database: Database, isolation: string | 
   );
   wrapDerived(builder, ['setAccessMode'], (next) => followBuilder(next, database, isolation));
 
-  const begin = (handle: Kysely): Transaction => {
+  const begin = (handle: Kysely): FollowedTransaction => {
     const transaction = begun(database, isolation);
     transaction.ask = (sql) => handle.executeQuery({ sql, parameters: [], query: { kind: 'RawNode' } });
     // It calls back before any query of the application's, which all queue behind it.
@@ -65,7 +65,7 @@ function followBuilder(builder: object, database: Database, isolation: string | 
   });
 }
 
-function followConnection(connection: object, transaction: Transaction): void {
+function followConnection(connection: object, transaction: FollowedTransaction): void {
   if (!handles.has(connection)) {
     wrap(connection, 'executeQuery', (send, [query]) => {
       return transactionOf(connection)?.send((query as { sql: string }).sql, send) ?? send();
@@ -74,7 +74,7 @@ function followConnection(connection: object, transaction: Transaction): void {
   handles.set(connection, transaction);
 }
 
-function followHandle(handle: Kysely, transaction: Transaction): void {
+function followHandle(handle: Kysely, transaction: FollowedTransaction): void {
   handles.set(handle, transaction);
   wrapDerived<Kysely>(handle, DERIVING, (derived) => followHandle(derived, transaction));
   wrapDerived(handle, ['savepoint', 'rollbackToSavepoint', 'releaseSavepoint'], (command) =>

@@ -2,7 +2,7 @@ import { EventEmitter } from 'node:events';
 import { Alarm, now } from '../../core/clock.js';
 import { begin, handles, transactionOf } from '../../transactions/begin.js';
 import { Database } from '../../transactions/database.js';
-import type { Transaction } from '../../transactions/transaction.js';
+import type { FollowedTransaction } from '../../transactions/followed-transaction.js';
 import { type Callback, isNew, wrap, wrapDerived } from './wrap.js';
 
 interface Session {
@@ -88,7 +88,7 @@ function followSession(session: Session, database: Database): void {
 
   wrap(session, 'withTransaction', async (start, [work, options]) => {
     // Each attempt is a transaction of its own.
-    let attempt: Transaction | undefined;
+    let attempt: FollowedTransaction | undefined;
     const callback: Callback = (...args) =>
       (attempt = handles.get(session)!).run(() => (work as Callback)(...args));
     const giveUpAt = now() + RETRY_TIME;
@@ -109,7 +109,7 @@ function followSession(session: Session, database: Database): void {
 }
 
 /** The server drops a transaction that its owner has forgotten, and tells nobody. */
-function endIfAbandoned(transaction: Transaction): void {
+function endIfAbandoned(transaction: FollowedTransaction): void {
   const endsAt = (): number => Math.max(transaction.startedAt, transaction.lastUsedAt) + LONGEST_PAUSE;
   const look = (): void => (now() < endsAt() ? endIfAbandoned(transaction) : transaction.abandon());
   const alarm = new Alarm(endsAt(), look, false);

@@ -3,7 +3,7 @@ import type { EventEmitter } from 'node:events';
 import { begin, handles, transactionOf } from '../../transactions/begin.js';
 import { Database } from '../../transactions/database.js';
 import { type Dialect, isolationIn, parse, type Statement } from '../../transactions/statements.js';
-import type { Transaction } from '../../transactions/transaction.js';
+import type { FollowedTransaction } from '../../transactions/followed-transaction.js';
 import { type Callback, isNew, type Original, wrap } from './wrap.js';
 
 interface Connection extends EventEmitter {
@@ -42,7 +42,7 @@ export function followConnection(
       connection.query(sql, (error, rows) => (error ? reject(error as Error) : resolve(rows)));
     });
 
-  const start = (): Transaction => {
+  const start = (): FollowedTransaction => {
     const transaction = begin(database, nextIsolation ?? sessionIsolation);
     nextIsolation = undefined;
     transaction.ask = ask;
@@ -76,7 +76,7 @@ export function followConnection(
   };
 
   const end = async (
-    transaction: Transaction,
+    transaction: FollowedTransaction,
     statement: Statement & { chains: boolean },
     send: () => Promise<unknown>,
   ): Promise<unknown> => {

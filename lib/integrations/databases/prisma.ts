@@ -1,6 +1,6 @@
 import { begun, handles, transactionOf } from '../../transactions/begin.js';
 import { Database } from '../../transactions/database.js';
-import type { Transaction } from '../../transactions/transaction.js';
+import type { FollowedTransaction } from '../../transactions/followed-transaction.js';
 import { followCallback, followSavepoint } from './callback.js';
 import { type Callback, isNew, wrap } from './wrap.js';
 
@@ -31,7 +31,7 @@ export function followPrisma(given: PrismaClient): void {
   const client = given._originalClient ?? given;
   if (!isNew(client._requestHandler)) return;
   const database = Database.named(client._activeProvider);
-  const byId = new Map<string, Transaction>();
+  const byId = new Map<string, FollowedTransaction>();
   /** Prisma makes the callback's client just before it calls back. Its requests name their transaction by id. */
   let lastId = '';
 

@@ -112,7 +112,7 @@ function chargeAll(limits: Limit[], invocation: Invocation): Promise<() => Promi
     return { name: onlyName(limit.key, invocation), rate: limit.rate!, cost: permits, waitTime };
   });
   return invocation.binding.client.chargeLimits(parts, {
-    // Finite, so that the line asks whether each limit can be met within its own time.
+    // Finite, so that the wait queue asks whether each limit can be met within its own time.
     waitTime: Math.min(Math.max(...parts.map(({ waitTime }) => waitTime)), Number.MAX_SAFE_INTEGER),
     signal: invocation.signal,
     label: limits.map(({ key }) => key.label).join(', '),

@@ -16,7 +16,7 @@ export interface ReadLockedOptions extends GuardOptions {
   waitTime?: Duration;
   /** The hold ends after this long. Default: renewed until the method ends. */
   leaseTime?: Duration;
-  /** False runs the call as under `detached`, outside its caller's holds and unit of work. Default: true. */
+  /** False runs the call as under `detached`, outside its caller's holds and transaction. Default: true. */
   reentrant?: boolean;
 }
 

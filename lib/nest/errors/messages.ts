@@ -1,7 +1,7 @@
 import { type ArgumentsHost, Logger } from '@nestjs/common';
 import { RedissonError } from '../../core/errors.js';
 import type { Peer } from '../optional-peers.js';
-import { sharedByBuilds } from '../shared-by-builds.js';
+import { sharedByBuilds } from '../../core/shared-by-builds.js';
 import { answerTo } from './answers.js';
 import { toGrpcStatus } from './grpc.js';
 

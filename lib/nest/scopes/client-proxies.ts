@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { Observable } from 'rxjs';
 import { detached } from '../../transactions/unit-of-work.js';
 import type { Peer } from '../optional-peers.js';
-import { sharedByBuilds } from '../shared-by-builds.js';
+import { sharedByBuilds } from '../../core/shared-by-builds.js';
 import type { Method } from '../wrapping.js';
 import { detaching } from './detaching.js';
 

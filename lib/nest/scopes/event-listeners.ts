@@ -1,5 +1,5 @@
 import type { DiscoveryService } from '@nestjs/core';
-import { sharedByBuilds } from '../shared-by-builds.js';
+import { sharedByBuilds } from '../../core/shared-by-builds.js';
 import type { Method } from '../wrapping.js';
 import { detaching } from './detaching.js';
 
@@ -23,7 +23,7 @@ const wrapped = sharedByBuilds('event-sources', () => new WeakSet<object>());
 
 /**
  * Nobody awaits these listeners, so one that re-entered its emitter's lock would run beside it. Outside the
- * emitter's holds and unit of work, it waits for its turn.
+ * emitter's holds and transaction, it waits for its turn.
  */
 export function detachEventListeners(discovery: DiscoveryService): void {
   for (const { instance } of discovery.getProviders()) {

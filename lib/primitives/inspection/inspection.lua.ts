@@ -1,7 +1,7 @@
 import { Script } from '../../core/redis/script.js';
 import { MODE_OF } from '../lock/hash.lua.js';
 import { QUEUE } from '../lock/queue.lua.js';
-import type { StoredMode } from '../lock/resource.js';
+import type { StoredMode } from '../lock/stored-lock.js';
 
 /** The most holders, and the most tickets, that one inspection reads. */
 export const MAX_LISTED = 500;

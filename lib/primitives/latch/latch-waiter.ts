@@ -1,10 +1,10 @@
 import { Busy, type Grant } from '../../core/waiting/answers.js';
 import type { Call } from '../../core/waiting/call.js';
-import type { Messages } from '../../core/waiting/line.js';
-import { type Queue, Waiter } from '../../core/waiting/waiter.js';
+import type { Messages } from '../../core/waiting/wait-queue.js';
+import { type WaiterList, Waiter } from '../../core/waiting/waiter.js';
 import { type LatchStore, OURS } from './store.js';
 
-/** How often one line has learnt that its latch was open. */
+/** How often one wait queue has learnt that its latch was open. */
 class Sightings {
   count = 0;
   private nextIsOurs = false;
@@ -20,7 +20,7 @@ class Sightings {
   };
 }
 
-const sightingsByLine = new WeakMap<Queue, Sightings>();
+const sightingsByQueue = new WeakMap<WaiterList, Sightings>();
 const OPEN: Grant<true> = { value: true, room: Infinity };
 
 /** Goes through on any evidence that the latch has been open since it first looked. */
@@ -28,7 +28,7 @@ export class LatchWaiter extends Waiter<true> {
   private firstLook: Promise<boolean> | undefined;
   /** The latch's last opening when it first saw the latch. */
   private opening: string | undefined;
-  /** The line's sightings by the time that no news from before the first look could still arrive. */
+  /** The wait queue's sightings by the time that no news from before the first look could still arrive. */
   private sightingsBefore = Infinity;
 
   constructor(
@@ -48,7 +48,7 @@ export class LatchWaiter extends Waiter<true> {
     if (this.number === 1) return;
     this.firstLook = this.look().catch(() => false);
     // Those ahead may have missed the message, and must not keep this waiter at an open latch.
-    void this.firstLook.then((isOpen) => isOpen && this.line.wake());
+    void this.firstLook.then((isOpen) => isOpen && this.queue.wake());
   }
 
   async attempt(): Promise<Grant<true> | Busy> {
@@ -61,13 +61,13 @@ export class LatchWaiter extends Waiter<true> {
   }
 
   override leave(): undefined {
-    if (this.line.isEmpty)
+    if (this.queue.isEmpty)
       for (const channel of this.channels) this.messages.unlisten(channel, this.sightings.hear);
   }
 
   private get sightings(): Sightings {
-    if (!sightingsByLine.has(this.line)) sightingsByLine.set(this.line, new Sightings());
-    return sightingsByLine.get(this.line)!;
+    if (!sightingsByQueue.has(this.queue)) sightingsByQueue.set(this.queue, new Sightings());
+    return sightingsByQueue.get(this.queue)!;
   }
 
   private async look(): Promise<boolean> {
@@ -78,7 +78,7 @@ export class LatchWaiter extends Waiter<true> {
       this.opening = opening;
       void messages.barrier(this.store.channels[1]).then(() => (this.sightingsBefore = sightings.count));
     }
-    if (count > 0 && this.inLine && this.line.id !== '')
+    if (count > 0 && this.isQueued && this.queue.id !== '')
       for (const channel of this.channels) messages.listen(channel, sightings.hear);
     return count === 0 || (opening !== '' && opening !== this.opening);
   }

@@ -26,7 +26,7 @@ export const setCount = new Script<number, Keys, [count: number, channel: string
   keys: ['latch', 'opening'],
   args: ['count', 'channel'],
   uses: [OPENING],
-  once: true,
+  deduplicated: true,
   // A count that a failover loses would open the latch early.
   needsReplicas: (set) => set === 1,
   body: `
@@ -45,7 +45,7 @@ export const countDown = new Script<number, Keys, [channel: string]>({
   keys: ['latch', 'opening'],
   args: ['channel'],
   uses: [OPENING],
-  once: true,
+  deduplicated: true,
   releases: true,
   body: `
   if read_counter(latch) and redis.call('DECR', latch) <= 0 then
@@ -59,7 +59,7 @@ export const deleteLatch = new Script<number, Keys, [channel: string]>({
   keys: ['latch', 'opening'],
   args: ['channel'],
   uses: [OPENING],
-  once: true,
+  deduplicated: true,
   body: `
   if not read_counter(latch) then
     return 0

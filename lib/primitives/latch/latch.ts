@@ -1,7 +1,7 @@
 import { checkOptions, toCount } from '../../core/arguments.js';
 import { startCall } from '../../core/holds/scope.js';
 import { WAIT_OPTIONS, type WaitOptions } from '../../core/waiting/call.js';
-import type { Lines } from '../../core/waiting/lines.js';
+import type { WaitQueues } from '../../core/waiting/wait-queues.js';
 import { LatchWaiter } from './latch-waiter.js';
 import type { LatchStore } from './store.js';
 
@@ -19,15 +19,15 @@ export interface CountDownLatch {
 }
 
 export class Latch implements CountDownLatch {
-  readonly #lines: Lines;
+  readonly #queues: WaitQueues;
   readonly #store: LatchStore;
 
   constructor(
     readonly name: string,
-    lines: Lines,
+    queues: WaitQueues,
     store: LatchStore,
   ) {
-    this.#lines = lines;
+    this.#queues = queues;
     this.#store = store;
   }
 
@@ -46,10 +46,10 @@ export class Latch implements CountDownLatch {
 
   async await(options: WaitOptions = {}): Promise<boolean> {
     checkOptions(options, WAIT_OPTIONS, 'The options of await()');
-    const call = startCall(this.#lines, 'latch', this.name, options, this.#lines.waitTime);
-    const waiter = new LatchWaiter(call, this.#store, this.#lines.messages);
+    const call = startCall(this.#queues, 'latch', this.name, options, this.#queues.waitTime);
+    const waiter = new LatchWaiter(call, this.#store, this.#queues.messages);
     const outcome = await call.reported(() => {
-      const waiting = this.#lines.wait(`latch ${this.name}`, waiter);
+      const waiting = this.#queues.wait(`latch ${this.name}`, waiter);
       waiter.lookAhead();
       return waiting;
     });

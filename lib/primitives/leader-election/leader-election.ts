@@ -11,7 +11,7 @@ import {
 import { Acquisition } from '../../core/holds/acquisition.js';
 import type { ActiveHold, Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
-import type { Resource } from '../../core/holds/resource.js';
+import type { Lockable } from '../../core/holds/lockable.js';
 import { currentScope, type Owner, ownersIn, runInScope, startCall } from '../../core/holds/scope.js';
 import { onAbort } from '../../core/waiting/abort.js';
 import { Busy } from '../../core/waiting/answers.js';
@@ -48,7 +48,7 @@ function campaignsOf(holds: Holds): Map<string, Error> {
 export class Candidate implements LeaderElection {
   readonly name: string;
   readonly #holds: Holds;
-  readonly #lock: Resource;
+  readonly #lock: Lockable;
   readonly #started: Map<string, Error>;
   /** Each running job, and the term that it runs in. */
   readonly #jobs = new Map<Promise<unknown>, Owner>();
@@ -57,7 +57,7 @@ export class Candidate implements LeaderElection {
   #ending: Promise<void> = Promise.resolve();
   #hold: ActiveHold | undefined;
 
-  constructor(holds: Holds, lock: Resource, started = campaignsOf(holds)) {
+  constructor(holds: Holds, lock: Lockable, started = campaignsOf(holds)) {
     this.name = lock.name;
     this.#holds = holds;
     this.#lock = lock;
@@ -123,7 +123,7 @@ export class Candidate implements LeaderElection {
     for (let isFirst = true; !signal.aborted; isFirst = false) {
       try {
         const call = startCall(
-          this.#holds.lines,
+          this.#holds.queues,
           'lock',
           this.name,
           { signal, label: LABEL },

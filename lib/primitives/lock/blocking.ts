@@ -1,5 +1,5 @@
 import { now } from '../../core/clock.js';
-import { isGrant, type Taken, type TakeReply } from '../../core/holds/resource.js';
+import { isGrant, type Taken, type TakeReply } from '../../core/holds/lockable.js';
 import type { Operation } from '../../core/redis/operation.js';
 import type { Transport } from '../../core/redis/transport.js';
 import { BLOCK_TIME, type Waiter } from '../../core/waiting/waiter.js';
@@ -29,25 +29,25 @@ export class BlockingAttempts {
     blocks: true,
     durable: true,
     needsReplicas: isGrant,
-    send: (link, payload, environment) => {
+    send: (connection, payload, environment) => {
       const [lock, queue] = payload.keys as [string, string];
-      if (link.mayBlock) {
+      if (connection.mayBlock) {
         // The lock may have been released since the last refusal, by a client that pushes nothing.
         const check = { ...payload, keys: [queue, lock], args: [''], countsReplicas: false };
-        unblock.send(link, check, environment).catch(() => link.loadedScripts.clear());
-        link.send('blpop', [payload.args[3]!, `${BLOCK_TIME / 1000}`]).catch(this.pause);
+        unblock.send(connection, check, environment).catch(() => connection.loadedScripts.clear());
+        connection.send('blpop', [payload.args[3]!, `${BLOCK_TIME / 1000}`]).catch(this.pause);
       }
-      return acquireWrite.send(link, { ...payload, args: payload.args.slice(0, 3) }, environment);
+      return acquireWrite.send(connection, { ...payload, args: payload.args.slice(0, 3) }, environment);
     },
   };
 
   constructor(private readonly transport: Transport) {}
 
   isAvailable({ main }: LockKeys): boolean {
-    const { links, timeout } = this.transport;
+    const { connections, timeout } = this.transport;
     if (timeout < MIN_TIMEOUT || now() < this.pausedUntil || this.locks.has(main)) return false;
-    const address = links.topology.masterOf(links.topology.slotOf(main));
-    return address !== undefined && links.forBlocking(address) !== undefined;
+    const address = connections.topology.masterOf(connections.topology.slotOf(main));
+    return address !== undefined && connections.forBlocking(address) !== undefined;
   }
 
   send(keys: LockKeys, id: string, lease: number, ticket: string, waiter: Waiter): Taken {

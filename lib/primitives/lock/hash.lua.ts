@@ -1,6 +1,6 @@
 import { Script } from '../../core/redis/script.js';
 import { ANNOUNCE } from '../../core/redis/shared.lua.js';
-import type { LockState } from './resource.js';
+import type { LockState } from './stored-lock.js';
 
 /**
  * The lock is a hash in Java's layout: `mode`, and `<id>:write` or `<id>` for each holder.
@@ -94,7 +94,7 @@ export const forceUnlock = new Script<number, [lock: string, readers: string], [
   keys: ['lock', 'readers'],
   args: ['side', 'tag'],
   uses: [MODE_OF, IS_LOCK, ANNOUNCE, WAKE],
-  once: true,
+  deduplicated: true,
   body: `
   local mode = mode_of(lock)
   if mode == 'free' or (side ~= 'any' and (side == 'read') ~= (mode == 'read')) then

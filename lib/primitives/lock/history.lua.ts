@@ -1,6 +1,6 @@
 import { Script } from '../../core/redis/script.js';
 import { CLOCK } from '../../core/redis/shared.lua.js';
-import { HISTORY_LIFE } from './resource.js';
+import { HISTORY_LIFE } from './stored-lock.js';
 
 /** How long the entry of a holder that never leaves is kept. */
 const ENTRY_LIFE = 86_400_000;

@@ -1,23 +1,23 @@
 // A transaction that reads from a snapshot misses whatever a lock's holder commits after its first read. To refuse
 // exactly those transactions, every holder notes in Redis when it had the lock.
 import { ignore, now } from '../../core/clock.js';
-import type { Claim, Tenure } from '../../core/holds/claim.js';
-import { type ScopedCall, unitsIn } from '../../core/holds/scope.js';
-import type { Transaction } from '../../transactions/transaction.js';
-import { HISTORY_LIFE, type LockResource } from './resource.js';
+import type { HeldName, HistoryEntry } from '../../core/holds/held-name.js';
+import { type ScopedCall, transactionsIn } from '../../core/holds/scope.js';
+import type { FollowedTransaction } from '../../transactions/followed-transaction.js';
+import { HISTORY_LIFE, type StoredLock } from './stored-lock.js';
 
 const MAX_READINGS = 3;
 
-class RecordedTenure implements Tenure {
+class RedisHistoryEntry implements HistoryEntry {
   hasRun = true;
   private readonly startedAt = now();
   private committedAt = -Infinity;
   private id: string;
-  private readonly lock: LockResource;
+  private readonly lock: StoredLock;
 
   /** A reader changes nothing, so it only looks. */
-  constructor({ exclusive, client, resource }: Claim) {
-    this.lock = resource as LockResource;
+  constructor({ exclusive, client, lockable }: HeldName) {
+    this.lock = lockable as StoredLock;
     this.id = exclusive ? client.identity.next() : '';
     if (exclusive) this.lock.enterHistory(this.id).catch(ignore);
   }
@@ -51,19 +51,19 @@ class RecordedTenure implements Tenure {
 
 /** Notes the new holder of each name, and rejects if a transaction around the call has missed an earlier one. */
 export function checkSnapshots(
-  claims: readonly Claim[],
-  { scope, inUnit }: ScopedCall,
+  heldNames: readonly HeldName[],
+  { scope, inTransaction }: ScopedCall,
 ): Promise<unknown> | undefined {
-  const started = claims
-    .filter(({ parent, tenure }) => parent === undefined && tenure === undefined)
-    .map((claim) => (claim.tenure = new RecordedTenure(claim)));
-  if (!inUnit) return undefined;
+  const started = heldNames
+    .filter(({ parent, historyEntry }) => parent === undefined && historyEntry === undefined)
+    .map((heldName) => (heldName.historyEntry = new RedisHistoryEntry(heldName)));
+  if (!inTransaction) return undefined;
   // A transaction that is suspended for a new one of the same database runs none of the method's statements.
-  const transactions = unitsIn(scope).filter(({ isTransaction }) => isTransaction) as Transaction[];
+  const transactions = transactionsIn(scope).filter(({ isFollowed }) => isFollowed) as FollowedTransaction[];
   const innermost = new Map(transactions.reverse().map((each) => [each.database, each]));
-  return Promise.all([...innermost.values()].map((each) => each.checkSnapshot(claims))).catch(
+  return Promise.all([...innermost.values()].map((each) => each.checkSnapshot(heldNames))).catch(
     (error: unknown) => {
-      for (const tenure of started) tenure.hasRun = false;
+      for (const historyEntry of started) historyEntry.hasRun = false;
       throw error;
     },
   );

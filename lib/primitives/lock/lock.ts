@@ -8,7 +8,7 @@ import {
 } from '../../core/arguments.js';
 import { InvalidArgumentError, LockNotAcquiredError, quote } from '../../core/errors.js';
 import { Acquisition, HOLD_OPTIONS, type HoldOptions } from '../../core/holds/acquisition.js';
-import type { Claim } from '../../core/holds/claim.js';
+import type { HeldName } from '../../core/holds/held-name.js';
 import type { Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
 import { type ScopedCall, startCall } from '../../core/holds/scope.js';
@@ -18,7 +18,7 @@ import { Busy } from '../../core/waiting/answers.js';
 import type { Call } from '../../core/waiting/call.js';
 import { snapshots } from '../../transactions/database.js';
 import { checkSnapshots } from './history.js';
-import type { LockResource, LockSide, LockStyle } from './resource.js';
+import type { StoredLock, LockSide, LockStyle } from './stored-lock.js';
 
 /** A lock carries no state, so one object can serve any number of callers. */
 export interface Lock<H extends Hold = Hold> {
@@ -93,32 +93,32 @@ export function styleOf({ side, fair, fenced }: LockVariant): LockStyle {
 export class NamedLock implements Lock {
   readonly name: string;
   readonly #holds: Holds;
-  readonly #resources: readonly LockResource[];
+  readonly #lockables: readonly StoredLock[];
   readonly #side: LockSide;
   readonly #internal: boolean;
   readonly #onWait: (() => void) | undefined;
   readonly #confirmBy: number;
-  readonly #fence: ((claims: readonly Claim[]) => Promise<void>) | undefined;
+  readonly #fence: ((heldNames: readonly HeldName[]) => Promise<void>) | undefined;
 
-  /** @param resources Distinct, and sorted by name. */
-  constructor(holds: Holds, resources: readonly LockResource[], variant: LockVariant) {
-    this.name = resources.length === 1 ? resources[0]!.name : resources.map(({ name }) => name).join(', ');
+  /** @param lockables Distinct, and sorted by name. */
+  constructor(holds: Holds, lockables: readonly StoredLock[], variant: LockVariant) {
+    this.name = lockables.length === 1 ? lockables[0]!.name : lockables.map(({ name }) => name).join(', ');
     this.#holds = holds;
-    this.#resources = resources;
+    this.#lockables = lockables;
     this.#side = variant.side ?? 'any';
     this.#internal = variant.internal ?? false;
     this.#onWait = variant.onWait;
     this.#confirmBy = variant.confirmBy ?? 0;
     if (!variant.fenced) return;
     const tokenTtl = toTokenTtl(variant.tokenTtl);
-    this.#fence = (claims) => fence(claims, tokenTtl);
+    this.#fence = (heldNames) => fence(heldNames, tokenTtl);
   }
 
   withLock<T>(fn: (hold: Hold) => T, options = NO_OPTIONS): Promise<Awaited<T>> {
     // Not async, which would cost three more promises for each call.
     try {
       checkFunction(fn, 'The first argument of withLock()');
-      const acquisition = this.#begin(options, this.#holds.lines.waitTime);
+      const acquisition = this.#begin(options, this.#holds.queues.waitTime);
       return acquisition.around(fn, (busy) => this.#notAcquired(acquisition.call, busy));
     } catch (error) {
       return Promise.reject(error as Error);
@@ -126,7 +126,7 @@ export class NamedLock implements Lock {
   }
 
   async lock(options = NO_OPTIONS): Promise<Hold> {
-    const acquisition = this.#begin(options, this.#holds.lines.waitTime);
+    const acquisition = this.#begin(options, this.#holds.queues.waitTime);
     const hold = await acquisition.hold();
     if (hold instanceof Busy) throw this.#notAcquired(acquisition.call, hold);
     return hold;
@@ -138,7 +138,7 @@ export class NamedLock implements Lock {
   }
 
   async isLocked(): Promise<boolean> {
-    const states = await Promise.all(this.#resources.map((resource) => resource.state()));
+    const states = await Promise.all(this.#lockables.map((lockable) => lockable.state()));
     return states.some(([mode, , reads]) => {
       if (this.#side === 'read') return reads === 1;
       return mode !== 'free' && (this.#side === 'any' || mode !== 'read');
@@ -146,17 +146,17 @@ export class NamedLock implements Lock {
   }
 
   async remainTimeToLive(): Promise<number> {
-    const states = await Promise.all(this.#resources.map((resource) => resource.state()));
+    const states = await Promise.all(this.#lockables.map((lockable) => lockable.state()));
     return Math.max(...states.map(([, ttl]) => toTimeToLive(ttl)));
   }
 
   async forceUnlock(): Promise<boolean> {
-    const evictions = this.#resources.map(async (resource) => {
+    const evictions = this.#lockables.map(async (lockable) => {
       // Noted first, so that a hold granted just after the eviction is spared.
-      const leases = this.#holds.leasesOn(resource.key);
-      if (!(await resource.force(this.#side))) return false;
+      const leases = this.#holds.leasesOn(lockable.key);
+      if (!(await lockable.force(this.#side))) return false;
       for (const lease of leases) lease.lose('it was force-unlocked');
-      this.#holds.lines.echo(resource);
+      this.#holds.queues.echo(lockable);
       return true;
     });
     return (await Promise.all(evictions)).includes(true);
@@ -165,7 +165,7 @@ export class NamedLock implements Lock {
   #begin(options: HoldOptions, defaultWait: number | undefined): Acquisition {
     if (options !== NO_OPTIONS) checkOptions(options, HOLD_OPTIONS, 'The options of a lock call');
     const call = startCall(
-      this.#holds.lines,
+      this.#holds.queues,
       this.#side === 'read' ? 'read-lock' : 'lock',
       this.name,
       options,
@@ -175,12 +175,12 @@ export class NamedLock implements Lock {
     call.onWait = this.#onWait;
     call.confirmBy = Math.max(call.confirmBy, this.#confirmBy);
     const complete = snapshots.arePossible && !this.#internal ? this.#checkAndFence.bind(this) : this.#fence;
-    return new Acquisition(this.#holds, call, this.#resources, options.leaseTime, 1, complete);
+    return new Acquisition(this.#holds, call, this.#lockables, options.leaseTime, 1, complete);
   }
 
-  async #checkAndFence(claims: readonly Claim[], call: ScopedCall): Promise<void> {
-    await checkSnapshots(claims, call);
-    await this.#fence?.(claims);
+  async #checkAndFence(heldNames: readonly HeldName[], call: ScopedCall): Promise<void> {
+    await checkSnapshots(heldNames, call);
+    await this.#fence?.(heldNames);
   }
 
   #notAcquired({ waitTime }: Call, { holder }: Busy): LockNotAcquiredError {
@@ -199,22 +199,24 @@ export function toTimeToLive(pttl: number): number {
 }
 
 /**
- * Gives each claim its lease's token. Several names are first raised to the greatest, so that the
+ * Gives each held name its lease's token. Several names are first raised to the greatest, so that the
  * hold has one token, and every later holder of any of its names gets one no lower.
  */
-async function fence(claims: readonly Claim[], tokenTtl: number): Promise<void> {
-  const issue = async ({ resource, lease }: Claim, floor: number): Promise<void> => {
-    const token = await (resource as LockResource).issueToken(lease, floor, tokenTtl);
+async function fence(heldNames: readonly HeldName[], tokenTtl: number): Promise<void> {
+  const issue = async ({ lockable, lease }: HeldName, floor: number): Promise<void> => {
+    const token = await (lockable as StoredLock).issueToken(lease, floor, tokenTtl);
     if (token === 0) lease.lose(GONE);
     lease.fencingToken = Math.max(token, lease.fencingToken ?? 0);
   };
   await Promise.all(
-    claims.filter(({ lease }) => lease.fencingToken === undefined).map((claim) => issue(claim, 0)),
+    heldNames.filter(({ lease }) => lease.fencingToken === undefined).map((heldName) => issue(heldName, 0)),
   );
-  if (claims.some(({ lost }) => lost)) return;
-  const greatest = Math.max(...claims.map(({ lease }) => lease.fencingToken!));
+  if (heldNames.some(({ lost }) => lost)) return;
+  const greatest = Math.max(...heldNames.map(({ lease }) => lease.fencingToken!));
   await Promise.all(
-    claims.filter(({ lease }) => lease.fencingToken! < greatest).map((claim) => issue(claim, greatest)),
+    heldNames
+      .filter(({ lease }) => lease.fencingToken! < greatest)
+      .map((heldName) => issue(heldName, greatest)),
   );
-  for (const claim of claims) claim.fencingToken = greatest;
+  for (const heldName of heldNames) heldName.fencingToken = greatest;
 }

@@ -2,7 +2,7 @@ import { checkFunction, checkOptions, toCount } from '../../core/arguments.js';
 import { Acquisition, HOLD_OPTIONS, type HoldOptions } from '../../core/holds/acquisition.js';
 import type { Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
-import type { Resource } from '../../core/holds/resource.js';
+import type { Lockable } from '../../core/holds/lockable.js';
 import { startCall } from '../../core/holds/scope.js';
 import { Busy } from '../../core/waiting/answers.js';
 import { noPermits } from '../permits.js';
@@ -28,7 +28,7 @@ export interface PermitExpirableSemaphore {
   availablePermits(): Promise<number>;
 }
 
-export interface PermitResource extends Resource {
+export interface StoredPermits extends Lockable {
   readonly limit: number;
   used(): Promise<number>;
 }
@@ -43,22 +43,22 @@ export function toLimit(options: PermitSemaphoreOptions): number {
 export class PermitSemaphore implements PermitExpirableSemaphore {
   readonly name: string;
   readonly #holds: Holds;
-  readonly #resource: PermitResource;
+  readonly #lockable: StoredPermits;
 
-  constructor(holds: Holds, resource: PermitResource) {
-    this.name = resource.name;
+  constructor(holds: Holds, lockable: StoredPermits) {
+    this.name = lockable.name;
     this.#holds = holds;
-    this.#resource = resource;
+    this.#lockable = lockable;
   }
 
   async withPermit<T>(fn: (hold: Hold) => T, options: PermitHoldOptions = {}): Promise<Awaited<T>> {
     checkFunction(fn, 'The first argument of withPermit()');
-    const acquisition = this.#begin(options, this.#holds.lines.waitTime);
+    const acquisition = this.#begin(options, this.#holds.queues.waitTime);
     return acquisition.around(fn, () => noPermits(acquisition.call));
   }
 
   async acquire(options: PermitHoldOptions = {}): Promise<Hold> {
-    const acquisition = this.#begin(options, this.#holds.lines.waitTime);
+    const acquisition = this.#begin(options, this.#holds.queues.waitTime);
     const hold = await acquisition.hold();
     if (hold instanceof Busy) throw noPermits(acquisition.call);
     return hold;
@@ -70,14 +70,14 @@ export class PermitSemaphore implements PermitExpirableSemaphore {
   }
 
   async availablePermits(): Promise<number> {
-    return Math.max(0, this.#resource.limit - (await this.#resource.used()));
+    return Math.max(0, this.#lockable.limit - (await this.#lockable.used()));
   }
 
   #begin(options: PermitHoldOptions, defaultWait: number | undefined): Acquisition {
     checkOptions(options, CALL_OPTIONS, 'The options of a semaphore call');
     const { permits = 1, leaseTime } = options;
-    const call = startCall(this.#holds.lines, 'permit', this.name, options, defaultWait);
-    const count = toCount(permits, 'permits', 1, this.#resource.limit);
-    return new Acquisition(this.#holds, call, [this.#resource], leaseTime, count);
+    const call = startCall(this.#holds.queues, 'permit', this.name, options, defaultWait);
+    const count = toCount(permits, 'permits', 1, this.#lockable.limit);
+    return new Acquisition(this.#holds, call, [this.#lockable], leaseTime, count);
   }
 }

@@ -1,4 +1,4 @@
-import { isGrant, type TakeReply } from '../../core/holds/resource.js';
+import { isGrant, type TakeReply } from '../../core/holds/lockable.js';
 import { Script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK } from '../../core/redis/shared.lua.js';
 import { renewal } from '../renewal.js';

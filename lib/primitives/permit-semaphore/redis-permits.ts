@@ -1,8 +1,8 @@
-import { type Lease, REVOCATION_LIFE, type Sent, type TakeReply } from '../../core/holds/resource.js';
+import { type Lease, REVOCATION_LIFE, type Sent, type TakeReply } from '../../core/holds/lockable.js';
 import type { Keys } from '../../core/keys.js';
 import type { Transport } from '../../core/redis/transport.js';
 import type { Waiter } from '../../core/waiting/waiter.js';
-import type { PermitResource } from './permit-semaphore.js';
+import type { StoredPermits } from './permit-semaphore.js';
 import {
   acquirePermits,
   countUsedPermits,
@@ -11,11 +11,11 @@ import {
   revokePermits,
 } from './permits.lua.js';
 
-/** One semaphore's permits. Its key also names its line and its channel. */
-export class RedisPermits implements PermitResource {
+/** One semaphore's permits. Its key also names its wait queue and its channel. */
+export class RedisPermits implements StoredPermits {
   readonly mode = 'pooled';
   readonly key: string;
-  readonly line: string;
+  readonly queue: string;
   readonly channels: string[];
 
   constructor(
@@ -24,7 +24,7 @@ export class RedisPermits implements PermitResource {
     readonly name: string,
     readonly limit: number,
   ) {
-    this.key = this.line = keys.own('permits', keys.main(name));
+    this.key = this.queue = keys.own('permits', keys.main(name));
     this.channels = [this.key];
   }
 

@@ -7,7 +7,7 @@ import type { LimiterStore } from './store.js';
 /** Keeps one forecast short, as each caller in it may cost a search of the window. */
 const FORECAST_SIZE = 100;
 
-/** Only time refills a limiter, so its line listens to nothing, and the hopeless need not wait at all. */
+/** Only time refills a limiter, so its wait queue listens to nothing, and the hopeless need not wait at all. */
 export class LimiterWaiter extends Waiter<true> {
   readonly channels = [];
   /** The permits that were free after its last attempt. */
@@ -31,25 +31,25 @@ export class LimiterWaiter extends Waiter<true> {
     }
     const [wait, free] = reply;
     this.remaining = free;
-    if (this.line.id === '') return new Busy(wait);
+    if (this.queue.id === '') return new Busy(wait);
     const retryAt = now() + wait;
-    if (this.state === 'screened' && this.call.deadline < retryAt) this.line.refuse(this, new Busy(wait));
+    if (this.state === 'screened' && this.call.deadline < retryAt) this.queue.refuse(this, new Busy(wait));
     await this.screenNewcomers();
     return new Busy(Math.max(1, Math.ceil(retryAt - now())));
   }
 
   /** Turns away those who cannot be served in time. */
   private async screenNewcomers(): Promise<void> {
-    const { line } = this;
-    const newcomers = line.back((waiter) => (waiter as LimiterWaiter).state === 'new') as LimiterWaiter[];
-    let ahead = line.permits;
+    const { queue } = this;
+    const newcomers = queue.back((waiter) => (waiter as LimiterWaiter).state === 'new') as LimiterWaiter[];
+    let ahead = queue.permits;
     for (const waiter of newcomers) {
       waiter.state = 'screened';
       ahead -= waiter.permits;
     }
-    // Grants of the same round may not have left the line yet, and Redis has counted them already.
+    // Grants of the same round may not have left the wait queue yet, and Redis has counted them already.
     for (
-      let first = line.head;
+      let first = queue.head;
       first instanceof LimiterWaiter && first.state === 'granted';
       first = first.next
     )
@@ -60,7 +60,7 @@ export class LimiterWaiter extends Waiter<true> {
       const waits = await this.forecast(group, ahead);
       group.forEach((waiter, index) => {
         const wait = waits[index] ?? 0;
-        if (wait > 0) line.refuse(waiter, new Busy(wait));
+        if (wait > 0) queue.refuse(waiter, new Busy(wait));
         else ahead += waiter.permits;
       });
     }

@@ -63,7 +63,7 @@ export const take = new Script<TakeReply, [key: string], [rule: Rule, permits: n
   keys: ['key'],
   args: ['rule', 'permits'],
   uses: [LIMITER, STATES],
-  once: true,
+  deduplicated: true,
   body: `
   local state = state_of(key, rule)
   local wait = delay(state, tonumber(permits))
@@ -85,7 +85,7 @@ export function takeAll(count: number): Script<TakeAllReply, string[], Argument[
     keys: each((n) => `key${n}`),
     args: each((n) => [`rule${n}`, `permits${n}`]).flat(),
     uses: [LIMITER, STATES],
-    once: true,
+    deduplicated: true,
     body: `
   local charges = { ${each((n) => `{ state = state_of(key${n}, rule${n}), permits = tonumber(permits${n}) }`).join(', ')} }
   local wait = 0
@@ -109,7 +109,7 @@ export const refund = new Script<number, [key: string], [rule: Rule, permits: nu
   keys: ['key'],
   args: ['rule', 'permits', 'stamp'],
   uses: [LIMITER],
-  once: true,
+  deduplicated: true,
   // One refund may delete the key that the next would read.
   batchSize: 1,
   body: `
@@ -123,7 +123,7 @@ export const reset = new Script<number, [key: string], []>({
   name: 'limiter.reset',
   keys: ['key'],
   args: [],
-  once: true,
+  deduplicated: true,
   batchSize: 1,
   body: `
   return redis.call('DEL', key)`,

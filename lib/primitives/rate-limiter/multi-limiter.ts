@@ -1,6 +1,6 @@
 import { checkName, checkOptions, invalid, toCount } from '../../core/arguments.js';
 import { ignore } from '../../core/clock.js';
-import type { Lines } from '../../core/waiting/lines.js';
+import type { WaitQueues } from '../../core/waiting/wait-queues.js';
 import { checkPermits, Limiter, type RateLimiterOptions, toRate } from './rate-limiter.js';
 import type { Counter, LimiterStore, Rate, TakeReply } from './store.js';
 
@@ -67,11 +67,11 @@ export class MultiCounter implements LimiterStore {
     }
   }
 
-  toLimiter(lines: Lines): Limiter {
+  toLimiter(queues: WaitQueues): Limiter {
     const { parts } = this;
     const name = [...new Set(parts.map((part) => part.name))].join(', ');
     const rule = JSON.stringify(parts.map((part) => [part.name, part.rate, part.cost, part.waitTime]));
-    return new Limiter(name, Math.min(...parts.map(capacityOf)), rule, lines, this);
+    return new Limiter(name, Math.min(...parts.map(capacityOf)), rule, queues, this);
   }
 
   async take(permits: number): Promise<TakeReply> {

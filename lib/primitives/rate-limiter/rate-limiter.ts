@@ -2,7 +2,7 @@ import { checkOptions, type Duration, toCount, toLifetime } from '../../core/arg
 import { InvalidArgumentError, quote } from '../../core/errors.js';
 import { startCall } from '../../core/holds/scope.js';
 import { Busy } from '../../core/waiting/answers.js';
-import type { Lines } from '../../core/waiting/lines.js';
+import type { WaitQueues } from '../../core/waiting/wait-queues.js';
 import { noPermits, PERMIT_OPTIONS, type PermitOptions } from '../permits.js';
 import { LimiterWaiter } from './limiter-waiter.js';
 import type { LimiterStore, Rate } from './store.js';
@@ -60,31 +60,31 @@ export function checkPermits(name: string, permits: number, capacity: number): n
 }
 
 export class Limiter implements RateLimiter {
-  readonly #lines: Lines;
+  readonly #queues: WaitQueues;
   readonly #store: LimiterStore;
   readonly #capacity: number;
-  readonly #line: string;
+  readonly #queue: string;
 
   /** @param rule Callers wait behind each other if they agree on this and the name. */
   constructor(
     readonly name: string,
     capacity: number,
     rule: string,
-    lines: Lines,
+    queues: WaitQueues,
     store: LimiterStore,
   ) {
-    this.#lines = lines;
+    this.#queues = queues;
     this.#store = store;
     this.#capacity = capacity;
-    this.#line = `limiter ${rule} ${name}`;
+    this.#queue = `limiter ${rule} ${name}`;
   }
 
-  static of(name: string, { rate, per, burst }: Rate, lines: Lines, store: LimiterStore): Limiter {
-    return new Limiter(name, burst ?? rate, `${rate} ${per} ${burst}`, lines, store);
+  static of(name: string, { rate, per, burst }: Rate, queues: WaitQueues, store: LimiterStore): Limiter {
+    return new Limiter(name, burst ?? rate, `${rate} ${per} ${burst}`, queues, store);
   }
 
   async acquire(options = NO_OPTIONS): Promise<void> {
-    const waiter = this.#waiter(options, PERMIT_OPTIONS, this.#lines.waitTime);
+    const waiter = this.#waiter(options, PERMIT_OPTIONS, this.#queues.waitTime);
     const outcome = await this.#take(waiter);
     if (outcome instanceof Busy) throw noPermits(waiter.call, outcome.retryIn);
   }
@@ -109,13 +109,13 @@ export class Limiter implements RateLimiter {
 
   async reset(): Promise<void> {
     await this.#store.reset();
-    this.#lines.find(this.#line)?.wake();
+    this.#queues.find(this.#queue)?.wake();
   }
 
   #waiter(options: PermitOptions, known: readonly string[], defaultWait: number | undefined): LimiterWaiter {
     checkOptions(options, known, 'The options of a limiter call');
     const { permits = 1 } = options;
-    const call = startCall(this.#lines, 'rate-limiter', this.name, options, defaultWait);
+    const call = startCall(this.#queues, 'rate-limiter', this.name, options, defaultWait);
     const count = checkPermits(this.name, toCount(permits, 'permits'), this.#capacity);
     return new LimiterWaiter(call, count, this.#store);
   }
@@ -124,9 +124,9 @@ export class Limiter implements RateLimiter {
     const { call, permits } = waiter;
     if (permits === 0) return true;
     return call.reported(() => {
-      const outcome = this.#lines.wait(this.#line, waiter);
-      // A sleeping line would not tell a hopeless newcomer until its next permit is due.
-      if (waiter.number > 1 && call.deadline < Infinity) waiter.line.wake();
+      const outcome = this.#queues.wait(this.#queue, waiter);
+      // A sleeping wait queue would not tell a hopeless newcomer until its next permit is due.
+      if (waiter.number > 1 && call.deadline < Infinity) waiter.queue.wake();
       return outcome;
     });
   }

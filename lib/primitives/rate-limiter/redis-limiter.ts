@@ -18,7 +18,7 @@ export class RedisLimiter implements Counter {
   }
 
   get slot(): number {
-    return this.transport.links.topology.slotOf(this.key);
+    return this.transport.connections.topology.slotOf(this.key);
   }
 
   take(permits: number): Promise<TakeReply> {

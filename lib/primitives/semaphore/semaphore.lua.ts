@@ -9,7 +9,7 @@ export const takePermits = new Script<number, [counter: string], [permits: numbe
   keys: ['counter'],
   args: ['permits'],
   uses: [READ_COUNTER],
-  once: true,
+  deduplicated: true,
   needsReplicas: (left) => left >= 0,
   body: `
   if (read_counter(counter) or 0) < tonumber(permits) then
@@ -24,7 +24,7 @@ export const addPermits = new Script<number, [counter: string], [permits: number
   keys: ['counter'],
   args: ['permits', 'channel'],
   uses: [READ_COUNTER, ANNOUNCE],
-  once: true,
+  deduplicated: true,
   releases: true,
   body: `
   if math.abs((read_counter(counter) or 0) + permits) >= 2 ^ 31 then
@@ -43,7 +43,7 @@ export const setPermits = new Script<number, [counter: string], [permits: number
   keys: ['counter'],
   args: ['permits', 'channel'],
   uses: [READ_COUNTER, ANNOUNCE],
-  once: true,
+  deduplicated: true,
   body: `
   if read_counter(counter) then
     return 0
@@ -59,7 +59,7 @@ export const drainPermits = new Script<number, [counter: string], []>({
   keys: ['counter'],
   args: [],
   uses: [READ_COUNTER],
-  once: true,
+  deduplicated: true,
   needsReplicas: (taken) => taken > 0,
   body: `
   local free = read_counter(counter) or 0
@@ -75,7 +75,7 @@ export const deleteSemaphore = new Script<number, [counter: string], []>({
   keys: ['counter'],
   args: [],
   uses: [READ_COUNTER],
-  once: true,
+  deduplicated: true,
   body: `
   return read_counter(counter) and redis.call('DEL', counter) or 0`,
 });

@@ -3,7 +3,7 @@ import { InvalidArgumentError, quote } from '../../core/errors.js';
 import { startCall } from '../../core/holds/scope.js';
 import { Busy, type Grant } from '../../core/waiting/answers.js';
 import type { Call } from '../../core/waiting/call.js';
-import type { Lines } from '../../core/waiting/lines.js';
+import type { WaitQueues } from '../../core/waiting/wait-queues.js';
 import { noPermits, PERMIT_OPTIONS, type PermitOptions } from '../permits.js';
 import { Waiter } from '../../core/waiting/waiter.js';
 
@@ -47,7 +47,7 @@ class PermitWaiter extends Waiter<true> {
     permits: number,
     private readonly store: SemaphoreStore,
   ) {
-    super(call, permits, call.inUnit);
+    super(call, permits, call.inTransaction);
   }
 
   get channels(): string[] {
@@ -67,26 +67,26 @@ class PermitWaiter extends Waiter<true> {
 }
 
 export class CountingSemaphore implements Semaphore {
-  readonly #lines: Lines;
+  readonly #queues: WaitQueues;
   readonly #store: SemaphoreStore;
 
   constructor(
     readonly name: string,
-    lines: Lines,
+    queues: WaitQueues,
     store: SemaphoreStore,
   ) {
-    this.#lines = lines;
+    this.#queues = queues;
     this.#store = store;
   }
 
   async trySetPermits(permits: number): Promise<boolean> {
     const set = await this.#store.trySet(toCount(permits, 'permits'));
-    this.#lines.messages.echo(this.#store.channel);
+    this.#queues.messages.echo(this.#store.channel);
     return set;
   }
 
   async acquire(options: PermitOptions = {}): Promise<void> {
-    const call = this.#call(options, this.#lines.waitTime);
+    const call = this.#call(options, this.#queues.waitTime);
     if (!(await this.#take(call, options))) throw noPermits(call);
   }
 
@@ -111,7 +111,7 @@ export class CountingSemaphore implements Semaphore {
         { detail: `Adding ${change} would take ${quote(this.name)} past 2,147,483,647 permits.` },
       );
     }
-    this.#lines.messages.echo(this.#store.channel);
+    this.#queues.messages.echo(this.#store.channel);
   }
 
   drainPermits(): Promise<number> {
@@ -124,13 +124,13 @@ export class CountingSemaphore implements Semaphore {
 
   #call(options: PermitOptions, defaultWait: number | undefined): Call {
     checkOptions(options, PERMIT_OPTIONS, 'The options of a semaphore call');
-    return startCall(this.#lines, 'semaphore', this.name, options, defaultWait);
+    return startCall(this.#queues, 'semaphore', this.name, options, defaultWait);
   }
 
   async #take(call: Call, { permits = 1 }: PermitOptions): Promise<boolean> {
     const count = toCount(permits, 'permits');
     if (count === 0) return true;
     const waiter = new PermitWaiter(call, count, this.#store);
-    return (await call.reported(() => this.#lines.wait(`semaphore ${this.name}`, waiter))) === true;
+    return (await call.reported(() => this.#queues.wait(`semaphore ${this.name}`, waiter))) === true;
   }
 }

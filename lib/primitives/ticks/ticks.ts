@@ -9,7 +9,7 @@ import {
 import { Acquisition } from '../../core/holds/acquisition.js';
 import type { Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
-import type { Resource } from '../../core/holds/resource.js';
+import type { Lockable } from '../../core/holds/lockable.js';
 import { startCall } from '../../core/holds/scope.js';
 import { DEFAULT_REQUEST_WAIT } from '../../options.js';
 import { CLAIMED, GIVEN_UP, MAX_STARTS, type TickStore } from './store.js';
@@ -37,7 +37,7 @@ export class Ticks {
     private readonly settings: TickSettings,
     private readonly holds: Holds,
     private readonly store: TickStore,
-    private readonly lockOf: (name: string) => Resource,
+    private readonly lockOf: (name: string) => Lockable,
   ) {}
 
   /** Resolves to the time before which no tick is owed. `gap` is the time until the next. */
@@ -94,7 +94,7 @@ export class Ticks {
 
   private underLock(tick: number, fn: (hold: Hold) => Promise<void>): Promise<void> {
     const lock = this.lockOf(this.settings.overlap ? `tick:${tick}:${this.name}` : `job:${this.name}`);
-    const call = startCall(this.holds.lines, 'lock', lock.name, { label: this.name });
+    const call = startCall(this.holds.queues, 'lock', lock.name, { label: this.name });
     call.patient = true;
     const acquisition = new Acquisition(this.holds, call, [lock], undefined);
     return acquisition.around(fn, () => new RedisUnavailableError('The wait for a tick was refused.'));

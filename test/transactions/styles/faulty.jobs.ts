@@ -6,9 +6,9 @@ export * from './jobs.js';
 export type Fault = keyof typeof faults;
 
 const load = (path: string) => import(new URL(path, import.meta.resolve('nestjs-redisson')).href);
-const { Transaction } = await load('transactions/transaction.js');
+const { FollowedTransaction } = await load('transactions/followed-transaction.js');
 const { Work } = await load('transactions/work.js');
-const { UnitWrites } = await load('cache/unit-writes.js');
+const { TransactionWrites } = await load('cache/transaction-writes.js');
 
 const restore: (() => void)[] = [];
 
@@ -21,24 +21,24 @@ function replace(prototype: object, name: string, make: (original) => unknown): 
 
 const faults = {
   'a savepoint has no outcome of its own'() {
-    replace(Transaction.prototype, 'moveSavepoint', () => () => {});
-    replace(Transaction.prototype, 'savepoint', () => () => () => {});
+    replace(FollowedTransaction.prototype, 'moveSavepoint', () => () => {});
+    replace(FollowedTransaction.prototype, 'savepoint', () => () => () => {});
   },
   'an attempt that is retried counts as committed'() {
     replace(
-      Transaction.prototype,
+      FollowedTransaction.prototype,
       'rollBack',
       (original) =>
-        async function (this: InstanceType<typeof Transaction>, rollBack) {
+        async function (this: InstanceType<typeof FollowedTransaction>, rollBack) {
           if (this.isRetried) await this.end(true);
           return original.call(this, rollBack);
         },
     );
     replace(
-      Transaction.prototype,
+      FollowedTransaction.prototype,
       'run',
       (original) =>
-        function (this: InstanceType<typeof Transaction>, fn) {
+        function (this: InstanceType<typeof FollowedTransaction>, fn) {
           return original.call(this, fn).catch((error) => {
             this.isRetried = error.errorLabels?.includes('TransientTransactionError');
             throw error;
@@ -58,7 +58,7 @@ const faults = {
   },
   'a cache write opens a unit'() {
     replace(
-      UnitWrites.prototype,
+      TransactionWrites.prototype,
       'write',
       (original) =>
         function (this: unknown, ...args) {

@@ -1,6 +1,6 @@
-import { checkObject } from '../core/arguments.js';
-import { InvalidArgumentError } from '../core/errors.js';
-import { type DataSource, followTypeOrm } from '../integrations/databases/typeorm.js';
+import { checkObject } from '../../core/arguments.js';
+import { InvalidArgumentError } from '../../core/errors.js';
+import { type DataSource, followTypeOrm } from '../databases/typeorm.js';
 
 /** What is needed of TypeORM's `DataSource`. */
 export interface TypeOrmDataSource {

@@ -1,6 +1,6 @@
 import { Command, type Redis, type RedisOptions } from 'ioredis';
 import { Alarm, ignore, now } from '../clock.js';
-import { isRefusal, reasonOf, type Setback } from './failures.js';
+import { isRefusal, reasonOf, type SendFailure } from './failures.js';
 
 /**
  * Whatever the user configured, our connections neither queue, resend nor rewrite commands.
@@ -28,13 +28,13 @@ const MAX_REDIAL_DELAY = 250;
 const AS_TEXT = { replyEncoding: 'utf8' } as const;
 
 /** One socket to one server. It is never reconnected, so what is known about it stays true. */
-export class Link {
+export class Connection {
   state: 'connecting' | 'ready' | 'closed' = 'connecting';
-  /** Resolves when the link stops connecting, for better or worse. */
+  /** Resolves when the connection stops connecting, for better or worse. */
   readonly dialled: Promise<void>;
-  /** Why this link closed, or else why the one before it did. */
+  /** Why this connection closed, or else why the one before it did. */
   reason: string | undefined;
-  /** How many links to this server have failed since one last worked. */
+  /** How many connections to this server have failed since one last worked. */
   failures: number;
   heardAt = now();
   /** Until when a blocking command explains its silence. */
@@ -42,7 +42,7 @@ export class Link {
   /** When its server's role and settings are due to be read again. */
   inspectAt = Infinity;
   /** The refusal of `durable` operations, if its server may evict keys. */
-  eviction: Setback | undefined;
+  eviction: SendFailure | undefined;
   /** It serves one request at a time, which may therefore block. */
   mayBlock = false;
   readonly loadedScripts = new Set<string>();
@@ -57,9 +57,9 @@ export class Link {
   constructor(
     readonly redis: Redis,
     private readonly timeout: number,
-    previous?: Link,
+    previous?: Connection,
     private readonly prepare?: (redis: Redis) => Promise<void>,
-    private readonly inspect?: (link: Link) => Promise<void>,
+    private readonly inspect?: (connection: Connection) => Promise<void>,
   ) {
     this.failures = previous?.failures ?? 0;
     this.reason = previous?.reason;
@@ -76,7 +76,7 @@ export class Link {
     return this.state !== 'ready' && this.failures > 2;
   }
 
-  /** For a link that only tests the way: closes it, and resolves to the reason if it did not come up. */
+  /** For a connection that only tests the way: closes it, and resolves to the reason if it did not come up. */
   async probe(): Promise<string | undefined> {
     await this.dialled;
     const { reason } = this;
@@ -95,12 +95,12 @@ export class Link {
     this.closeListeners.push(listener);
   }
 
-  /** Like `onClose`, but only if the link had come up. */
+  /** Like `onClose`, but only if the connection had come up. */
   onLost(listener: () => void): void {
     void this.dialled.then(() => this.state === 'ready' && this.onClose(listener));
   }
 
-  /** Closes the link if a command sent outside any `Batch` goes unanswered. */
+  /** Closes the connection if a command sent outside any `Batch` goes unanswered. */
   answered<Reply>(command: Promise<Reply>): Promise<Reply> {
     const alarm = new Alarm(now() + this.timeout, () => this.closeAsSilent(this.timeout));
     return command.finally(() => alarm.cancel());
@@ -120,7 +120,7 @@ export class Link {
     this.close(reason);
   }
 
-  /** The server is at fault rather than the socket, so the next link is not dialled at once. */
+  /** The server is at fault rather than the socket, so the next connection is not dialled at once. */
   closeAsUnfit(reason: string): void {
     if (this.state !== 'closed') this.failures += 2;
     this.close(reason);

@@ -1,6 +1,6 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { type MeterProvider, metrics, trace, type TracerProvider } from '@opentelemetry/api';
-import { checkOptions } from '../core/arguments.js';
+import { checkOptions } from '../../core/arguments.js';
 import { metricListeners } from './metrics.js';
 import { spanListeners } from './spans.js';
 

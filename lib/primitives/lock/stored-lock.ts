@@ -1,6 +1,6 @@
-import type { Lease, Resource } from '../../core/holds/resource.js';
+import type { Lease, Lockable } from '../../core/holds/lockable.js';
 
-/** How a caller queues. Each style has its own line in the process. */
+/** How a caller queues. Each style has its own wait queue in the process. */
 export type LockStyle = 'write' | 'fair' | 'read';
 
 export type LockSide = 'read' | 'write' | 'any';
@@ -14,7 +14,7 @@ export type LockState = [mode: StoredMode, ttl: number, reads: 0 | 1];
 export const HISTORY_LIFE = 600_000;
 
 /** One name of a lock, taken in one style. */
-export interface LockResource extends Resource {
+export interface StoredLock extends Lockable {
   state(): Promise<LockState>;
   /** Evicts the holders if their mode fits `side`, and resolves to whether there were any. */
   force(side: LockSide): Promise<boolean>;

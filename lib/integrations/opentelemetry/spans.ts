@@ -1,5 +1,5 @@
 import { SpanStatusCode, type Tracer } from '@opentelemetry/api';
-import type { CallEvent } from '../core/events.js';
+import type { CallEvent } from '../../core/events.js';
 import { attributesOf, type Listeners } from './listeners.js';
 
 /** A lost hold may never be released, so only the latest losses are remembered. */

@@ -2,18 +2,18 @@ import { ignore } from '../clock.js';
 import { LockLostError } from '../errors.js';
 import { Busy, type Grant } from '../waiting/answers.js';
 import type { Call } from '../waiting/call.js';
-import { POLL_INTERVAL } from '../waiting/line.js';
+import { POLL_INTERVAL } from '../waiting/wait-queue.js';
 import { Waiter } from '../waiting/waiter.js';
 import type { ActiveLease } from './lease.js';
 import { LeaseWaiter, type WaitingClient } from './lease-waiter.js';
-import type { Resource } from './resource.js';
+import type { Lockable } from './lockable.js';
 
 /** These stand for the holder when a nested call waits for another nested call. A bare hold has no open scope. */
 export const BARE_SIBLING = 'bare sibling';
 export const SIBLING = 'sibling';
 
 /** A holder's entry in the record of who had a lock, and until when. */
-export interface Tenure {
+export interface HistoryEntry {
   /**
    * Whether another holder has had the lock since that time. Also true if that can no longer be told.
    *
@@ -27,39 +27,39 @@ export interface Tenure {
 }
 
 /**
- * One name of one hold. Re-entry makes a tree of claims. A claim admits one exclusive child at a time, or any
+ * One name of one hold. Re-entry makes a tree of held names. A held name admits one exclusive child at a time, or any
  * number of shared ones. It keeps its lease, or its place in its parent, until it and everything under it are
  * released, and shares that once only readers are left.
  */
-export class Claim {
+export class HeldName {
   readonly exclusive: boolean;
   readonly depth: number;
-  /** All that it rests on: its parent's, and its own. Only a semaphore's claim can have several. */
+  /** All that it rests on: its parent's, and its own. Only a semaphore's held name can have several. */
   leases: readonly ActiveLease[];
   own: ActiveLease | undefined;
   /** How many scopes are open on it. */
   scopes = 0;
   fencingToken: number | undefined;
   /** Shared by its whole tree. Only in apps whose database has snapshots. */
-  tenure: Tenure | undefined;
+  historyEntry: HistoryEntry | undefined;
   private users = 0;
   private writers = 0;
   /** What its lease becomes when only readers are left. */
-  private shared: Resource | undefined;
-  private admitted: Set<Claim> | undefined;
+  private shared: Lockable | undefined;
+  private admitted: Set<HeldName> | undefined;
   private hasExclusiveChild = false;
   private id: string | undefined;
 
   /** It counts from now, so its parent's lease outlasts the parent's owner while it waits to be admitted. */
   constructor(
     readonly client: WaitingClient,
-    readonly resource: Resource,
-    readonly parent?: Claim,
+    readonly lockable: Lockable,
+    readonly parent?: HeldName,
   ) {
-    this.exclusive = resource.mode !== 'shared';
+    this.exclusive = lockable.mode !== 'shared';
     this.depth = parent === undefined ? 0 : parent.depth + 1;
     this.leases = parent?.leases ?? [];
-    this.tenure = parent?.tenure;
+    this.historyEntry = parent?.historyEntry;
     if (parent?.fencingToken !== undefined) this.fencingToken = this.lease.fencingToken;
     void this.count(1);
   }
@@ -84,7 +84,7 @@ export class Claim {
   }
 
   /** Lets the child in, or says who is in the way. */
-  admit(child: Claim): Busy | undefined {
+  admit(child: HeldName): Busy | undefined {
     const [sibling] = (this.admitted ??= new Set());
     // Nothing announces a lost lease to these waiters, so they poll.
     if (sibling && (this.hasExclusiveChild || child.exclusive))
@@ -94,7 +94,7 @@ export class Claim {
     return undefined;
   }
 
-  dismiss(child: Claim): void {
+  dismiss(child: HeldName): void {
     if (this.admitted?.delete(child)) this.admitReaders();
   }
 
@@ -117,33 +117,33 @@ export class Claim {
     this.release()?.catch(ignore);
   }
 
-  /** The ids under which others wait for what this claim keeps from them. */
+  /** The ids under which others wait for what this held name keeps from them. */
   occupies(): string[] {
     if (this.lost) return [];
     if (this.parent !== undefined) return [this.parent.childQueue, ...this.parent.occupies()];
-    return this.resource.mode === 'pooled' ? [] : [this.resource.key];
+    return this.lockable.mode === 'pooled' ? [] : [this.lockable.key];
   }
 
   private admitReaders(): void {
     this.hasExclusiveChild = false;
-    this.client.lines.find(this.childQueue)?.wake();
+    this.client.queues.find(this.childQueue)?.wake();
   }
 
   private count(change: 1 | -1): Promise<void> | undefined {
     let outcome: Promise<void> | undefined;
-    // oxlint-disable-next-line typescript/no-this-alias -- a loop, as re-entry may be deeper than the stack
-    for (let claim: Claim | undefined = this; claim !== undefined; claim = claim.parent) {
-      const { parent, own } = claim;
-      claim.users += change;
-      if (this.exclusive) claim.writers += change;
-      else claim.shared = this.resource;
-      if (this.exclusive && claim.writers === 0 && parent === undefined) claim.tenure?.end();
-      if (claim.users === 0) {
-        parent?.dismiss(claim);
+    // oxlint-disable-next-wait queue typescript/no-this-alias -- a loop, as re-entry may be deeper than the stack
+    for (let heldName: HeldName | undefined = this; heldName !== undefined; heldName = heldName.parent) {
+      const { parent, own } = heldName;
+      heldName.users += change;
+      if (this.exclusive) heldName.writers += change;
+      else heldName.shared = this.lockable;
+      if (this.exclusive && heldName.writers === 0 && parent === undefined) heldName.historyEntry?.end();
+      if (heldName.users === 0) {
+        parent?.dismiss(heldName);
         if (own && !LeaseWaiter.handOver(own)) outcome = both(outcome, own.release());
-      } else if (this.exclusive && claim.writers === 0) {
+      } else if (this.exclusive && heldName.writers === 0) {
         parent?.admitReaders();
-        if (own) outcome = both(outcome, own.downgrade(claim.shared!));
+        if (own) outcome = both(outcome, own.downgrade(heldName.shared!));
       }
     }
     return outcome;
@@ -156,20 +156,20 @@ export class NestedWaiter extends Waiter<true> {
 
   constructor(
     call: Call,
-    private readonly claim: Claim,
+    private readonly heldName: HeldName,
   ) {
-    super(call, 1, call.inUnit);
+    super(call, 1, call.inTransaction);
   }
 
   async attempt(): Promise<Grant<true> | Busy> {
-    const { claim } = this;
-    if (claim.lost) throw claim.lost;
-    if (this.busy) claim.client.slowWaits.check(this, claim.resource, claim.client);
-    return claim.parent!.admit(claim) ?? { value: true, room: 1 };
+    const { heldName } = this;
+    if (heldName.lost) throw heldName.lost;
+    if (this.busy) heldName.client.slowWaits.check(this, heldName.lockable, heldName.client);
+    return heldName.parent!.admit(heldName) ?? { value: true, room: 1 };
   }
 
   override discard(): void {
-    this.claim.parent!.dismiss(this.claim);
+    this.heldName.parent!.dismiss(this.heldName);
   }
 }
 

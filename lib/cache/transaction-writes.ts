@@ -1,15 +1,21 @@
 import { ignore, now, settleWithin } from '../core/clock.js';
 import { LockNotAcquiredError, messageOf } from '../core/errors.js';
 import type { Holds } from '../core/holds/holds.js';
-import { currentScope, findClaim, openByHand, type Unit, unitsIn } from '../core/holds/scope.js';
+import {
+  currentScope,
+  findHeldName,
+  openByHand,
+  type Transaction,
+  transactionsIn,
+} from '../core/holds/scope.js';
 import { DelayedError } from '../core/redis/failures.js';
 import { NamedLock } from '../primitives/lock/lock.js';
-import type { Transaction } from '../transactions/transaction.js';
+import type { FollowedTransaction } from '../transactions/followed-transaction.js';
 import { Work } from '../transactions/work.js';
 import type { Report } from './report.js';
 import { type CacheStore, empty } from './store.js';
 
-/** A writer outside any unit may be waiting for a row that this unit has locked, so the unit waits only so long. */
+/** A writer outside any transaction may be waiting for a row that this transaction has locked, so the transaction waits only so long. */
 const WAIT_FOR_WRITER = 1000;
 /** How long the last eviction is retried through an outage. */
 const RETRY_TIME = 60_000;
@@ -19,15 +25,15 @@ type Steps = Pick<Report, 'hidden' | 'evicted' | 'onWait'>;
 /** For a step that belongs to a write which has been reported already. */
 const UNREPORTED: Steps = { hidden: ignore, evicted: ignore, onWait: undefined };
 
-export function isInUnit(): boolean {
-  return unitsIn(currentScope()).length > 0;
+export function isInTransaction(): boolean {
+  return transactionsIn(currentScope()).length > 0;
 }
 
 /** Whether the running call chain is inside a write of one of these entries or tags. */
 export function isWriting(holds: Holds, store: CacheStore, keys: readonly string[]): boolean {
   const scope = currentScope();
   return keys.some(
-    (key) => isPending(holds, key) || (scope && findClaim(scope, holds, store.writers(key, 'read').key)),
+    (key) => isPending(holds, key) || (scope && findHeldName(scope, holds, store.writers(key, 'read').key)),
   );
 }
 
@@ -37,11 +43,13 @@ export function isWriting(holds: Holds, store: CacheStore, keys: readonly string
  */
 export function isPending(holds: Holds, key: string): boolean {
   if (openByHand.size === 0) return false;
-  return [...openByHand].some((unit) => (unit as Transaction).preparations.has(idOf(holds, key)));
+  return [...openByHand].some((transaction) =>
+    (transaction as FollowedTransaction).preparations.has(idOf(holds, key)),
+  );
 }
 
 /**
- * Runs a loader whose caller is in no unit. A hand-driven transaction shows only when the loader sends it a statement.
+ * Runs a loader whose caller is in no transaction. A hand-driven transaction shows only when the loader sends it a statement.
  * `onPrivate` is then called before the loader settles: the outcome may be uncommitted, so it is neither stored nor shared.
  */
 export function watchLoad<V>(load: () => V | Promise<V>, onPrivate: () => void): V | Promise<V> {
@@ -54,9 +62,16 @@ function idOf({ identity }: Holds, key: string): string {
   return `${identity.client} ${key}`;
 }
 
-/** Whether one of these units has written the entry or tag, so that a hit would not show its own change. */
-export function hasWritten(units: Unit[], holds: Holds, store: CacheStore, key: string): boolean {
-  return units.some((unit) => unit.endsWith(holds, key) || unit.endsWith(holds, store.everything));
+/** Whether one of these transactions has written the entry or tag, so that a hit would not show its own change. */
+export function hasWritten(
+  transactions: Transaction[],
+  holds: Holds,
+  store: CacheStore,
+  key: string,
+): boolean {
+  return transactions.some(
+    (transaction) => transaction.endsWith(holds, key) || transaction.endsWith(holds, store.everything),
+  );
 }
 
 /** A share of each key's writers' lock: it stops fills, and no writer who stores nothing. */
@@ -67,15 +82,15 @@ export function sharedWriters(
   { onWait }: Steps,
   confirmBy?: number,
 ): NamedLock {
-  const resources = keys.map((key) => store.writers(key, 'read'));
-  return new NamedLock(holds, resources, { side: 'read', internal: true, onWait, confirmBy });
+  const lockables = keys.map((key) => store.writers(key, 'read'));
+  return new NamedLock(holds, lockables, { side: 'read', internal: true, onWait, confirmBy });
 }
 
 /**
- * What the running unit of work writes to one cache. It stores nothing, so units need not exclude each
+ * What the running transaction writes to one cache. It stores nothing, so transactions need not exclude each
  * other. Each keeps a share of the entry's writers' lock, which stops fills until the last has ended.
  */
-export class UnitWrites {
+export class TransactionWrites {
   constructor(
     private readonly holds: Holds,
     private readonly store: CacheStore,
@@ -87,11 +102,12 @@ export class UnitWrites {
     write: () => R | Promise<R>,
     report: Steps,
   ): Promise<R> {
-    const units = unitsIn(currentScope());
-    // Usually the outermost unit ends last, but an inner one or this write may outlive it if it is not awaited.
-    const haveEnded = (): boolean => units.every(({ released }) => released);
-    for (const unit of units)
-      for (const key of keys) unit.atEnd(this.holds, key, () => haveEnded() && this.empty([key], report));
+    const transactions = transactionsIn(currentScope());
+    // Usually the outermost transaction ends last, but an inner one or this write may outlive it if it is not awaited.
+    const haveEnded = (): boolean => transactions.every(({ released }) => released);
+    for (const transaction of transactions)
+      for (const key of keys)
+        transaction.atEnd(this.holds, key, () => haveEnded() && this.empty([key], report));
 
     let finish = ignore;
     const written = new Promise<void>((resolve) => (finish = resolve));
@@ -106,13 +122,13 @@ export class UnitWrites {
   }
 
   /**
-   * For a write that was made outside any unit, and may yet belong to a hand-driven transaction: nothing tells
+   * For a write that was made outside any transaction, and may yet belong to a hand-driven transaction: nothing tells
    * which one a call is in until it sends a statement. Readers go on caching the committed row meanwhile.
    *
    * @param used The transactions that the write has sent statements to. They hide the keys before they commit.
    */
-  followByHand(keys: readonly string[], waitTime: number, used?: ReadonlySet<Unit>): void {
-    for (const transaction of openByHand as Set<Transaction>) {
+  followByHand(keys: readonly string[], waitTime: number, used?: ReadonlySet<Transaction>): void {
+    for (const transaction of openByHand as Set<FollowedTransaction>) {
       for (const key of keys) {
         transaction.atEnd(this.holds, `after ${key}`, () =>
           settleWithin(WAIT_FOR_WRITER, this.empty([key]).catch(ignore)),
@@ -125,7 +141,7 @@ export class UnitWrites {
     }
   }
 
-  /** Resolves once the keys are hidden. The units keep them so, and so does this call until `written`. */
+  /** Resolves once the keys are hidden. The transactions keep them so, and so does this call until `written`. */
   private async hide(
     keys: readonly string[],
     waitTime: number,
@@ -153,7 +169,7 @@ export class UnitWrites {
       const left = deadline - now();
       if (error instanceof DelayedError && left > 0) return this.hide(keys, left, report, written);
       if (!(error instanceof LockNotAcquiredError)) throw error;
-      // That writer's lock hides the entry for now, and the eviction voids its value. We are next in line.
+      // That writer's lock hides the entry for now, and the eviction voids its value. We are next in the wait queue.
       hideWithin(waitTime).catch((cause: unknown) => this.warn(cause));
       await empty(this.store, keys);
     }

@@ -1,5 +1,5 @@
 import type { Attributes, Histogram, Meter } from '@opentelemetry/api';
-import type { CacheEvent, CallEvent } from '../core/events.js';
+import type { CacheEvent, CallEvent } from '../../core/events.js';
 import { attributesOf, clientOf, type Listeners } from './listeners.js';
 
 /** The SDK's default buckets are made for milliseconds. */

@@ -11,7 +11,7 @@ const REJOIN_DELAY = 250;
 export type TimedEntry = [text: string | null, ttl: number];
 
 /** One client's memory for one cache. Reads start its lease, and start another when that has ended. */
-export class Holder {
+export class NearMember {
   private lease: NearLease | undefined;
 
   /** @param read By a request that is sent after the call. */

@@ -1,13 +1,13 @@
 import { now } from '../core/clock.js';
-import type { Lease, Resource, Sent, TakeReply } from '../core/holds/resource.js';
+import type { Lease, Lockable, Sent, TakeReply } from '../core/holds/lockable.js';
 import { Busy } from '../core/waiting/answers.js';
 import type { Waiter } from '../core/waiting/waiter.js';
-import type { LockResource, LockSide, LockState } from '../primitives/lock/resource.js';
-import type { PermitResource } from '../primitives/permit-semaphore/permit-semaphore.js';
+import type { StoredLock, LockSide, LockState } from '../primitives/lock/stored-lock.js';
+import type { StoredPermits } from '../primitives/permit-semaphore/permit-semaphore.js';
 import { answered, type Memory } from './memory.js';
 
 export interface Holding {
-  resource: MemoryResource;
+  lockable: MemoryLockable;
   readonly lease: Lease;
   expiresAt: number;
 }
@@ -18,8 +18,8 @@ export type Holdings = Map<string, Map<string, Holding>>;
 let lastToken = 0;
 
 /** A lock or a semaphore's permits, in memory. */
-export class MemoryResource implements LockResource, PermitResource {
-  readonly line: string;
+export class MemoryLockable implements StoredLock, StoredPermits {
+  readonly queue: string;
   channels: string[];
   fair = false;
   /** False for the library's own locks, which a test neither sees nor disturbs. */
@@ -30,10 +30,10 @@ export class MemoryResource implements LockResource, PermitResource {
     private readonly holdings: Holdings,
     readonly name: string,
     readonly key: string,
-    readonly mode: Resource['mode'],
+    readonly mode: Lockable['mode'],
     readonly limit = 1,
   ) {
-    this.line = `${mode} ${key}`;
+    this.queue = `${mode} ${key}`;
     this.channels = [key];
   }
 
@@ -43,7 +43,7 @@ export class MemoryResource implements LockResource, PermitResource {
 
   take(lease: Lease, waiter: Waiter): Sent<TakeReply> {
     const { live } = this;
-    if (this.isBusy && this.channels.length > 0) waiter.line.refuse(waiter, new Busy(Infinity, 'the test'));
+    if (this.isBusy && this.channels.length > 0) waiter.queue.refuse(waiter, new Busy(Infinity, 'the test'));
     if (!this.hasRoom(lease.permits)) {
       const retryIn =
         live.length === 0 ? -1 : Math.min(...live.map(({ expiresAt }) => expiresAt)) - now() + 1;
@@ -51,7 +51,7 @@ export class MemoryResource implements LockResource, PermitResource {
     }
     this.holdings.set(
       this.key,
-      this.byId.set(lease.id, { resource: this, lease, expiresAt: now() + lease.duration }),
+      this.byId.set(lease.id, { lockable: this, lease, expiresAt: now() + lease.duration }),
     );
     if (this.visible) this.memory.taken.push(this.name);
     return answered(1);
@@ -60,7 +60,7 @@ export class MemoryResource implements LockResource, PermitResource {
   renew(lease: Lease, duration: number): Sent<number> {
     const holding = this.find(lease);
     if (holding === undefined) return answered(0);
-    holding.resource = this;
+    holding.lockable = this;
     if (duration > 0) holding.expiresAt = now() + duration;
     if (lease.changed) this.memory.publish(this.key);
     return answered(1);
@@ -84,7 +84,7 @@ export class MemoryResource implements LockResource, PermitResource {
     const { live } = this;
     if (live.length === 0) return this.isBusy ? ['write', -1, 1] : ['free', -2, 0];
     const ttl = Math.floor(Math.max(...live.map(({ expiresAt }) => expiresAt)) - now());
-    return live[0]!.resource.mode === 'shared' ? ['read', ttl, 1] : ['write', ttl, 0];
+    return live[0]!.lockable.mode === 'shared' ? ['read', ttl, 1] : ['write', ttl, 0];
   }
 
   async force(side: LockSide): Promise<boolean> {
@@ -112,7 +112,7 @@ export class MemoryResource implements LockResource, PermitResource {
   hasRoom(permits: number): boolean {
     if (this.isBusy) return false;
     if (this.mode === 'pooled') return this.permitsInUse + permits <= this.limit;
-    return this.live.every(({ resource }) => this.mode === 'shared' && resource.mode === 'shared');
+    return this.live.every(({ lockable }) => this.mode === 'shared' && lockable.mode === 'shared');
   }
 
   private get isBusy(): boolean {

@@ -5,14 +5,14 @@ import type { Listener, Subscriber } from '../redis/subscriber.js';
 import { onAbort } from './abort.js';
 import { Busy, type Grant } from './answers.js';
 import type { Call } from './call.js';
-import { Queue, type Waiter } from './waiter.js';
+import { WaiterList, type Waiter } from './waiter.js';
 
-/** Messages get lost, so a line that listens for them asks again this often. */
+/** Messages get lost, so a wait queue that listens for them asks again this often. */
 export const POLL_INTERVAL = 1000;
-/** Past this many lines they share that many polls, which would otherwise crowd out all real work. */
+/** Past this many wait queues they share that many polls, which would otherwise crowd out all real work. */
 const MAX_POLLERS = 2000;
 /**
- * While messages are being missed, a line polls after this share of the time that it has waited, and
+ * While messages are being missed, a wait queue polls after this share of the time that it has waited, and
  * within these bounds. The longest is shorter than the time for which a free lock is kept for it.
  */
 const FAST_POLL = { share: 1 / 8, shortest: 4, longest: 200 };
@@ -26,12 +26,12 @@ const AFTER_PUSH = /^0[01]$/;
 
 export type Messages = Pick<Subscriber, 'listen' | 'unlisten' | 'echo' | 'barrier'>;
 
-/** What all the lines of one client share. */
-export interface LineOwner {
+/** What all the wait queues of one client share. */
+export interface WaitQueueOwner {
   readonly messages: Messages;
   readonly maxWaiters: number;
   waiting: number;
-  /** How many lines have been refused, and so listen for messages. */
+  /** How many wait queues have been refused, and so listen for messages. */
   listening: number;
   /** A poll has found a change that no message announced, and no message has arrived since. */
   missesMessages: boolean;
@@ -39,13 +39,13 @@ export interface LineOwner {
   closedTo(call: Call): Error | undefined;
 }
 
-export function tooManyWaiters({ maxWaiters }: LineOwner): LimitExceededError {
+export function tooManyWaiters({ maxWaiters }: WaitQueueOwner): LimitExceededError {
   return new LimitExceededError(
     `${maxWaiters} callers are already waiting in this process. Shed load, shorten waitTime or raise maxWaiters.`,
   );
 }
 
-const rung: Line[] = [];
+const rung: WaitQueue[] = [];
 
 /** What stopped a round, or else how many may ask in the next. */
 type RoundResult = Busy | number;
@@ -55,7 +55,7 @@ type RoundResult = Busy | number;
  * overlap. Nobody is told "busy" except on an answer that came after their time ran out, so an
  * outage is reported as an outage.
  */
-export class Line extends Queue {
+export class WaitQueue extends WaiterList {
   /** Waiters whose time is up, and who leave at the next refusal. */
   private due: Waiter[] = [];
   private asking = false;
@@ -75,7 +75,7 @@ export class Line extends Queue {
 
   constructor(
     id: string,
-    private readonly owner: LineOwner,
+    private readonly owner: WaitQueueOwner,
     private readonly onEmpty: () => void,
   ) {
     super(id);
@@ -85,7 +85,7 @@ export class Line extends Queue {
     const isAlone = !this.asking && this.isEmpty;
     const overtakes = waiter.urgent && this.tail?.urgent === false;
     if (overtakes) this.timeNewcomers();
-    this.link(waiter);
+    this.connection(waiter);
     const { signal } = waiter.call;
     if (signal !== undefined) waiter.stopListening = onAbort(signal, () => this.fail(waiter, signal.reason));
     if (this.id === '') this.due.push(waiter);
@@ -117,11 +117,11 @@ export class Line extends Queue {
   }
 
   refuse(waiter: Waiter, busy: Busy): void {
-    if (waiter.inLine) waiter.resolve(this.dismiss(waiter)?.then(() => busy) ?? busy);
+    if (waiter.isQueued) waiter.resolve(this.dismiss(waiter)?.then(() => busy) ?? busy);
   }
 
   fail(waiter: Waiter, error: unknown): void {
-    if (!waiter.inLine) return;
+    if (!waiter.isQueued) return;
     void this.dismiss(waiter);
     waiter.reject(error);
   }
@@ -169,7 +169,7 @@ export class Line extends Queue {
   private deliver(waiter: Waiter, { value, room, endsIn }: Grant<unknown>): RoundResult {
     const shutOut = this.owner.closedTo(waiter.call);
     if (shutOut) this.fail(waiter, shutOut);
-    if (!waiter.inLine) {
+    if (!waiter.isQueued) {
       waiter.discard(value);
       return 1;
     }
@@ -203,7 +203,7 @@ export class Line extends Queue {
     this.ask(result);
   }
 
-  /** A line that keeps moving is never refused, yet those far back must still leave on time. */
+  /** A wait queue that keeps moving is never refused, yet those far back must still leave on time. */
   private timeThoseBeyond(round: Waiter[]): void {
     if (round.at(-1) === this.tail) return;
     this.timeNewcomers();
@@ -236,14 +236,14 @@ export class Line extends Queue {
     });
   }
 
-  /** A line that hears of no release and polls slowly would miss every turn, and hold up those behind it. */
+  /** A wait queue that hears of no release and polls slowly would miss every turn, and hold up those behind it. */
   private pollInterval(): number {
     const { listening, missesMessages } = this.owner;
     const usual = POLL_INTERVAL * Math.max(1, listening / MAX_POLLERS);
     this.refusedSince ??= now();
     if (!missesMessages) return usual;
     const fast = Math.min((now() - this.refusedSince) * FAST_POLL.share, FAST_POLL.longest);
-    // All lines together poll no faster than one would alone.
+    // All wait queues together poll no faster than one would alone.
     return Math.min(usual, Math.max(fast, FAST_POLL.shortest * listening));
   }
 
@@ -252,7 +252,7 @@ export class Line extends Queue {
     if (this.listener === undefined) this.owner.listening++;
     this.listener ??= (message) => {
       if (message !== undefined) this.owner.missesMessages = false;
-      // A holder may hear late of the release that let it in. Its own release wakes the line directly.
+      // A holder may hear late of the release that let it in. Its own release wakes the wait queue directly.
       if (!(this.blocked || this.isHolder) || !AFTER_PUSH.test(message ?? '')) this.wake();
     };
     this.channels ??= new Set();
@@ -260,13 +260,13 @@ export class Line extends Queue {
     for (const channel of this.channels) this.owner.messages.listen(channel, this.listener);
   }
 
-  /** Those who arrived during a round have no alarm yet. They are always the last in line. */
+  /** Those who arrived during a round have no alarm yet. They are always the last in the wait queue. */
   private timeNewcomers(): void {
     for (const waiter of this.back(({ alarm }) => alarm === undefined)) this.time(waiter);
   }
 
   private time(waiter: Waiter): void {
-    if (!waiter.inLine) return;
+    if (!waiter.isQueued) return;
     waiter.alarm = new Alarm(waiter.call.deadline, () => {
       this.due.push(waiter);
       if (this.asking) this.unblock();
@@ -278,16 +278,16 @@ export class Line extends Queue {
 
   private leaveWithCaller(waiter: Waiter, gone: AbortSignal): void {
     const leave = (): void => this.fail(waiter, gone.reason);
-    // Not now, as the line is in the middle of a step.
+    // Not now, as the wait queue is in the middle of a step.
     if (gone.aborted) return queueMicrotask(leave);
     const stops = [waiter.stopListening, onAbort(gone, leave)];
     waiter.stopListening = () => stops.forEach((stop) => stop?.());
   }
 
-  /** Each timer has a tick of its own. A crowd of lines wakes in one, so that their requests share commands. */
+  /** Each timer has a tick of its own. A crowd of wait queues wakes in one, so that their requests share commands. */
   private wakeOnTime(): void {
     if (this.owner.listening <= MAX_POLLERS) return this.wake();
-    if (rung.push(this) === 1) setImmediate(() => rung.splice(0).forEach((line) => line.wake()));
+    if (rung.push(this) === 1) setImmediate(() => rung.splice(0).forEach((queue) => queue.wake()));
   }
 
   private dismiss(waiter: Waiter): Promise<unknown> | undefined {

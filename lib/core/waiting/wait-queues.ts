@@ -4,11 +4,11 @@ import type { Identity } from '../identity.js';
 import { Table } from '../table.js';
 import type { Busy } from './answers.js';
 import type { Call } from './call.js';
-import { Line, type LineOwner, type Messages, tooManyWaiters } from './line.js';
+import { WaitQueue, type WaitQueueOwner, type Messages, tooManyWaiters } from './wait-queue.js';
 import type { Waiter } from './waiter.js';
 
 /** Every wait of one client goes through here. */
-export class Lines implements LineOwner {
+export class WaitQueues implements WaitQueueOwner {
   /** The client's default for calls that wait, if it has one. */
   readonly waitTime: number | undefined;
   /** The client's name, if it has one. */
@@ -19,7 +19,7 @@ export class Lines implements LineOwner {
   missesMessages = false;
   /** Set once the client is shutting down. */
   private admits: ((call: Call) => boolean) | undefined;
-  private readonly lines = new Table<unknown, Line>();
+  private readonly queues = new Table<unknown, WaitQueue>();
 
   constructor(
     readonly messages: Messages,
@@ -34,14 +34,14 @@ export class Lines implements LineOwner {
   /** Waits behind the other callers with this key. */
   wait<Value>(key: unknown, waiter: Waiter<Value>): Promise<Value | Busy> {
     this.admit(waiter.call);
-    const { lines } = this;
-    let line = waiter.call.waitTime === 0 ? new Line('', this, ignore) : lines.get(key);
-    if (line === undefined) {
-      lines.set(key, (line = new Line(this.identity.next(), this, () => lines.delete(key))));
-    } else if (line.id !== '' && this.waiting >= this.maxWaiters) {
+    const { queues } = this;
+    let queue = waiter.call.waitTime === 0 ? new WaitQueue('', this, ignore) : queues.get(key);
+    if (queue === undefined) {
+      queues.set(key, (queue = new WaitQueue(this.identity.next(), this, () => queues.delete(key))));
+    } else if (queue.id !== '' && this.waiting >= this.maxWaiters) {
       throw tooManyWaiters(this);
     }
-    line.enter(waiter);
+    queue.enter(waiter);
     return waiter.outcome;
   }
 
@@ -56,8 +56,8 @@ export class Lines implements LineOwner {
     return this.admits === undefined || this.admits(call) ? undefined : new ClientClosedError();
   }
 
-  find(key: unknown): Line | undefined {
-    return this.lines.get(key);
+  find(key: unknown): WaitQueue | undefined {
+    return this.queues.get(key);
   }
 
   /** Tells this client's waiters of a change that it made itself, in case no message does. */
@@ -74,6 +74,6 @@ export class Lines implements LineOwner {
   /** Ends these waits, because the client is shutting down. */
   shutOut(matches: (call: Call) => boolean): void {
     const error = new ClientClosedError();
-    for (const line of this.lines) line.failWhere(matches, error);
+    for (const queue of this.queues) queue.failWhere(matches, error);
   }
 }

@@ -1,6 +1,6 @@
 import { ignore, now } from '../core/clock.js';
 import { LockLostError, messageOf, quote, StaleSnapshotError } from '../core/errors.js';
-import { Claim, type Tenure } from '../core/holds/claim.js';
+import { HeldName, type HistoryEntry } from '../core/holds/held-name.js';
 import {
   currentScope,
   openByHand,
@@ -9,10 +9,10 @@ import {
   runInScope,
   type Scope,
 } from '../core/holds/scope.js';
-import { keep, markCommitted } from '../core/holds/units.js';
+import { keep, markCommitted } from '../core/holds/transactions.js';
 import type { Ask, Database } from './database.js';
 import { isolationIn, parse, type Statement, takesSnapshot } from './statements.js';
-import { ActiveUnit } from './unit.js';
+import { ActiveTransaction } from './active-transaction.js';
 
 const STALE_SNAPSHOT =
   'The transaction read before it took this lock, and another holder has had the lock since, so it cannot see what that holder committed. ' +
@@ -20,10 +20,10 @@ const STALE_SNAPSHOT =
 
 /**
  * A database transaction, as the integration for its library reports it: each statement, and then `commit` or
- * `rollBack`. It is the unit of work of the calls that are made in it.
+ * `rollBack`. It is the transaction of the calls that are made in it.
  */
-export class Transaction extends ActiveUnit {
-  override readonly isTransaction = true;
+export class FollowedTransaction extends ActiveTransaction {
+  override readonly isFollowed = true;
   ask: Ask | undefined;
   onEnd: (() => void) | undefined;
   /** Why a lock call in it was refused last. */
@@ -33,7 +33,7 @@ export class Transaction extends ActiveUnit {
   private firstReadAt = Infinity;
   private readonly savepoints: { name: string; position: number }[] = [];
   /** The locks that its snapshot is known to be current for. */
-  private readonly current = new WeakSet<Tenure>();
+  private readonly current = new WeakSet<HistoryEntry>();
   /** A hand-driven transaction is not inside the holds whose methods use it, but it depends on them. */
   private readonly users = new Set<Owner>();
   /** It has acted on a stale snapshot, so it must not commit even if its owner catches the error. */
@@ -108,7 +108,7 @@ export class Transaction extends ActiveUnit {
     if (this.released || this.confirmedAt > this.lastUsedAt) return undefined;
     const isPlain =
       this.outer === undefined && this.users.size + this.marks.length + this.preparations.size === 0;
-    if (isPlain && this.claims.length === 0) return undefined;
+    if (isPlain && this.heldNames.length === 0) return undefined;
     return this.check();
   }
 
@@ -159,7 +159,7 @@ export class Transaction extends ActiveUnit {
 
   /** Gives up on an owner who has gone quiet. Should it come back, it cannot commit what its locks guarded. */
   abandon(): void {
-    if (this.claims.length > 0)
+    if (this.heldNames.length > 0)
       this.failure ??= new LockLostError(
         'The transaction was idle for so long that its locks were released. Retry it.',
       );
@@ -167,13 +167,13 @@ export class Transaction extends ActiveUnit {
   }
 
   /** Rejects if the snapshot is older than another holder of one of these locks. */
-  async checkSnapshot(claims: readonly Claim[]): Promise<void> {
+  async checkSnapshot(heldNames: readonly HeldName[]): Promise<void> {
     const { firstReadAt, current } = this;
     if (firstReadAt === Infinity || !(await this.database.readsSnapshot(this.isolation, this.ask))) return;
-    const checks = claims.map(async ({ tenure, resource }) => {
-      if (!(await tenure?.hadOtherSince(firstReadAt, current.has(tenure))))
-        return tenure && current.add(tenure);
-      const detail = `${quote(resource.name)}: ${STALE_SNAPSHOT}`;
+    const checks = heldNames.map(async ({ historyEntry, lockable }) => {
+      if (!(await historyEntry?.hadOtherSince(firstReadAt, current.has(historyEntry))))
+        return historyEntry && current.add(historyEntry);
+      const detail = `${quote(lockable.name)}: ${STALE_SNAPSHOT}`;
       throw (this.staleness = new StaleSnapshotError(STALE_SNAPSHOT, { detail }));
     });
     await Promise.all(checks);
@@ -183,13 +183,17 @@ export class Transaction extends ActiveUnit {
     this.users.delete(hold);
     if (hold.kind !== 'hold') return;
     this.failure ??= hold.loss;
-    for (const claim of hold.claims) {
-      const { client, resource } = claim;
-      if (resource.mode === 'exclusive' && !this.claimOn(client, resource.key) && !this.isAloneUnder(claim))
-        keep(this, new Claim(client, resource, claim));
+    for (const heldName of hold.heldNames) {
+      const { client, lockable } = heldName;
+      if (
+        lockable.mode === 'exclusive' &&
+        !this.heldNameFor(client, lockable.key) &&
+        !this.isAloneUnder(heldName)
+      )
+        keep(this, new HeldName(client, lockable, heldName));
     }
     try {
-      await this.checkSnapshot(hold.claims);
+      await this.checkSnapshot(hold.heldNames);
     } catch (error) {
       this.failure ??= error as Error;
       throw error;
@@ -203,7 +207,7 @@ export class Transaction extends ActiveUnit {
   protected override finish(committed: boolean): Promise<void> {
     openByHand.delete(this);
     this.onEnd?.();
-    if (committed) for (const { tenure } of this.claims) tenure?.noteCommit();
+    if (committed) for (const { historyEntry } of this.heldNames) historyEntry?.noteCommit();
     return super.finish(committed);
   }
 
@@ -233,14 +237,14 @@ export class Transaction extends ActiveUnit {
   }
 
   /**
-   * Whether the claim re-enters a lock that was held around this transaction when it began, and no other
+   * Whether the held name re-enters a lock that was held around this transaction when it began, and no other
    * transaction is open under that lock. Keeping it would then guard nothing, and block this transaction's next call.
    */
-  private isAloneUnder({ client, resource, parent }: Claim): boolean {
+  private isAloneUnder({ client, lockable, parent }: HeldName): boolean {
     const isUnder = (scope: Scope | undefined): boolean =>
-      ownersIn(scope).some((owner) => owner.claimOn(client, resource.key));
+      ownersIn(scope).some((owner) => owner.heldNameFor(client, lockable.key));
     const hasSibling = [...openByHand].some(
-      (other) => other !== this && isUnder((other as Transaction).outer),
+      (other) => other !== this && isUnder((other as FollowedTransaction).outer),
     );
     return parent !== undefined && isUnder(this.outer) && !hasSibling;
   }

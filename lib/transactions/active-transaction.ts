@@ -1,17 +1,17 @@
 import { ignore, now, settleWithin } from '../core/clock.js';
 import { LockLostError, messageOf } from '../core/errors.js';
-import type { Claim } from '../core/holds/claim.js';
+import type { HeldName } from '../core/holds/held-name.js';
 import type { LeaseClient } from '../core/holds/lease.js';
 import { LossSignal } from '../core/holds/loss-signal.js';
-import { type Owner, ownersIn, type Scope, type Unit } from '../core/holds/scope.js';
-import { UnitWaiters } from '../core/holds/unit-waiters.js';
+import { type Owner, ownersIn, type Scope, type Transaction } from '../core/holds/scope.js';
+import { TransactionWaiters } from '../core/holds/transaction-waiters.js';
 
 /** How long a commit waits for Redis to vouch for its locks. After that, their leases' clocks decide. */
 const CONFIRM_TIME = 1000;
 
-/** A point in a unit of work. What was done after it is undone by a rollback of the unit, or to an earlier savepoint. */
+/** A point in a transaction. What was done after it is undone by a rollback of the transaction, or to an earlier savepoint. */
 export interface Mark {
-  readonly unit: ActiveUnit;
+  readonly transaction: ActiveTransaction;
   isUndone: boolean;
   /** Something will be recorded unless it is undone, so the outcome must be known for certain. */
   isAwaited?: boolean;
@@ -22,13 +22,13 @@ function idOf(client: LeaseClient, key: string): string {
 }
 
 /**
- * One unit of work. It keeps a claim on each name locked inside it, and later calls re-enter that claim.
- * A nested unit keeps a claim under its parent's: the lock stays until the outermost ends, while two
+ * One transaction. It keeps a held name on each name locked inside it, and later calls re-enter that held name.
+ * A nested transaction keeps a held name under its parent's: the lock stays until the outermost ends, while two
  * inner transactions that run side by side still exclude each other until they commit.
  */
-export class ActiveUnit implements Unit {
-  readonly kind = 'unit';
-  readonly isTransaction: boolean = false;
+export class ActiveTransaction implements Transaction {
+  readonly kind = 'transaction';
+  readonly isFollowed: boolean = false;
   readonly startedAt = now();
   byHand = false;
   released = false;
@@ -36,10 +36,10 @@ export class ActiveUnit implements Unit {
   committedAt: number | undefined;
   lastUsedAt = 0;
   loss: LockLostError | undefined;
-  readonly waiters = new UnitWaiters();
+  readonly waiters = new TransactionWaiters();
   protected readonly marks: Mark[] = [];
   private readonly lossSignal = new LossSignal(this);
-  private readonly kept = new Map<string, Claim>();
+  private readonly kept = new Map<string, HeldName>();
   private readonly finishers = new Map<string, (succeeded: boolean) => unknown>();
   private readonly listeners = new Set<() => void>();
   private readonly stops: (() => void)[] = [];
@@ -49,7 +49,7 @@ export class ActiveUnit implements Unit {
     if (outer !== undefined) this.lossSignal.watch(outer);
   }
 
-  get claims(): Claim[] {
+  get heldNames(): HeldName[] {
     return [...this.kept.values()];
   }
 
@@ -58,14 +58,14 @@ export class ActiveUnit implements Unit {
     return this.lossSignal.signal;
   }
 
-  claimOn(client: LeaseClient, key: string): Claim | undefined {
+  heldNameFor(client: LeaseClient, key: string): HeldName | undefined {
     return this.kept.get(idOf(client, key));
   }
 
-  keep(claim: Claim): void {
-    this.kept.set(idOf(claim.client, claim.resource.key), claim);
-    claim.countScope(1);
-    this.stops.push(claim.lease.onLost(() => this.lose(claim.lost)));
+  keep(heldName: HeldName): void {
+    this.kept.set(idOf(heldName.client, heldName.lockable.key), heldName);
+    heldName.countScope(1);
+    this.stops.push(heldName.lease.onLost(() => this.lose(heldName.lost)));
   }
 
   atEnd(client: LeaseClient, id: string, finish: (succeeded: boolean) => unknown): void {
@@ -79,7 +79,7 @@ export class ActiveUnit implements Unit {
   }
 
   mark(): Mark {
-    const mark = { unit: this, isUndone: false };
+    const mark = { transaction: this, isUndone: false };
     this.marks.push(mark);
     return mark;
   }
@@ -89,10 +89,10 @@ export class ActiveUnit implements Unit {
     return () => this.listeners.delete(listener);
   }
 
-  /** A unit around this one asks about its own locks before its own commit. */
+  /** A transaction around this one asks about its own locks before its own commit. */
   async confirm(): Promise<void> {
-    const claims = [this, ...this.holdsAround].flatMap((owner) => owner.claims);
-    const leases = new Set(claims.flatMap((claim) => claim.leases));
+    const heldNames = [this, ...this.holdsAround].flatMap((owner) => owner.heldNames);
+    const leases = new Set(heldNames.flatMap((heldName) => heldName.leases));
     await settleWithin(CONFIRM_TIME, Promise.all([...leases].map((lease) => lease.check().catch(ignore))));
     this.readClocks();
     for (const { loss } of [this, ...this.holdsAround, ...ownersIn(this.outer)]) if (loss) throw loss;
@@ -108,7 +108,7 @@ export class ActiveUnit implements Unit {
   }
 
   protected get holdsAround(): Owner[] {
-    return ownersIn(this.outer).filter(({ kind }) => kind !== 'unit');
+    return ownersIn(this.outer).filter(({ kind }) => kind !== 'transaction');
   }
 
   protected undoFrom(position: number): void {
@@ -122,14 +122,14 @@ export class ActiveUnit implements Unit {
     for (const stop of this.stops.splice(0)) stop();
     if (this.finishers.size > 0)
       await Promise.all([...this.finishers.values()].map((finish) => finish(succeeded)));
-    if (this.kept.size > 0) await Promise.all(this.claims.map((claim) => release(claim, succeeded)));
+    if (this.kept.size > 0) await Promise.all(this.heldNames.map((heldName) => release(heldName, succeeded)));
     this.finishers.clear();
     this.kept.clear();
   }
 
   /** Timers may not have run. */
   private readClocks(): void {
-    for (const claim of this.kept.values()) this.lose(claim.lost);
+    for (const heldName of this.kept.values()) this.lose(heldName.lost);
   }
 
   private lose(loss: LockLostError | undefined): void {
@@ -139,13 +139,13 @@ export class ActiveUnit implements Unit {
   }
 }
 
-async function release(claim: Claim, succeeded: boolean): Promise<void> {
-  claim.countScope(-1);
+async function release(heldName: HeldName, succeeded: boolean): Promise<void> {
+  heldName.countScope(-1);
   try {
-    await claim.release();
+    await heldName.release();
   } catch (error) {
     if (error instanceof LockLostError && !succeeded) return;
-    claim.client.log.warn(
+    heldName.client.log.warn(
       'unit',
       `A unit of work is over, but its lock did not end cleanly. ${messageOf(error)}`,
     );

@@ -1,5 +1,5 @@
 import type { Attributes } from '@opentelemetry/api';
-import type { CallEvent, ClientEvent, RedissonEvents } from '../core/events.js';
+import type { CallEvent, ClientEvent, RedissonEvents } from '../../core/events.js';
 
 export type Listeners = { [Name in keyof RedissonEvents]?: (event: RedissonEvents[Name]) => void };
 

@@ -4,8 +4,8 @@ import type { Waiter } from '../waiting/waiter.js';
 /** Sends a waiter back to the start of its call, where it finds something to re-enter. */
 export const START_OVER = new Busy(0);
 
-/** Waiters inside units of work, by the key that they want. */
-export class UnitWaiters {
+/** Waiters inside transactions, by the key that they want. */
+export class TransactionWaiters {
   private readonly byKey = new Map<string, Set<Waiter>>();
 
   /** Returns the way to take it out. */

@@ -33,23 +33,23 @@ export const REVOCATION_LIFE = 30_000;
  * The contract for anything that can be held. Waiting, renewal, the loss signal, re-entry and shutdown
  * are the core's. `renew` and `release` reply 1 if the lease was still there, else 0.
  */
-export interface Resource {
+export interface Lockable {
   readonly name: string;
   /** Calls of one client with the same key re-enter each other. */
   readonly key: string;
-  /** Calls with the same line wait behind each other. */
-  readonly line: string;
-  /** Of a `pooled` resource a holder has some permits, and any other holder can make way. */
+  /** Calls with the same wait queue wait behind each other. */
+  readonly queue: string;
+  /** Of a `pooled` lockable a holder has some permits, and any other holder can make way. */
   readonly mode: 'exclusive' | 'shared' | 'pooled';
   /** Where a change is announced. */
   readonly channels: readonly string[];
   /** Whether a lease may pass to the next waiter of this client without a request. */
   readonly handsOver?: boolean;
-  /** The line of the readers whom such a hand-over keeps waiting. */
-  readonly sharedLine?: string;
+  /** The wait queue of the readers whom such a hand-over keeps waiting. */
+  readonly sharedQueue?: string;
   /** Whether waiters are served strictly in order of arrival. */
   readonly fair?: boolean;
-  /** For a resource that keeps its waiters' places in Redis too. No method may fail. */
+  /** For a lockable that keeps its waiters' places in Redis too. No method may fail. */
   readonly tickets?: {
     join(waiter: Waiter): void;
     /** Whether an attempt can now wait in Redis until this holder releases. */
@@ -61,7 +61,7 @@ export interface Resource {
 
   take(lease: Lease, waiter: Waiter): Taken;
   /**
-   * Never creates the lease. A duration of 0 keeps its expiry. A shared resource also accepts an
+   * Never creates the lease. A duration of 0 keeps its expiry. A shared lockable also accepts an
    * exclusive lease on its key, and converts it.
    */
   renew(lease: Lease, duration: number): Sent<number>;

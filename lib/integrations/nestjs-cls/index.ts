@@ -1,6 +1,6 @@
-import { checkObject } from '../core/arguments.js';
-import { InvalidArgumentError } from '../core/errors.js';
-import { unitOfWork } from '../transactions/unit-of-work.js';
+import { checkObject } from '../../core/arguments.js';
+import { InvalidArgumentError } from '../../core/errors.js';
+import { unitOfWork } from '../../transactions/unit-of-work.js';
 
 /** What is needed of a `TransactionalAdapter` of @nestjs-cls/transactional. */
 export interface ClsTransactionalAdapter {
@@ -32,12 +32,12 @@ export function followTransactions<Adapter extends ClsTransactionalAdapter>(adap
   adapter.optionsFactory = (...args) => {
     const options = makeOptions(...args);
     // `wrapWithNestedTransaction` stays as it is: a savepoint commits nothing, and is inside its transaction's unit.
-    return { ...options, wrapWithTransaction: inUnit(options.wrapWithTransaction as Wrap) };
+    return { ...options, wrapWithTransaction: inTransaction(options.wrapWithTransaction as Wrap) };
   };
   return adapter;
 }
 
-function inUnit(wrapWithTransaction: Wrap): Wrap {
+function inTransaction(wrapWithTransaction: Wrap): Wrap {
   return function (options, work, ...rest) {
     return unitOfWork(({ confirm }) => {
       const confirming: Work = (...args) => {

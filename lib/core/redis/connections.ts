@@ -1,0 +1,118 @@
+import { now } from '../clock.js';
+import { Connection } from './connection.js';
+import type { Topology } from './topology.js';
+
+const BLOCKING_LANES = ['blocking1', 'blocking2', 'blocking3', 'blocking4'] as const;
+/** A connection that has been unused for longer may have been dropped without a word. */
+const MAX_IDLE = 30_000;
+
+/** WAIT blocks its connection and SUBSCRIBE takes it over, so each has its own. So do large values. */
+export type Lane =
+  | 'commands'
+  | 'grants'
+  | 'messages'
+  | 'presence'
+  | 'data'
+  | 'confirmedData'
+  | (typeof BLOCKING_LANES)[number];
+
+/** Keeps what a connection knows of its server up to date. */
+export interface Inspector {
+  /** Sets the connection's `eviction` and `inspectAt`, and rejects if its server has become a replica. */
+  inspect(connection: Connection, address: string, lane?: Lane): Promise<void>;
+}
+
+/** The current connection of each lane to each master, opened on demand. */
+export class Connections {
+  inspector: Inspector | undefined;
+  private readonly byAddress = new Map<string, Partial<Record<Lane, Connection>>>();
+  private readonly probes = new Set<Connection>();
+  /** The silent connections for which a probe is under way. */
+  private readonly suspects = new Set<Connection>();
+  private closed = false;
+
+  /** @param onDisconnect Called when a connection that had worked closes. */
+  constructor(
+    readonly topology: Topology,
+    private readonly timeout: number,
+    private readonly onDisconnect: () => void,
+  ) {
+    topology.onReplaced = (reason) => this.closeAll(reason);
+  }
+
+  get(lane: Lane, address: string): Connection {
+    let lanes = this.byAddress.get(address);
+    if (lanes === undefined) this.byAddress.set(address, (lanes = {}));
+    let connection = lanes[lane];
+    if (connection === undefined || connection.state === 'closed') {
+      connection = lanes[lane] = this.open(address, lane, connection);
+      connection.onLost(this.onDisconnect);
+    }
+    return connection;
+  }
+
+  /** An idle connection for a blocking command. If there is none, it may open one for next time. */
+  forBlocking(address: string): Connection | undefined {
+    for (const lane of BLOCKING_LANES) {
+      const connection = this.get(lane, address);
+      connection.mayBlock = true;
+      if (connection.redis.commandQueue.length > 0 && connection.state === 'ready') continue;
+      if (connection.state === 'ready' && now() - connection.heardAt > MAX_IDLE)
+        connection.close('it was idle');
+      return connection.state === 'ready' ? connection : undefined;
+    }
+    return undefined;
+  }
+
+  openTo(address: string): Connection[] {
+    return Object.values(this.byAddress.get(address) ?? {}).filter(({ state }) => state !== 'closed');
+  }
+
+  /** For when one connection has found that its server is no longer the master. Subscriptions would never notice. */
+  reconnect(address: string, reason: string): void {
+    for (const connection of this.openTo(address)) connection.close(reason);
+  }
+
+  /** Opens a further connection and closes it again. Resolves to the reason if it did not come up. */
+  probe(address: string): Promise<string | undefined> {
+    const connection = this.open(address);
+    this.probes.add(connection);
+    return connection.probe().finally(() => this.probes.delete(connection));
+  }
+
+  /** A network may drop a connection without a word. It has if the server answers a new one first. */
+  closeIfDropped(connection: Connection, address: string): void {
+    if (connection.state !== 'ready' || this.suspects.has(connection)) return;
+    const { bytesRead } = connection.redis.stream;
+    this.suspects.add(connection);
+    void this.probe(address).then((failure) => {
+      this.suspects.delete(connection);
+      if (failure === undefined && connection.redis.stream.bytesRead === bytesRead)
+        connection.reset('the connection went silent');
+    });
+  }
+
+  close(): void {
+    this.closed = true;
+    this.topology.close();
+    this.closeAll('the client is closed');
+  }
+
+  private open(address: string, lane?: Lane, previous?: Connection): Connection {
+    const { topology } = this;
+    const connection = new Connection(
+      topology.open(address),
+      this.timeout,
+      previous,
+      (redis) => topology.prepare(redis),
+      async (opened) => this.inspector?.inspect(opened, address, lane),
+    );
+    if (this.closed) connection.close('the client is closed');
+    return connection;
+  }
+
+  private closeAll(reason: string): void {
+    const connections = [...this.byAddress.values()].flatMap((lanes) => Object.values(lanes));
+    for (const connection of [...connections, ...this.probes]) connection.close(reason);
+  }
+}

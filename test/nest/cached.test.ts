@@ -170,7 +170,9 @@ it('stores no result under a key that the arguments no longer make', async () =>
   const listener = (event) => void refreshes.push(event);
   subscribe('nestjs-redisson:cache-refresh', listener);
   filter.page = 1;
-  whileLoading = () => void filter.page++;
+  whileLoading = () => {
+    filter.page++;
+  };
   expect(await catalogue.list(filter)).toBe(1);
   await until(() => refreshes.length > 0);
   unsubscribe('nestjs-redisson:cache-refresh', listener);

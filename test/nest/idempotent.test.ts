@@ -1,12 +1,15 @@
 // What needs real HTTP on both platforms and both versions of Nest is in test/neighbours.
+import { once } from 'node:events';
+import { request } from 'node:http';
+import { text } from 'node:stream/consumers';
 import { expect, it } from '@jest/globals';
-import { Controller, Injectable, Post, Sse } from '@nestjs/common';
+import { Controller, HostParam, Injectable, Post, Sse } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { Idempotent } from 'nestjs-redisson';
 import { RedissonTestingModule } from 'nestjs-redisson/testing';
 import { useApps } from './apps.js';
 
-const { start, track } = useApps();
+const { serve, start, track } = useApps();
 
 it('is refused at start-up on anything but an HTTP route, pointing to @Once', async () => {
   @Injectable()
@@ -82,4 +85,35 @@ it('works in the test double, on an inherited route', async () => {
   const post = async () =>
     (await fetch(await app.getUrl(), { method: 'POST', headers: { 'idempotency-key': 'a' } })).json();
   expect([await post(), await post()]).toEqual([{ id: 1 }, { id: 1 }]);
+});
+
+it('keeps a key apart by the host that its controller is routed by', async () => {
+  let runs = 0;
+  @Controller({ host: ':tenant.shop.test' })
+  class Orders {
+    @Post()
+    @Idempotent({ caller: () => 1 })
+    create(@HostParam('tenant') tenant: string) {
+      return `${tenant} ${++runs}`;
+    }
+  }
+  const staticHost = (host: string) => {
+    @Controller({ host })
+    class Office {
+      @Post()
+      @Idempotent({ caller: () => 1 })
+      create() {
+        return `${host} ${++runs}`;
+      }
+    }
+    return Office;
+  };
+  const { app } = await serve({ controllers: [Orders, staticHost('a.test'), staticHost('b.test')] });
+  const url = await app.getUrl();
+  const answers: string[] = [];
+  for (const host of ['acme.shop.test', 'zeta.shop.test', 'a.test', 'b.test', 'acme.shop.test']) {
+    const sent = request(url, { method: 'POST', headers: { host, 'idempotency-key': 'a' } }).end();
+    answers.push(await text((await once(sent, 'response'))[0]));
+  }
+  expect(answers).toEqual(['acme 1', 'zeta 2', 'a.test 3', 'b.test 4', 'acme 1']);
 });

@@ -13,6 +13,8 @@ export interface HttpRequest {
   readonly originalUrl: string;
   readonly headers: IncomingHttpHeaders;
   readonly raw?: IncomingMessage & { user?: unknown };
+  /** The parameters of a controller's `host`. */
+  readonly hosts?: Readonly<Record<string, string>>;
   readonly user?: unknown;
   readonly body?: unknown;
   readonly file?: unknown;

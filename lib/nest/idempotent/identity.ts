@@ -1,3 +1,4 @@
+import { HOST_METADATA } from '@nestjs/common/constants.js';
 import { InvalidArgumentError } from '../../core/errors.js';
 import { textOf } from '../key-part.js';
 import { type HttpRequest, refusal } from './exchange.js';
@@ -14,6 +15,14 @@ export function keyOf({ headers }: HttpRequest): string | undefined {
   const key = header.startsWith('"') ? QUOTED.exec(header)?.[1]!.replaceAll(/\\(.)/g, '$1') : header;
   if (!key || key.length > MAX_KEY_LENGTH) throw refusal('IDEMPOTENCY_KEY_INVALID');
   return key;
+}
+
+/**
+ * Tells apart the tenants and controllers that Nest routes by host, whose users may have equal ids.
+ * The Host header itself would not do: a retry may reach the same route by another name.
+ */
+export function hostOf(controller: object, request: HttpRequest): unknown {
+  return [Reflect.getMetadata(HOST_METADATA, controller), request.hosts];
 }
 
 /** Whose key it is. The result may hold credentials, so only its hash may leave the process. */

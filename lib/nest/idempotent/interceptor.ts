@@ -14,7 +14,7 @@ import { bindingToken } from '../tokens.js';
 import { contentOf } from './content.js';
 import { type HttpRequest, type HttpResponse, rawOf, refusal } from './exchange.js';
 import { MAY_RUN_AGAIN, runHandler } from './first-run.js';
-import { callerOf, keyOf } from './identity.js';
+import { callerOf, hostOf, keyOf } from './identity.js';
 import { callHandler } from './observables.js';
 import { replay } from './replay.js';
 import { ResponseTap, type SentResponse } from './response-tap.js';
@@ -42,29 +42,27 @@ export abstract class IdempotentInterceptor implements NestInterceptor {
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     if (context.getType() !== 'http') throw notARoute(this.route.title);
-    const http = context.switchToHttp();
-    const request = http.getRequest<HttpRequest>();
+    const request = context.switchToHttp().getRequest<HttpRequest>();
     const key = keyOf(request);
     if (key === undefined && this.route.required) throw refusal('IDEMPOTENCY_KEY_MISSING');
     if (key === undefined) return next.handle();
     if (started.has(request)) return callHandler(next);
     return new Observable((subscriber) => {
-      this.answer(key, request, http.getResponse(), next, subscriber).catch((error: unknown) =>
-        subscriber.error(error),
-      );
+      this.answer(key, context, next, subscriber).catch((error: unknown) => subscriber.error(error));
     });
   }
 
   private async answer(
     key: string,
-    request: HttpRequest,
-    response: HttpResponse,
+    context: ExecutionContext,
     next: CallHandler,
     subscriber: Subscriber<unknown>,
   ): Promise<void> {
     const { title, client, settings } = this.route;
+    const http = context.switchToHttp();
+    const [request, response] = [http.getRequest<HttpRequest>(), http.getResponse<HttpResponse>()];
     const binding = bindingOf(this, bindingToken(client), client, title);
-    const { id, fingerprint } = await this.identify(key, request, binding);
+    const { id, fingerprint } = await this.identify(key, request, context.getClass(), binding);
     const raw = rawOf(response);
     const outerScope = currentScope();
     let tap: ResponseTap | undefined;
@@ -108,11 +106,18 @@ export abstract class IdempotentInterceptor implements NestInterceptor {
   private async identify(
     key: string,
     request: HttpRequest,
+    controller: object,
     binding: Binding,
   ): Promise<{ id: string; fingerprint: string }> {
     const { title, caller } = this.route;
     const [path, query = ''] = request.originalUrl.split(/\?(.*)/s);
-    const identity = [request.method, path, await callerOf(request, title, caller), key];
+    const identity = [
+      request.method,
+      hostOf(controller, request),
+      path,
+      await callerOf(request, title, caller),
+      key,
+    ];
     try {
       return { id: hashOf(identity)!, fingerprint: hashOf([identity, await contentOf(request, query)])! };
     } catch (error) {

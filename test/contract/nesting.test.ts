@@ -107,11 +107,11 @@ describe.each(useBackends(redis))('on $backend', (on) => {
       [limiter.acquire(bad), limiter.tryAcquire(bad), limiter.acquire({ permits: 50 })],
       [election.start(bad), election.runIfLeader(bad), started.start(() => {}), client.inspect('')],
       [
-        cache.get(''),
+        cache.get(NaN),
         cache.getOrLoad('k', bad),
         cache.putAfter('k', bad),
         cache.evictAfter('k', bad),
-        cache.evict(''),
+        cache.evict(NaN),
       ],
     ].flat();
     const errors = await Promise.all(calls.map((call) => call.catch((error: unknown) => error)));

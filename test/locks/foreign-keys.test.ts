@@ -105,7 +105,9 @@ test.each([
 ])('forceUnlock refuses the hash %j, which is no lock', async (data) => {
   await redis.admin.hset('user:1', data);
   const client = redis.client();
-  await expect(client.getLock('user:1').forceUnlock()).rejects.toThrow(/"user:1".*not a Redisson lock/);
+  await expect(client.getLock('user:1').forceUnlock()).rejects.toMatchObject({
+    detail: expect.stringMatching(/"user:1".*not a Redisson lock/),
+  });
   await Promise.allSettled(lockKinds.map(({ open }) => open(client, 'user:1').forceUnlock()));
   expect(await redis.admin.hgetall('user:1')).toEqual(data);
 });

@@ -67,7 +67,7 @@ function open<Name extends keyof RedissonEvents>(name: Name): TypedChannel<Redis
   return channel(name);
 }
 
-/** Check `hasSubscribers` before building a message, so that silence is free. */
+/** Check `hasSubscribers` before building a message, so that an event without listeners costs nothing. */
 export const events = {
   wait: open('nestjs-redisson:wait'),
   acquired: open('nestjs-redisson:acquired'),

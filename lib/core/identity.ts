@@ -10,7 +10,7 @@ export class Identity {
     return `${this.client}/${++this.sequence}`;
   }
 
-  /** The time lets an operator see a hold's age without a second field in Java's layout. */
+  /** The id of a lease. The time in it lets an operator see a hold's age without a second field in Java's layout. */
   nextHolder(): string {
     return `${this.next()}/${Date.now()}`;
   }

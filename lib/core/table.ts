@@ -2,7 +2,7 @@ const MIN_TURNOVER = 64;
 
 /**
  * A Map for entries that come and go all the time. In V8 a Map's outgrown storage points to its successor,
- * so once one has grown old, all that ever passes through is promoted too. A fresh copy ends that chain.
+ * so once that is in the old generation, every later entry is promoted too. A fresh copy ends that chain.
  */
 export class Table<Key, Value> {
   private entries = new Map<Key, Value>();

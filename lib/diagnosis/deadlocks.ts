@@ -81,7 +81,7 @@ export class Deadlocks {
     private readonly client: string | undefined,
   ) {}
 
-  /** Returns the way to stop watching. */
+  /** Returns a function to stop watching. */
   watch(suspect: Suspect): () => void {
     this.suspects.set(suspect, { id: this.identity.next(), blockedAt: now(), since: Date.now() });
     this.schedule();

@@ -33,7 +33,7 @@ export class SlowWaits {
     this.checkWait(waiter, lockable, client);
   }
 
-  /** Waiters in transactions go first, so a holder from outside a transaction has been there since before they came. */
+  /** Warns of an exhausted pool: the holder may need a database connection that waiters in transactions are keeping. */
   private checkPool({ name, key }: Lockable, client: WaitingClient): void {
     const waiters = client.transactionWaiters.of(key);
     const [oldest] = waiters ?? [];

@@ -10,7 +10,7 @@ export interface BlockedCall {
   readonly rejects: boolean;
 }
 
-/** The same order in every process. The last of a cycle answers for it: one that may reject, then the youngest. */
+/** The same order in every process. The last call of a cycle reports it: one that may reject, then the youngest. */
 function byRank(a: BlockedCall, b: BlockedCall): number {
   return (
     Number(a.rejects) - Number(b.rejects) || a.since - b.since || (a.id < b.id ? -1 : Number(a.id > b.id))
@@ -31,7 +31,7 @@ export class WaitGraph {
     }
   }
 
-  /** The shortest cycle that `last` answers for, starting with it. */
+  /** The shortest cycle in which `last` ranks last, starting with that call. */
   cycleEndingIn(last: BlockedCall): BlockedCall[] | undefined {
     const pathTo = new Map([[last.wants, [last]]]);
     for (const [wanted, path] of pathTo) {

@@ -6,14 +6,14 @@ import { LossSignal } from '../core/holds/loss-signal.js';
 import { type Owner, ownersIn, type Scope, type Transaction } from '../core/holds/scope.js';
 import { TransactionWaiters } from '../core/holds/transaction-waiters.js';
 
-/** How long a commit waits for Redis to vouch for its locks. After that, their leases' clocks decide. */
+/** How long a commit waits for Redis to confirm its locks. After that, their leases' clocks decide. */
 const CONFIRM_TIME = 1000;
 
-/** A point in a transaction. What was done after it is undone by a rollback of the transaction, or to an earlier savepoint. */
+/** A point in a transaction. It is undone by a full rollback, or by one to an earlier savepoint. */
 export interface Mark {
   readonly transaction: ActiveTransaction;
   isUndone: boolean;
-  /** Something will be recorded unless it is undone, so the outcome must be known for certain. */
+  /** A result will be recorded unless this is undone, so the transaction must verify that it really commits. */
   isAwaited?: boolean;
 }
 
@@ -22,9 +22,9 @@ function idOf(client: LeaseClient, key: string): string {
 }
 
 /**
- * One transaction. It keeps a held name on each name locked inside it, and later calls re-enter that held name.
- * A nested transaction keeps a held name under its parent's: the lock stays until the outermost ends, while two
- * inner transactions that run side by side still exclude each other until they commit.
+ * Keeps each lock taken inside a transaction until it ends, and later calls in it re-enter. A nested transaction
+ * re-enters its parent's lock: the lock stays until the outermost ends, while two inner transactions that run
+ * side by side still exclude each other until they commit. `unitOfWork` uses this class as it is.
  */
 export class ActiveTransaction implements Transaction {
   readonly kind = 'transaction';
@@ -89,7 +89,7 @@ export class ActiveTransaction implements Transaction {
     return () => this.listeners.delete(listener);
   }
 
-  /** A transaction around this one asks about its own locks before its own commit. */
+  /** Rejects if a lock has been lost. Redis is not asked about an outer transaction's locks, which that one confirms. */
   async confirm(): Promise<void> {
     const heldNames = [this, ...this.holdsAround].flatMap((owner) => owner.heldNames);
     const leases = new Set(heldNames.flatMap((heldName) => heldName.leases));
@@ -127,7 +127,7 @@ export class ActiveTransaction implements Transaction {
     this.kept.clear();
   }
 
-  /** Timers may not have run. */
+  /** Checks each lease against the clock, since a blocked event loop delays the expiry timers. */
   private readClocks(): void {
     for (const heldName of this.kept.values()) this.lose(heldName.lost);
   }

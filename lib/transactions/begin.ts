@@ -1,4 +1,4 @@
-// How a transaction gets to the calls that are made in it: as the scope of its callback, or through its handle.
+// How a lock call finds its transaction: through the scope of the transaction's callback, or through its handle.
 import {
   currentScope,
   enteredScope,
@@ -73,7 +73,7 @@ export function begin(database: Database, isolation?: string, mayBeByHand = true
   return transaction;
 }
 
-/** Like `begin`, for a library that learns of its transaction after its pool, if that is followed too, has reported it. */
+/** Like `begin`, but reuses the transaction if the library's pool is followed too and has already reported it. */
 export function begun(database: Database, isolation?: string): FollowedTransaction {
   return entered()?.owner ?? begin(database, isolation);
 }

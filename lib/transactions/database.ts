@@ -48,7 +48,7 @@ export class Database {
     return /repeatable/i.test(level) || (dialect === 'postgres' && /serializable/i.test(level));
   }
 
-  /** The question queues behind an open cursor, whose reader may be the caller. It then goes on without the answer. */
+  /** The query can queue behind a cursor that the caller has open, so the caller waits only `LOOKUP_TIME` for it. */
   private lookUp(dialect: 'postgres' | 'mysql', ask: Ask | undefined): Promise<void> {
     const answered = isolationOf(dialect, ask).then((level) => {
       this.defaultIsolation = level;

@@ -20,7 +20,7 @@ const STALE_SNAPSHOT =
 
 /**
  * A database transaction, as the integration for its library reports it: each statement, and then `commit` or
- * `rollBack`. It is the transaction of the calls that are made in it.
+ * `rollBack`.
  */
 export class FollowedTransaction extends ActiveTransaction {
   override readonly isFollowed = true;
@@ -34,7 +34,7 @@ export class FollowedTransaction extends ActiveTransaction {
   private readonly savepoints: { name: string; position: number }[] = [];
   /** The locks that its snapshot is known to be current for. */
   private readonly current = new WeakSet<HistoryEntry>();
-  /** A hand-driven transaction is not inside the holds whose methods use it, but it depends on them. */
+  /** The holds whose methods have used this hand-driven transaction. It must not commit if one is lost. */
   private readonly users = new Set<Owner>();
   /** It has acted on a stale snapshot, so it must not commit even if its owner catches the error. */
   private failure: Error | undefined;
@@ -95,7 +95,7 @@ export class FollowedTransaction extends ActiveTransaction {
     if (this.database.dialect === 'mysql' && /deadlock/i.test(messageOf(error))) this.undoFrom(0);
   }
 
-  /** For a library that sets savepoints without SQL that can be seen. Returns the way to report a rollback to it. */
+  /** For a library that sets savepoints without SQL that can be seen. Returns a function to report a rollback to it. */
   savepoint(): () => void {
     const position = this.marks.length;
     return () => this.undoFrom(position);
@@ -157,7 +157,7 @@ export class FollowedTransaction extends ActiveTransaction {
     if (this.byHand) markCommitted(currentScope());
   }
 
-  /** Gives up on an owner who has gone quiet. Should it come back, it cannot commit what its locks guarded. */
+  /** Ends a transaction that has been idle too long. If it had locks, a later commit is refused. */
   abandon(): void {
     if (this.heldNames.length > 0)
       this.failure ??= new LockLostError(

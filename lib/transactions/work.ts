@@ -10,13 +10,13 @@ import {
 
 import type { ActiveTransaction, Mark } from './active-transaction.js';
 
-/** A function whose effects stand or fall with the transactions that it used. */
+/** Tracks which transactions a function uses, to tell later whether its effects were committed or rolled back. */
 export class Work implements Owner {
   readonly kind = 'internal';
   readonly heldNames = [];
   readonly loss = undefined;
   readonly released = false;
-  /** The transactions that it runs in, innermost first, as far as the first real transaction. Any beyond that commit apart. */
+  /** The transactions that it runs in, innermost first, up to the first followed one. Those beyond commit separately. */
   private readonly around: Transaction[];
   /** Where it began in each transaction that it runs in or has used. */
   private readonly marks = new Map<Transaction, Mark>();
@@ -59,7 +59,7 @@ export class Work implements Owner {
     }
   }
 
-  /** Has its transactions make sure of their outcome, which may cost each a statement. */
+  /** Makes its transactions verify that they really commit, which may cost each a statement. */
   awaitOutcome(): void {
     for (const mark of this.deciding) mark.isAwaited = true;
   }
@@ -83,7 +83,7 @@ export class Work implements Owner {
     const { callers } = this;
     const written = callers.filter((transaction) => this.writtenIn.has(transaction));
     if (written.length > 0) return written;
-    // All that it did went into transactions of its own, as under REQUIRES_NEW. A read could have been a write in disguise.
+    // It used only transactions of its own, as under REQUIRES_NEW. Reads count as use, since a SELECT can write.
     if (this.writtenIn.size > 0 && !callers.some((transaction) => this.used.has(transaction)))
       return this.around.filter(({ isFollowed }) => !isFollowed);
     // No write was seen. It may be waiting in an ORM's memory, or be in a database that is not followed.

@@ -8,16 +8,16 @@ import type { ActiveLease } from './lease.js';
 import { LeaseWaiter, type WaitingClient } from './lease-waiter.js';
 import type { Lockable } from './lockable.js';
 
-/** These stand for the holder when a nested call waits for another nested call. A bare hold has no open scope. */
+/** The `holder` of a refusal when one nested call waits for another. A bare hold has no callback running. */
 export const BARE_SIBLING = 'bare sibling';
 export const SIBLING = 'sibling';
 
-/** A holder's entry in the record of who had a lock, and until when. */
+/** A holder's entry in a lock's history, by which a transaction with a stale snapshot is detected. */
 export interface HistoryEntry {
   /**
    * Whether another holder has had the lock since that time. Also true if that can no longer be told.
    *
-   * @param wasChecked The answer was no before, so only a commit under this holder can have changed it.
+   * @param wasChecked An earlier check passed, so only a commit under this holder can fail this one.
    */
   hadOtherSince(time: number, wasChecked: boolean): Promise<boolean>;
   /** Notes that a transaction has committed under this holder. */
@@ -27,14 +27,14 @@ export interface HistoryEntry {
 }
 
 /**
- * One name of one hold. Re-entry makes a tree of held names. A held name admits one exclusive child at a time, or any
- * number of shared ones. It keeps its lease, or its place in its parent, until it and everything under it are
- * released, and shares that once only readers are left.
+ * One name of one hold. A call that re-enters the name adds a child, so these form a tree on one lease. Each admits
+ * one exclusive child at a time, or any number of shared ones, so parallel nested calls still exclude each other.
+ * The lease is released when the whole tree is, and is downgraded to a read lock once only readers are left.
  */
 export class HeldName {
   readonly exclusive: boolean;
   readonly depth: number;
-  /** All that it rests on: its parent's, and its own. Only a semaphore's held name can have several. */
+  /** Its parent's leases and its own. Only a semaphore has several, when a nested call takes more permits. */
   leases: readonly ActiveLease[];
   own: ActiveLease | undefined;
   /** How many scopes are open on it. */
@@ -50,7 +50,7 @@ export class HeldName {
   private hasExclusiveChild = false;
   private id: string | undefined;
 
-  /** It counts from now, so its parent's lease outlasts the parent's owner while it waits to be admitted. */
+  /** It counts as a user at once, so the lease stays even if the parent is released before this one is admitted. */
   constructor(
     readonly client: WaitingClient,
     readonly lockable: Lockable,
@@ -78,7 +78,7 @@ export class HeldName {
     return undefined;
   }
 
-  /** Names the wait queue of its children, which is also what they want in the search for deadlocks. */
+  /** The key of the wait queue for its children. Deadlock detection uses it as the id of what they wait for. */
   get childQueue(): string {
     return (this.id ??= `turn ${this.client.identity.next()}`);
   }
@@ -108,7 +108,7 @@ export class HeldName {
     for (const lease of this.leases) lease.scopes += change;
   }
 
-  /** Call once. Resolves when Redis knows, if this changed anything there. */
+  /** Call once. Returns a promise only if it releases or downgrades a lease in Redis. */
   release(): Promise<void> | undefined {
     return this.count(-1);
   }
@@ -117,7 +117,7 @@ export class HeldName {
     this.release()?.catch(ignore);
   }
 
-  /** The ids under which others wait for what this held name keeps from them. */
+  /** For deadlock detection: the ids of the things that it keeps others waiting for. */
   occupies(): string[] {
     if (this.lost) return [];
     if (this.parent !== undefined) return [this.parent.childQueue, ...this.parent.occupies()];
@@ -131,7 +131,7 @@ export class HeldName {
 
   private count(change: 1 | -1): Promise<void> | undefined {
     let outcome: Promise<void> | undefined;
-    // oxlint-disable-next-wait queue typescript/no-this-alias -- a loop, as re-entry may be deeper than the stack
+    // oxlint-disable-next-line typescript/no-this-alias -- a loop, as re-entry may be deeper than the stack
     for (let heldName: HeldName | undefined = this; heldName !== undefined; heldName = heldName.parent) {
       const { parent, own } = heldName;
       heldName.users += change;
@@ -173,7 +173,7 @@ export class NestedWaiter extends Waiter<true> {
   }
 }
 
-/** Waits for both changes even if one fails. A loss is the failure that matters most. */
+/** Waits for both even if one fails. A `LockLostError` takes precedence over other errors. */
 export function both(
   first: Promise<void> | undefined,
   second: Promise<void> | undefined,

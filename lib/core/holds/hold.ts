@@ -17,7 +17,7 @@ import {
   type Transaction,
 } from './scope.js';
 
-/** One acquisition of a lock or of permits. It, not the process, is the owner. */
+/** One acquisition of a lock or of permits. The lock belongs to the hold, not to the process. */
 export interface Hold extends AsyncDisposable {
   /** For a multi-lock, its names joined by `', '`. */
   readonly name: string;

@@ -10,7 +10,7 @@ import { TransactionWaiters } from './transaction-waiters.js';
 
 const SHUTDOWN_CHECK_INTERVAL = 50;
 
-/** A call that waits while it holds something. */
+/** A call that waits while it holds something, and so could be part of a deadlock. */
 export interface Suspect {
   /** The id of what it waits for, and the name to show for it. */
   readonly wants: string;

@@ -15,7 +15,7 @@ const WAVE = 10_240;
 /** A server that is down must not hold up the leases on the others for longer. */
 const WAVE_TIME = 250;
 
-/** Knows every live lease of a client. Those of one duration renew in one tick, and so in few commands. */
+/** Renews the live leases of a client. Those of one duration renew in one tick, and so in few commands. */
 export class LeaseKeeper<Lease extends Renewable> {
   readonly leases = new Table<Lease, Lease>();
   private readonly tickers = new Map<number, NodeJS.Timeout>();
@@ -72,12 +72,12 @@ export class LeaseKeeper<Lease extends Renewable> {
   }
 }
 
-/** Starts with those that end first. Resolves when the last wave has left. */
+/** Renews in groups of `WAVE`, those that expire first going first. Resolves when the last group has been sent. */
 async function renewInWaves(leases: Renewable[]): Promise<void> {
   if (leases.length > WAVE) leases.sort((a, b) => a.expiresAt - b.expiresAt);
   for (let start = 0; start < leases.length; start += WAVE) {
     const wave = leases.slice(start, start + WAVE).flatMap((lease) => lease.renew() ?? []);
-    // Answers come in order, so the last stands for all.
+    // Answers come in order, so waiting for the last waits for all.
     if (start + WAVE < leases.length && wave.length > 0) await settleWithin(WAVE_TIME, wave.at(-1)!);
   }
 }

@@ -1,9 +1,9 @@
 import { LockLostError } from '../errors.js';
 import { type Owner, ownersIn, runInScope, type Scope } from './scope.js';
 
-/** The signal of one owner. Until someone asks for it, it costs no controller, listener or timer. */
+/** The abort signal of a hold or transaction. Until someone asks for it, it costs no controller, listener or timer. */
 export class LossSignal {
-  /** Each group of watched owners, and the ways to stop listening to them. */
+  /** Each group of watched owners, and the functions that stop listening to them. */
   private readonly watches = new Map<readonly Owner[], (() => void)[]>();
   private controller: AbortController | undefined;
 

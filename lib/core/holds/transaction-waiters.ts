@@ -8,7 +8,7 @@ export const START_OVER = new Busy(0);
 export class TransactionWaiters {
   private readonly byKey = new Map<string, Set<Waiter>>();
 
-  /** Returns the way to take it out. */
+  /** Returns a function to take it out. */
   add(key: string, waiter: Waiter): () => void {
     const waiters = this.byKey.get(key) ?? new Set();
     this.byKey.set(key, waiters.add(waiter));

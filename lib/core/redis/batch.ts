@@ -23,7 +23,7 @@ const UNCONFIRMED_IN_TIME = new SendFailure(
   'replicas did not confirm it within waitTime (replicaSync)',
 );
 
-/** What a batch needs of the transport that starts it. */
+/** The part of the transport that a batch uses. */
 export interface Dispatcher {
   readonly connections: Connections;
   readonly keys: Keys;
@@ -110,7 +110,7 @@ export class Batch {
           continue;
         }
 
-        // It goes ahead of the batch on the same connection, so it costs no round trip.
+        // The check of the server's role and settings precedes the batch on its connection, so it adds no round trip.
         const inspection = now() < connection.inspectAt ? undefined : this.inspect(connection);
         if (operation.durable && connection.eviction && !requests.every((each) => this.isForCache(each))) {
           if (inspection === undefined)
@@ -154,7 +154,7 @@ export class Batch {
 
   expire(timeout: number): void {
     const { connection, failure, operation } = this;
-    // Its caller could not tell whether to try again, so it goes on for as long as a receipt would last.
+    // The caller of a release cannot safely retry it, so it is retried here for as long as its receipt would last.
     const hasTime = now() + timeout < this.startedAt + this.dispatcher.environment.receiptLife;
     if (operation.releases && operation.deduplicated && failure?.kind === 'passing' && hasTime) {
       this.failure = undefined;
@@ -177,7 +177,7 @@ export class Batch {
     if (this.sends > 0 && this.receipt !== undefined) this.dispatcher.receipts.revoke(this.receipt, requests);
   }
 
-  /** A cache works on a server that evicts, although its writes take locks. */
+  /** The cache's locks are allowed on a server that evicts keys; other locks are not. */
   private isForCache({ keys: [key = ''] }: Request<unknown>): boolean {
     return this.dispatcher.keys.isOfCache(key);
   }
@@ -226,7 +226,7 @@ export class Batch {
 
   private inspect(connection: Connection): Promise<void> | undefined {
     this.waitingSince = now();
-    // The batch may have run behind it, so a failure must not pass for the refusal of a copy that did not.
+    // The batch may have run even though the inspection failed, so this must not look like a refusal by Redis.
     const inspection = this.dispatcher.connections.inspector
       ?.inspect(connection, this.address!)
       .catch((error: unknown) => Promise.reject(SendFailure.of(error)));
@@ -265,13 +265,13 @@ export class Batch {
     connection.heardAt = now();
     for (const reply of replies) {
       const failure = failureIn(reply);
-      // A receipt would only give the same replies again.
+      // With a receipt, a retry would only return the same replies.
       if (failure?.isFinal === false && this.receipt === undefined) throw failure;
     }
     this.moveTo('past');
   }
 
-  /** Resolves to the failure of the grants that replicas have not confirmed, unless it is worth another try. */
+  /** Waits for replicas to confirm the grants. If they do not, resolves to the failure, or throws it for a retry. */
   private async confirm(
     sync: Replicas,
     connection: Connection,
@@ -316,7 +316,7 @@ export class Batch {
     if (requests.some(({ failed }, index) => failed && failureIn(replies[index]) === undefined)) {
       this.dispatcher.receipts.revoke(this.receipt, requests);
     } else if (this.sends === 1) {
-      // With a second copy about, it would have to stay until it expires.
+      // After a resend the receipt stays until it expires, since the other copy may still run.
       this.dispatcher.receipts.discard(this.receipt);
     }
   }
@@ -363,7 +363,7 @@ export class Batch {
     } else if (code === 'NOSCRIPT') {
       connection!.loadedScripts.clear();
     } else if (SLOT_IS_MOVING.test(message) && this.requests.length > 1 && this.receipt === undefined) {
-      // Alone, each request finds its own keys on one side.
+      // Sent singly, each request finds all its keys on either the old or the new master.
       return this.split();
     } else if (kind !== 'passing' && connection !== undefined) {
       await topology.refresh();
@@ -394,7 +394,7 @@ export class Batch {
     this.end();
   }
 
-  /** A copy that Redis turned away unrun is taken off again, as it cannot take effect. */
+  /** Counts the copies that may take effect. One that Redis refused without running it is subtracted. */
   private countSends(change: number): void {
     this.sends += change;
     for (const request of this.requests) request.sends += change;

@@ -30,14 +30,14 @@ const AS_TEXT = { replyEncoding: 'utf8' } as const;
 /** One socket to one server. It is never reconnected, so what is known about it stays true. */
 export class Connection {
   state: 'connecting' | 'ready' | 'closed' = 'connecting';
-  /** Resolves when the connection stops connecting, for better or worse. */
+  /** Resolves once it is ready or has failed to connect. */
   readonly dialled: Promise<void>;
   /** Why this connection closed, or else why the one before it did. */
   reason: string | undefined;
   /** How many connections to this server have failed since one last worked. */
   failures: number;
   heardAt = now();
-  /** Until when a blocking command explains its silence. */
+  /** Until this time a blocking command is running, so silence is no sign of a dead socket. */
   blockedUntil = 0;
   /** When its server's role and settings are due to be read again. */
   inspectAt = Infinity;
@@ -76,7 +76,7 @@ export class Connection {
     return this.state !== 'ready' && this.failures > 2;
   }
 
-  /** For a connection that only tests the way: closes it, and resolves to the reason if it did not come up. */
+  /** For a connection that only tests reachability: closes it, and resolves to the reason if it did not come up. */
   async probe(): Promise<string | undefined> {
     await this.dialled;
     const { reason } = this;

@@ -3,10 +3,10 @@ import { Connection } from './connection.js';
 import type { Topology } from './topology.js';
 
 const BLOCKING_LANES = ['blocking1', 'blocking2', 'blocking3', 'blocking4'] as const;
-/** A connection that has been unused for longer may have been dropped without a word. */
+/** A connection that has been unused for longer may have been dropped silently. */
 const MAX_IDLE = 30_000;
 
-/** WAIT blocks its connection and SUBSCRIBE takes it over, so each has its own. So do large values. */
+/** A connection's purpose. WAIT, BLPOP, SUBSCRIBE and large values would each delay other requests on a shared one. */
 export type Lane =
   | 'commands'
   | 'grants'
@@ -68,7 +68,7 @@ export class Connections {
     return Object.values(this.byAddress.get(address) ?? {}).filter(({ state }) => state !== 'closed');
   }
 
-  /** For when one connection has found that its server is no longer the master. Subscriptions would never notice. */
+  /** Closes every connection to a server that is no longer the master, since a subscriber would never notice. */
   reconnect(address: string, reason: string): void {
     for (const connection of this.openTo(address)) connection.close(reason);
   }
@@ -80,7 +80,7 @@ export class Connections {
     return connection.probe().finally(() => this.probes.delete(connection));
   }
 
-  /** A network may drop a connection without a word. It has if the server answers a new one first. */
+  /** Detects a silently dropped connection: the server answers a new connection while this one receives nothing. */
   closeIfDropped(connection: Connection, address: string): void {
     if (connection.state !== 'ready' || this.suspects.has(connection)) return;
     const { bytesRead } = connection.redis.stream;

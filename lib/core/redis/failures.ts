@@ -1,11 +1,11 @@
 import { InvalidArgumentError, messageOf, quote, RedisUnavailableError } from '../errors.js';
 
-/** A failure against one caller's own limits. Callers with time left keep waiting. */
+/** One caller's deadline or lease was too short. Other callers with time left keep waiting. */
 export class CallerLimitError extends RedisUnavailableError {
   override name = 'RedisUnavailableError';
 }
 
-/** Redis is there, but a state that passes by itself held the request up. With time left, ask again. */
+/** A transient state of the server delayed the request. A caller with time left asks again. */
 export class DelayedError extends CallerLimitError {}
 
 /** Redis answered, and said no. Unlike in an outage, asking again is unlikely to help. */
@@ -17,11 +17,11 @@ export class RefusedError extends RedisUnavailableError {
 const ADVICE = {
   /** No server can serve the request. It is sent again until `commandTimeout`. */
   outage: 'Check the server and the network, then retry',
-  /** Like an outage, but the server is at work and will get over it. */
+  /** Like an outage, but transient: the server is up and will recover by itself. */
   passing: 'This should pass; retry, or allow a longer waitTime',
   /** Like an outage, but another connection may lead to the master. */
   demoted: 'Unless a failover is under way, this server is a replica: connect to its master instead',
-  /** The same settings will never get in. */
+  /** No retry with the same settings can succeed. */
   misconfigured: 'Check the password, user and other connection options',
   refused: 'Check the server and the rights of its user, then retry',
 };
@@ -39,7 +39,7 @@ const CAUSES: Record<keyof typeof ADVICE, string> = {
 const ERROR_CODE =
   /\b(ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENOTFOUND|EHOSTUNREACH|WRONGPASS|NOAUTH|NOPERM|OOM|MISCONF|READONLY|LOADING|BUSY|CLUSTERDOWN|MASTERDOWN|NOREPLICAS|DB index|certificate|replicas)\b/;
 
-/** What stood in the way of one try at a request. Callers never see it, only `toError`. */
+/** Why one try at a request failed. Callers see only the error that `toError` makes of it. */
 export class SendFailure extends Error {
   constructor(
     readonly kind: keyof typeof ADVICE,
@@ -65,7 +65,7 @@ export class SendFailure extends Error {
     return this.kind === 'refused' || this.kind === 'misconfigured';
   }
 
-  /** @param mayHaveRun Keeps a final failure from passing for proof that nothing has changed. */
+  /** @param mayHaveRun Prevents a `RefusedError`, which callers take as proof that nothing has changed. */
   toError(server: string, key: string | undefined, mayHaveRun = false): Error {
     if (this.message.includes('WRONGTYPE')) {
       return new InvalidArgumentError(

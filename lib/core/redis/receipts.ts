@@ -12,7 +12,7 @@ const discard = new Script<number, [receipt: string], []>({
   return redis.call('DEL', receipt)`,
 });
 
-/** Replies with what the batch answered if it ran. If it has not, it never will. */
+/** Replies with the batch's replies if it has run. Otherwise it prevents the batch from ever running. */
 const revoke = new Script<unknown[], [receipt: string], [life: number]>({
   name: 'receipt.revoke',
   keys: ['receipt'],
@@ -23,7 +23,7 @@ const revoke = new Script<unknown[], [receipt: string], [life: number]>({
   return replies == '' and {} or cmsgpack.unpack(replies)`,
 });
 
-/** Looks after the keys that make a `deduplicated` script count once. */
+/** A receipt is a key with the replies of a `deduplicated` batch, so that a resent batch takes effect only once. */
 export class Receipts {
   constructor(
     private readonly transport: Sender,

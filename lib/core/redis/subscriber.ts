@@ -27,13 +27,13 @@ const LINGER = 100;
 const QUIET = 3000;
 const MAX_CHANNELS = 1000;
 
-/** Delivers wake-up messages. It promises nothing: listeners poll too, and each poll mends the subscription. */
+/** Delivers wake-up messages. Some may be lost, so listeners also poll, and each poll restores the subscription. */
 export class Subscriber {
   private readonly subscriptions = new Map<string, Subscription>();
   private readonly wired = new WeakSet<Connection>();
   private readonly unsentBarriers = new Map<Connection, Promise<void>>();
   private readonly unsentChanges = new Map<Connection, Change>();
-  /** Links to Redis 6.2, which has no sharded channels. Its successor at the same address may have them. */
+  /** Connections to Redis 6.2, which has no sharded channels. A later server at the same address may have them. */
   private readonly unsharded = new WeakSet<Connection>();
   /** Redis refuses a whole command for one forbidden channel. */
   private wasRefused = false;

@@ -1,7 +1,7 @@
 const listenersBySignal = new WeakMap<AbortSignal, Set<() => void>>();
 
 /**
- * Calls `listener` on abort, and returns the way to stop listening. One signal is often shared by
+ * Calls `listener` on abort, and returns a function that stops listening. One signal is often shared by
  * thousands of waiters, and an EventTarget warns past ten listeners and searches them linearly.
  */
 export function onAbort(signal: AbortSignal, listener: () => void): () => void {

@@ -24,14 +24,14 @@ export class Call<Scope = unknown> {
   readonly startedAt = now();
   readonly waitTime: number;
   readonly deadline: number;
-  /** Replicas must confirm a grant within the wait. A single attempt has none, so it gets the usual time. */
+  /** Replicas must confirm a grant by this time. With a `waitTime` of 0, only `commandTimeout` limits that. */
   confirmBy: number;
   readonly signal: AbortSignal | undefined;
   /** It is inside a transaction, and so keeps a database connection while it waits. */
   inTransaction = false;
-  /** Unlike `signal`, it ends only a call that has to wait. */
+  /** Aborts when the request's client disconnects. Unlike `signal`, it ends only a call that has to wait. */
   callerGone: AbortSignal | undefined;
-  /** Waiting long is this call's purpose, so it draws no warning. */
+  /** A long wait is expected, as in a leader election, so it draws no warning. */
   patient = false;
   /** The library's own call, which publishes no events. */
   silent = false;

@@ -9,7 +9,7 @@ import { WaiterList, type Waiter } from './waiter.js';
 
 /** Messages get lost, so a wait queue that listens for them asks again this often. */
 export const POLL_INTERVAL = 1000;
-/** Past this many wait queues they share that many polls, which would otherwise crowd out all real work. */
+/** The most polls in one interval. With more wait queues each polls less often, so that polls do not crowd out work. */
 const MAX_POLLERS = 2000;
 /**
  * While messages are being missed, a wait queue polls after this share of the time that it has waited, and
@@ -45,22 +45,23 @@ export function tooManyWaiters({ maxWaiters }: WaitQueueOwner): LimitExceededErr
   );
 }
 
-const rung: WaitQueue[] = [];
+/** The wait queues whose timers fired in this turn of the event loop. */
+const timedOut: WaitQueue[] = [];
 
-/** What stopped a round, or else how many may ask in the next. */
+/** The refusal that ended a round, or else how many waiters may ask in the next. */
 type RoundResult = Busy | number;
 
 /**
- * The callers of one client who wait for the same thing. Only the front asks, in rounds that never
- * overlap. Nobody is told "busy" except on an answer that came after their time ran out, so an
- * outage is reported as an outage.
+ * The callers of one client who wait for the same thing. Only the front asks Redis: one waiter, or several if
+ * there is room for them. That is a round, and rounds never overlap. A caller is told "busy" only on a refusal
+ * that came after its deadline, so an outage is reported as an outage.
  */
 export class WaitQueue extends WaiterList {
   /** Waiters whose time is up, and who leave at the next refusal. */
   private due: Waiter[] = [];
   private asking = false;
   /** Something changed since the current round was sent. */
-  private news = false;
+  private hasChanged = false;
   private retry: Alarm | undefined;
   /** The refusal before this round, if only the poll interval has prompted the round. */
   private polledAfter: Busy | undefined;
@@ -84,22 +85,22 @@ export class WaitQueue extends WaiterList {
   enter(waiter: Waiter): void {
     const isAlone = !this.asking && this.isEmpty;
     const overtakes = waiter.urgent && this.tail?.urgent === false;
-    if (overtakes) this.timeNewcomers();
-    this.connection(waiter);
+    if (overtakes) this.setMissingDeadlines();
+    this.link(waiter);
     const { signal } = waiter.call;
     if (signal !== undefined) waiter.stopListening = onAbort(signal, () => this.fail(waiter, signal.reason));
     if (this.id === '') this.due.push(waiter);
     else this.owner.waiting++;
 
     if (isAlone) return this.ask();
-    if (overtakes || !this.asking || this.blocked) this.time(waiter);
+    if (overtakes || !this.asking || this.blocked) this.setDeadline(waiter);
     if (this.head === waiter) this.wake();
   }
 
   /** Messages that arrive together cause one round. */
   wake(): void {
     if (this.asking) {
-      this.news = true;
+      this.hasChanged = true;
       this.unblock();
     } else if (!this.isEmpty) {
       this.asking = true;
@@ -138,10 +139,10 @@ export class WaitQueue extends WaiterList {
 
   private ask(room = 1): void {
     const { head, polledAfter } = this;
-    if (head === undefined) return this.dissolve();
+    if (head === undefined) return this.dispose();
     this.polledAfter = undefined;
     this.asking = true;
-    this.news = this.isHolder = false;
+    this.hasChanged = this.isHolder = false;
     this.retry?.cancel();
     const round = room === 1 ? [head] : this.front(Math.min(room, MAX_ROUND));
     let unanswered = round.length;
@@ -156,14 +157,14 @@ export class WaitQueue extends WaiterList {
           if (polledAfter !== undefined) this.noticeMissedMessage(polledAfter, answer);
           settle(answer instanceof Busy ? (waiter.busy = answer) : this.deliver(waiter, answer));
         },
-        (error: unknown) => settle(this.spread(waiter, error)),
+        (error: unknown) => settle(this.failRound(waiter, error)),
       );
     }
   }
 
   private noticeMissedMessage(before: Busy, answer: Grant<unknown> | Busy): void {
-    const hasChanged = !(answer instanceof Busy) || answer.holder !== before.holder;
-    if (hasChanged && !this.news) this.owner.missesMessages = true;
+    const differs = !(answer instanceof Busy) || answer.holder !== before.holder;
+    if (differs && !this.hasChanged) this.owner.missesMessages = true;
   }
 
   private deliver(waiter: Waiter, { value, room, endsIn }: Grant<unknown>): RoundResult {
@@ -177,14 +178,14 @@ export class WaitQueue extends WaiterList {
     void this.remove(waiter, true);
     waiter.resolve(value);
     if (room > 0 || this.isEmpty) return room;
-    // After our own exclusive grant, whatever news there is came before it.
-    this.news = false;
+    // After our own exclusive grant, any change that was announced came before it.
+    this.hasChanged = false;
     this.isHolder = true;
     return new Busy(endsIn ?? Infinity);
   }
 
-  /** Fails the waiter, and those behind it who would meet the same fault. One that passes only takes their time. */
-  private spread(waiter: Waiter, error: unknown): RoundResult {
+  /** Fails the waiter and those who would meet the same error. A transient error fails only those out of time. */
+  private failRound(waiter: Waiter, error: unknown): RoundResult {
     if (error instanceof DelayedError && this.id !== '') {
       this.failWhere((call) => call.deadline <= now(), error);
       return new Busy(RETRY_DELAY);
@@ -198,36 +199,36 @@ export class WaitQueue extends WaiterList {
   private proceed(result: RoundResult): void {
     if (this.blocked !== undefined) this.blocked.blocks = false;
     this.blocked = undefined;
-    if (result instanceof Busy) return this.rest(result);
-    if (result < MAX_ROUND && !this.isEmpty) this.timeThoseBeyond(this.front(result));
+    if (result instanceof Busy) return this.pause(result);
+    if (result < MAX_ROUND && !this.isEmpty) this.expireBehind(this.front(result));
     this.ask(result);
   }
 
   /** A wait queue that keeps moving is never refused, yet those far back must still leave on time. */
-  private timeThoseBeyond(round: Waiter[]): void {
+  private expireBehind(round: Waiter[]): void {
     if (round.at(-1) === this.tail) return;
-    this.timeNewcomers();
+    this.setMissingDeadlines();
     for (const waiter of this.due.splice(0)) {
       if (round.includes(waiter)) this.due.push(waiter);
       else this.refuse(waiter, new Busy(0));
     }
   }
 
-  /** The front cannot go on: those out of time leave, and the rest settle down to wait. */
-  private rest(busy: Busy): void {
+  /** After a refusal: waiters out of time leave, and the rest wait for a message, an expiry or the next poll. */
+  private pause(busy: Busy): void {
     for (const waiter of this.due.splice(0)) this.refuse(waiter, busy);
     const { owner } = this;
     // The first waiter skipped the maxWaiters check, since most never have to wait.
     if (this.head && !this.head.alarm && owner.waiting > owner.maxWaiters)
       this.fail(this.head, tooManyWaiters(owner));
-    this.timeNewcomers();
+    this.setMissingDeadlines();
     const { head } = this;
     if (head !== undefined) this.listen(head);
     if (head?.busy === busy && head.canBlock(busy)) {
       this.blocked = head;
       head.blocks = true;
     }
-    if (head === undefined || head.blocks || this.news) return this.ask();
+    if (head === undefined || head.blocks || this.hasChanged) return this.ask();
     this.asking = false;
     const poll = this.channels!.size === 0 ? Infinity : this.pollInterval();
     this.retry = new Alarm(now() + Math.min(busy.retryIn, poll), () => {
@@ -247,7 +248,7 @@ export class WaitQueue extends WaiterList {
     return Math.min(usual, Math.max(fast, FAST_POLL.shortest * listening));
   }
 
-  /** Each call also mends a subscription that was lost. */
+  /** Subscribes, or restores a subscription that was lost. */
   private listen({ channels }: Waiter): void {
     if (this.listener === undefined) this.owner.listening++;
     this.listener ??= (message) => {
@@ -261,11 +262,11 @@ export class WaitQueue extends WaiterList {
   }
 
   /** Those who arrived during a round have no alarm yet. They are always the last in the wait queue. */
-  private timeNewcomers(): void {
-    for (const waiter of this.back(({ alarm }) => alarm === undefined)) this.time(waiter);
+  private setMissingDeadlines(): void {
+    for (const waiter of this.back(({ alarm }) => alarm === undefined)) this.setDeadline(waiter);
   }
 
-  private time(waiter: Waiter): void {
+  private setDeadline(waiter: Waiter): void {
     if (!waiter.isQueued) return;
     waiter.alarm = new Alarm(waiter.call.deadline, () => {
       this.due.push(waiter);
@@ -284,16 +285,16 @@ export class WaitQueue extends WaiterList {
     waiter.stopListening = () => stops.forEach((stop) => stop?.());
   }
 
-  /** Each timer has a tick of its own. A crowd of wait queues wakes in one, so that their requests share commands. */
+  /** Each timer fires in its own tick. Waking many wait queues in one lets their requests be batched. */
   private wakeOnTime(): void {
     if (this.owner.listening <= MAX_POLLERS) return this.wake();
-    if (rung.push(this) === 1) setImmediate(() => rung.splice(0).forEach((queue) => queue.wake()));
+    if (timedOut.push(this) === 1) setImmediate(() => timedOut.splice(0).forEach((queue) => queue.wake()));
   }
 
   private dismiss(waiter: Waiter): Promise<unknown> | undefined {
     const wasFirst = waiter === this.head;
     const departure = this.remove(waiter, false);
-    // The next may want less, or hold a later ticket.
+    // The next waiter may succeed where this one did not: it may want fewer permits, or have its own ticket.
     if (wasFirst) this.wake();
     return departure;
   }
@@ -303,11 +304,11 @@ export class WaitQueue extends WaiterList {
     waiter.stopListening?.();
     waiter.alarm?.cancel();
     if (this.id !== '') this.owner.waiting--;
-    if (this.isEmpty && !this.asking) this.dissolve();
+    if (this.isEmpty && !this.asking) this.dispose();
     return waiter.leave(granted);
   }
 
-  private dissolve(): void {
+  private dispose(): void {
     this.asking = false;
     this.retry?.cancel();
     this.onEmpty();

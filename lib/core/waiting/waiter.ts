@@ -8,7 +8,7 @@ import type { Call } from './call.js';
  */
 export const BLOCK_TIME = 100;
 
-/** A call's place in a wait queue. A primitive extends it to say how to ask, and where news is published. */
+/** A call's place in a wait queue. A primitive extends it to say how to ask, and which channels announce a change. */
 export abstract class Waiter<Value = unknown> {
   readonly outcome: Promise<Value | Busy>;
   resolve: (outcome: unknown) => void = ignore;
@@ -21,12 +21,12 @@ export abstract class Waiter<Value = unknown> {
   isQueued = false;
   /** The answer to its last attempt, if that was refused. */
   busy: Busy | undefined;
-  /** Set once it has had to wait. */
+  /** The timer for its deadline. Set once it has had to wait. */
   alarm: Alarm | undefined;
   stopListening: (() => void) | undefined;
-  /** Its attempt should wait in Redis for its turn. */
+  /** Its next attempt should block in Redis until the lock is released. */
   blocks = false;
-  /** Makes that attempt run now. */
+  /** Unblocks that attempt. */
   interrupt: (() => void) | undefined;
 
   /** @param urgent It goes ahead of those who are not. */
@@ -41,7 +41,7 @@ export abstract class Waiter<Value = unknown> {
     });
   }
 
-  /** Where to listen after its last refusal. With none, the wait queue does not poll, and only `retryIn` or `wake` rouses it. */
+  /** The channels to listen on after a refusal. With none there is no polling: only `retryIn` or `wake` makes it ask. */
   abstract get channels(): readonly string[];
 
   /** Asks once. Rejects rather than throws. */
@@ -55,7 +55,7 @@ export abstract class Waiter<Value = unknown> {
   /** Gives back a grant that came after the caller had gone. Must not throw. */
   discard(_value: Value): void {}
 
-  /** Tidies up once it is out of the wait queue. A refused caller hears only afterwards. Must not reject. */
+  /** Cleans up after it has left the wait queue. A refused caller is answered only afterwards. Must not reject. */
   leave(_granted: boolean): Promise<unknown> | undefined {
     return undefined;
   }
@@ -100,7 +100,7 @@ export abstract class WaiterList {
     return waiters;
   }
 
-  protected connection(waiter: Waiter): void {
+  protected link(waiter: Waiter): void {
     const previous = waiter.urgent ? this.lastUrgent : this.tail;
     this.join(waiter, previous ? previous.next : this.head);
     this.join(previous, waiter);

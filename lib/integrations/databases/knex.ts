@@ -9,7 +9,7 @@ export interface Knex {
   readonly client: { readonly dialect: string };
 }
 
-/** What the application gets. */
+/** The `trx` that the application's code gets. */
 interface Transactor {
   readonly context: object;
   executionPromise: Promise<unknown>;
@@ -56,7 +56,7 @@ function follow(
     transactor.executionPromise = trx._promise;
     wrap<Promise<unknown>>(transactor, 'commit', (commit) => {
       const committing = commitChecked(commit, transactor);
-      // Knex's own never rejects, so a callback may not be awaiting it. The transaction's promise has the error too.
+      // Knex's own `commit()` never rejects, so it may not be awaited. The transaction's promise rejects too.
       committing.catch(ignore);
       return committing;
     });

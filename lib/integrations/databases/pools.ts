@@ -56,7 +56,7 @@ export function followConnection(
     const statement = parse(sql);
     let transaction = transactionOf(connection);
     if (statement.kind === 'begin' && (transaction === undefined || database.dialect === 'mysql')) {
-      // There a BEGIN commits the transaction before it.
+      // In MySQL a BEGIN commits the transaction before it.
       void transaction?.end(true);
       const begun = (transaction = start());
       begun.sending(sql, statement);

@@ -74,7 +74,7 @@ export function followPrisma(given: PrismaClient): void {
   });
 }
 
-/** Most of its writes read their row too. */
+/** SQL that stands for a Prisma action. Most of Prisma's writes also read their row. */
 function sqlLike(action: string): string {
   if (/^(find|count|aggregate|groupBy)/.test(action)) return 'SELECT FROM';
   return action.endsWith('Many') ? 'UPDATE' : 'UPDATE; SELECT FROM';

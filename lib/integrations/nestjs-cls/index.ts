@@ -31,7 +31,7 @@ export function followTransactions<Adapter extends ClsTransactionalAdapter>(adap
   const makeOptions = adapter.optionsFactory.bind(adapter);
   adapter.optionsFactory = (...args) => {
     const options = makeOptions(...args);
-    // `wrapWithNestedTransaction` stays as it is: a savepoint commits nothing, and is inside its transaction's unit.
+    // `wrapWithNestedTransaction` stays as it is: a savepoint commits nothing, and is already inside its transaction.
     return { ...options, wrapWithTransaction: inTransaction(options.wrapWithTransaction as Wrap) };
   };
   return adapter;

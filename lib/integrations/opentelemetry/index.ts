@@ -13,7 +13,7 @@ export interface InstrumentationOptions {
 
 const SCOPE = 'nestjs-redisson';
 
-/** Turns the events of every client in this process into spans and metrics. Returns the way to stop. */
+/** Turns the events of every client in this process into spans and metrics. Returns a function to stop. */
 export function instrumentRedisson(options: InstrumentationOptions = {}): () => void {
   checkOptions(options, ['tracerProvider', 'meterProvider'], 'The argument of instrumentRedisson()');
   const { tracerProvider = trace, meterProvider = metrics } = options;

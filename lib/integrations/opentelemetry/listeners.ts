@@ -3,7 +3,7 @@ import type { CallEvent, ClientEvent, RedissonEvents } from '../../core/events.j
 
 export type Listeners = { [Name in keyof RedissonEvents]?: (event: RedissonEvents[Name]) => void };
 
-/** Never the name: it may identify a customer, and each one would start a time series of its own. */
+/** Leaves out the lock's name: it may identify a customer, and each one would start a time series of its own. */
 export function attributesOf(event: CallEvent, outcome?: string): Attributes {
   const { kind, label } = event;
   return {

@@ -46,7 +46,7 @@ end`;
  * Ours listen on both channels, so unequal audiences mean that a Java client is waiting.
  * The first in the queue of Java's fair lock has a channel of its own. Java shares no prefixed name.
  * After a push to the first writer the message is written with two digits. Java reads the same number, and our
- * blocked writers know that it calls for nothing.
+ * blocked writers know to ignore it.
  */
 export const WAKE = `
 local function wake(tag, read_write_message, has_pushed)
@@ -88,7 +88,7 @@ local function is_lock(hash)
   return holders > 0
 end`;
 
-/** Deletes the lock if its mode fits `side`. A second run would evict the next holder, hence `once`. */
+/** Deletes the lock if its mode fits `side`. A second run would evict the next holder, hence `deduplicated`. */
 export const forceUnlock = new Script<number, [lock: string, readers: string], [side: string, tag: string]>({
   name: 'lock.force',
   keys: ['lock', 'readers'],

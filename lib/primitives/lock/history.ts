@@ -15,7 +15,7 @@ class RedisHistoryEntry implements HistoryEntry {
   private id: string;
   private readonly lock: StoredLock;
 
-  /** A reader changes nothing, so it only looks. */
+  /** A read lock commits nothing, so it reads the history without adding an entry. */
   constructor({ exclusive, client, lockable }: HeldName) {
     this.lock = lockable as StoredLock;
     this.id = exclusive ? client.identity.next() : '';
@@ -23,7 +23,7 @@ class RedisHistoryEntry implements HistoryEntry {
   }
 
   async hadOtherSince(time: number, wasChecked: boolean): Promise<boolean> {
-    // Transactions under one holder are strangers to each other too.
+    // Another transaction under this same holder has committed since, which the snapshot misses too.
     if (this.committedAt > time) return true;
     if (wasChecked || this.startedAt < time) return false;
     // Redis measures the time since at some moment between the request and its reply. If that leaves it open

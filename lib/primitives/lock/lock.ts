@@ -54,7 +54,7 @@ export interface FencedLockOptions {
   fair?: boolean;
 }
 
-/** Every kind of lock is a choice of these. */
+/** The options that tell the kinds of lock apart. */
 export interface LockVariant extends FencedLockOptions {
   /** One side of a read/write lock. Default: exclusive, and its queries see both sides. */
   side?: 'read' | 'write';
@@ -193,7 +193,7 @@ export class NamedLock implements Lock {
   }
 }
 
-/** PTTL's -2 and -1, without the sentinels. */
+/** Turns PTTL's -2 (no key) into 0, and its -1 (no expiry) into Infinity. */
 export function toTimeToLive(pttl: number): number {
   return pttl === -1 ? Infinity : Math.max(0, pttl);
 }

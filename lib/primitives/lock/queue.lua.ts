@@ -57,22 +57,23 @@ local function leave_java_queue(tag)
 end`;
 
 /**
- * The queue is one sorted set, so that one EXISTS shows that nobody is ahead. By score:
+ * The lock's queue in Redis orders the waiting clients. It is one sorted set, so that one EXISTS shows that nobody
+ * is ahead. By score:
  *
- *   below 0   marks that lapse at minus the score: a line's heartbeat, a revoked id, 'strangers'
+ *   below 0   marks that lapse at minus the score: a wait queue's heartbeat, a revoked id, 'strangers' (Java waiters)
  *   0         readers who have sat out a write, and go before the next
  *   0.5       readers who wait for the next write
  *   from 1    writers, in order of arrival
  *
- * A ticket is `<line>#<number>`. A fair line has one for each caller. Any other line has a single
- * ticket, number 0, for all its callers. A ticket counts only while its line's heartbeat does.
+ * A ticket is `<queue_id>#<number>`, with the id of a client's wait queue. For a fair lock there is one
+ * for each caller, and otherwise a single one, number 0. A ticket counts only while its wait queue's heartbeat does.
  */
 export const QUEUE = `${CLOCK}${EXTEND}${PUSH}${JAVA_QUEUE}
 local FAIR_HEARTBEAT, HEARTBEAT, TIME_TO_CLAIM, MAX_SWEEP = 5000, 2500, 250, 200
 
 local function parse(ticket)
-  local line, number = string.match(ticket, '^(.*)#(%d+)$')
-  return line, tonumber(number)
+  local queue_id, number = string.match(ticket, '^(.*)#(%d+)$')
+  return queue_id, tonumber(number)
 end
 
 local function mark(queue, member, life)
@@ -86,8 +87,8 @@ local function life_left(queue, member)
 end
 
 local function beat(queue, ticket)
-  local line, number = parse(ticket)
-  mark(queue, line, number > 0 and FAIR_HEARTBEAT or HEARTBEAT)
+  local queue_id, number = parse(ticket)
+  mark(queue, queue_id, number > 0 and FAIR_HEARTBEAT or HEARTBEAT)
 end
 
 local function drop_lapsed_marks(queue)
@@ -100,37 +101,37 @@ local function enqueue_writer(queue, ticket)
   beat(queue, ticket)
 end
 
--- Takes a served ticket out. A fair line may have others, which need its heartbeat.
+-- Takes a served ticket out. A fair wait queue may have others, which need its heartbeat.
 local function dequeue(queue, ticket)
   if ticket ~= '' and redis.call('ZREM', queue, ticket) == 1 then
     redis.pcall('DEL', wake_key(queue, ticket))
     pcall(leave_java_queue, tag_of(queue))
-    local line, number = parse(ticket)
+    local queue_id, number = parse(ticket)
     if number > 0 then
       beat(queue, ticket)
     else
-      redis.call('ZREM', queue, line)
+      redis.call('ZREM', queue, queue_id)
     end
   end
 end
 
--- If another line is first in this range of scores, returns how soon to ask again.
--- When the lock is free for it, a line that is not fair must come quickly or lose its place.
+-- If another wait queue is first in this range of scores, returns how soon to ask again.
+-- When the lock is free for it, a wait queue that is not fair must come quickly or lose its place.
 local function wait_behind(queue, min, max, ticket, is_free)
-  local own_line, own_number = parse(ticket)
+  local own_queue_id, own_number = parse(ticket)
   for _ = 1, MAX_SWEEP do
     local first = redis.call('ZRANGEBYSCORE', queue, min, max, 'LIMIT', 0, 1)[1]
     if not first then
       return nil
     end
-    local line, number = parse(first)
-    if line == own_line and number >= own_number then
+    local queue_id, number = parse(first)
+    if queue_id == own_queue_id and number >= own_number then
       return nil
     end
-    -- An earlier ticket of our own line is a leftover, since a line is served in order.
-    local life = line == own_line and 0 or life_left(queue, line)
+    -- An earlier ticket of our own wait queue is a leftover, since its callers are served in order.
+    local life = queue_id == own_queue_id and 0 or life_left(queue, queue_id)
     if is_free and number == 0 and life > TIME_TO_CLAIM then
-      mark(queue, line, TIME_TO_CLAIM)
+      mark(queue, queue_id, TIME_TO_CLAIM)
       return TIME_TO_CLAIM
     elseif life > 0 then
       return life
@@ -153,7 +154,7 @@ end`;
 export const MAKE_WAY_FOR_STRANGERS = `${QUEUE}
 pcall(mark, prefix .. 'nestjs-redisson:queue:' .. (tag == lock and '=' or '') .. tag, 'strangers', 10)`;
 
-/** Takes out a ticket, and with the line's last caller its heartbeat. */
+/** Takes out a ticket, and with the wait queue's last caller its heartbeat. */
 export const leaveQueue = new Script<
   number,
   [lock: string, queue: string],

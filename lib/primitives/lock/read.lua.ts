@@ -30,7 +30,7 @@ local function drop_readers(lock, readers, id)
   return redis.call('ZREM', readers, unpack(leaving))
 end`;
 
-/** `joins` is set for callers who were waiting when their line was let in. They enter with it. */
+/** `joins` is set for callers who were waiting when their wait queue was let in. They enter with it. */
 export const acquireRead = new Script<
   TakeReply,
   [lock: string, queue: string, readers: string, hold: string],

@@ -10,7 +10,7 @@ export type StoredMode = 'free' | 'read' | 'write' | 'string';
 /** `ttl` is PTTL's. `reads` is 1 if anyone reads, which a Java writer may do too. */
 export type LockState = [mode: StoredMode, ttl: number, reads: 0 | 1];
 
-/** How long the end of a hold is remembered. A snapshot that is older cannot be vouched for. */
+/** How long the end of a hold is remembered. An older snapshot is treated as stale. */
 export const HISTORY_LIFE = 600_000;
 
 /** One name of a lock, taken in one style. */

@@ -54,7 +54,7 @@ export {
   CacheEvictTags,
   CachePut,
 } from './nest/decorators/cache.decorators.js';
-export { InjectRedis } from './nest/decorators/inject-redis.decorator.js';
+export { InjectRedis } from './nest/decorators/inject-redisson.decorator.js';
 export { InjectRedisson } from './nest/decorators/inject-redisson.decorator.js';
 export {
   Locked,
@@ -69,7 +69,7 @@ export { OncePerTick, type OncePerTickOptions } from './nest/decorators/once-per
 export { OnOneInstance } from './nest/decorators/on-one-instance.decorator.js';
 export { RateLimited, type RateLimitedOptions } from './nest/decorators/rate-limited.decorator.js';
 export { UnitOfWork } from './nest/decorators/unit-of-work.decorator.js';
-export { toHttpException } from './nest/errors/http.js';
+export { toHttpException } from './nest/errors/answers.js';
 export type { GuardDecorator } from './nest/guard-method.js';
 export { type RedissonHealth, RedissonHealthIndicator } from './nest/redisson.health.js';
 export { type RedissonAsyncOptions, RedissonModule } from './nest/redisson.module.js';

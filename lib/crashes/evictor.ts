@@ -9,12 +9,12 @@ import { judge, Verdict } from './presence.lua.js';
 const CLIENT = /^[^/]*\/\d+\/[\w-]{11}(?=\/)/;
 const MAX_REMEMBERED = 10_000;
 
-/** Clears what dead clients have left in the way of this client's waiters. */
+/** Removes the leases and queue entries of dead clients that block this client's waiters. */
 export class Evictor {
-  /** For a client, or a lockable with many occupants: the time before which another look would find nothing. */
+  /** By client, or by lockable if it has many occupants: the earliest time at which another check is useful. */
   private readonly clients = new Map<string, number>();
   private readonly lockables = new Map<string, number>();
-  /** The verdict on each client that has been asked for and has not come yet. */
+  /** The liveness checks in flight, by client. */
   private readonly pending = new Map<string, Promise<number>>();
   /** The time between looks where no holder's setting is known. A long `crashTimeout` here must not delay a short one. */
   private readonly interval: number;
@@ -32,7 +32,7 @@ export class Evictor {
   /** Follows a refusal. Resolves to the milliseconds until the next look, or 0 after an eviction. Never rejects. */
   async look(key: string, occupants: Occupants, holder: string | undefined): Promise<number> {
     const sole = holder === undefined ? undefined : occupants.sole(holder);
-    const known = sole ? this.restOf(clientOf(sole)) : remaining(this.lockables, key);
+    const known = sole ? this.timeUntilCheck(clientOf(sole)) : remaining(this.lockables, key);
     if (known > 0) return known;
     let wait = this.interval;
     const looking = (sole ? this.clear([sole]) : this.clearAmong(key, occupants)).then(
@@ -58,16 +58,16 @@ export class Evictor {
       if (!byClient.get(client)?.push(occupant)) byClient.set(client, [occupant]);
     }
     const waits = [...byClient].map(
-      async ([client, own]) => this.restOf(client) || this.tryClient(client!, own),
+      async ([client, own]) => this.timeUntilCheck(client) || this.evictIfDead(client!, own),
     );
     return Math.min(this.interval, ...(await Promise.all(waits)));
   }
 
   /**
-   * All waiters share the verdict that a client lives. But a client that was found dead may come back and
-   * take new leases, so an eviction needs a verdict that was asked for after its occupants were seen.
+   * Waiters share a check that finds a client alive. But a client that was found dead may come back and take new
+   * leases, so an eviction needs a check that was sent after its occupants were read.
    */
-  private async tryClient(client: string, occupants: Occupant[]): Promise<number> {
+  private async evictIfDead(client: string, occupants: Occupant[]): Promise<number> {
     const shared = this.pending.get(client);
     const wait = (shared && (await shared)) || (await this.judge(client));
     if (wait === Verdict.dead) await Promise.all(occupants.map((occupant) => occupant.evict()));
@@ -88,7 +88,7 @@ export class Evictor {
     return judging;
   }
 
-  private restOf(client: string | undefined): number {
+  private timeUntilCheck(client: string | undefined): number {
     return client === undefined || client === this.ownClient ? Infinity : remaining(this.clients, client);
   }
 }

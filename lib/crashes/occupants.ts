@@ -3,7 +3,7 @@ import type { Transport } from '../core/redis/transport.js';
 import type { LockKeys } from '../primitives/lock/keys.js';
 import { leaveQueue } from '../primitives/lock/queue.lua.js';
 import { RedisReadLock, RedisWriteLock } from '../primitives/lock/redis-lock.js';
-import { sampleLock, samplePermits } from './occupants.lua.js';
+import { sampleLock, samplePermits } from './presence.lua.js';
 
 /** A lease, or a place in a queue, that may keep a waiter out. */
 export interface Occupant {
@@ -12,9 +12,9 @@ export interface Occupant {
   evict(): Promise<unknown>;
 }
 
-/** Finds who is in the way of one lockable. */
+/** Lists the holders and queued waiters that block one lockable. */
 export interface Occupants {
-  /** The holder that a refusal named, if nobody can hold beside it. */
+  /** The holder that a refused attempt reported, if it holds exclusively. */
   sole(holder: string): Occupant | undefined;
   sample(): Promise<Occupant[]>;
 }

@@ -53,8 +53,8 @@ export const findMissingRights = new Script<string[], [unused: string], []>({
 export const Beat = { heard: 0, unheard: 1, unknowable: 2, ended: 3 } as const;
 
 /**
- * This master may judge the client from now on if it sees the subscription, or if the client knows that it
- * has none and so relies on its heartbeats alone.
+ * Records a heartbeat. This master may declare the client dead later only if it sees the subscription now, or if
+ * the client knows that it has none and relies on heartbeats alone.
  */
 export const heartbeat = new Script<
   (typeof Beat)[keyof typeof Beat],
@@ -87,7 +87,7 @@ export const heartbeat = new Script<
 /** Any other verdict is the number of milliseconds after which to ask again. It follows the judged client's setting. */
 export const Verdict = { dead: 0, unknown: -1 } as const;
 
-/** A death counts once replicas have it, since a master that has been replaced sees every client leave. */
+/** Checks whether a client is dead. That needs replica confirmation, since a replaced master sees every client leave. */
 export const judge = new Script<number, [presence: string], []>({
   name: 'presence.judge',
   keys: ['presence'],
@@ -117,4 +117,30 @@ export const depart = new Script<number, [presence: string], []>({
   args: [],
   body: `
   return redis.call('DEL', presence)`,
+});
+
+/** The most that one look returns. It picks holders at random, so that repeated looks find them all. */
+const SAMPLE = 1000;
+
+/** The lock's fields, and the first tickets in its queue. */
+export const sampleLock = new Script<string[], [lock: string, queue: string], []>({
+  name: 'presence.sampleLock',
+  keys: ['lock', 'queue'],
+  args: [],
+  body: `
+  local found = redis.call('ZRANGEBYSCORE', queue, 0, '+inf', 'LIMIT', 0, ${SAMPLE})
+  if redis.call('TYPE', lock).ok == 'hash' then
+    for _, field in ipairs(redis.call('HRANDFIELD', lock, ${SAMPLE})) do
+      found[#found + 1] = field
+    end
+  end
+  return found`,
+});
+
+export const samplePermits = new Script<string[], [holds: string], []>({
+  name: 'presence.samplePermits',
+  keys: ['holds'],
+  args: [],
+  body: `
+  return redis.call('ZRANDMEMBER', holds, ${SAMPLE})`,
 });

@@ -6,33 +6,34 @@ import type { Transport } from '../core/redis/transport.js';
 import { Beat, depart, findMissingRights, heartbeat } from './presence.lua.js';
 import { Subscription } from './subscription.js';
 
-// All in crash time-outs.
+// These durations are multiples of `crashTimeout`.
 const TICK = 1 / 8;
 /** The most that one tick counts for, however late it is. */
 const LONGEST_TICK = 2 * TICK;
 /** Every second tick, or every one if they are late. */
 const BEAT_INTERVAL = 1.5 * TICK;
 /** The silence after which the client gives up its holds, at the next tick. */
-const PATIENCE = 1 + TICK;
+const MAX_SILENCE = 1 + TICK;
 /** How long a heartbeat protects the client in Redis. */
 const GRACE = 1.5;
 /** How long a client without a subscription relies on a heartbeat. It leaves a tick to notice, and one to spare. */
-const UNSUBSCRIBED_PATIENCE = GRACE - 2 * TICK;
+const MAX_SILENCE_UNSUBSCRIBED = GRACE - 2 * TICK;
 
 const MAX_TRIES = 3;
 
 /**
- * Shows Redis that this client lives, with one heartbeat and one subscription for all its holds.
+ * Shows Redis that this client is alive, with one heartbeat and one subscription for all its holds. A term is
+ * the period between two losses of all those holds.
  *
- * The invariant: a lease is taken from a client only after a verdict that came later than the lease, and by
- * then the client has given that lease up, or will never count it. A verdict needs the subscription to be
- * gone from the very master that saw it, and no heartbeat for GRACE. So a blocked client, which keeps its
- * subscription, gets none. A running client ends its term, and with it every lease that it has or has asked
- * for, once its last answered heartbeat is PATIENCE old. Only a client that is blocked and cut off at once
- * finds out late.
+ * The invariant: a lease is evicted only after a `judge` script, run later than the grant, found its client
+ * dead, and by then the client has given the lease up or will never use it. Dead means that the subscription is
+ * gone from the very master that saw it, with no heartbeat for GRACE. So a client whose event loop is blocked,
+ * which keeps its subscription, is never found dead. A running client ends its term, and every lease that it has
+ * or has asked for, once its last answered heartbeat is MAX_SILENCE old. Only a client that is both blocked and
+ * cut off finds out late.
  *
- * While a client knows that it has no subscription, Redis cannot tell whether it is blocked or dead. Each
- * heartbeat is then a plain lease: the client counts it on the real clock, blocked or not.
+ * While a client knows that it has no subscription, Redis cannot tell blocked from dead, so each heartbeat is a
+ * plain lease that the client times on the real clock.
  */
 export class Presence {
   /** Set while `join` is under way. */
@@ -40,9 +41,12 @@ export class Presence {
   private readonly subscription: Subscription;
   private term = 1;
   /** Whether Redis has answered a heartbeat of this term. */
-  private isKnown = false;
+  private isRegistered = false;
   private termStart = -Infinity;
-  /** A clock that all but stands still while the event loop is blocked, and two of its readings. */
+  /**
+   * A clock that barely advances while the event loop is blocked, and its value at the last heartbeat sent and
+   * answered.
+   */
   private runningTime = 0;
   private askedAt = 0;
   private provenAt = 0;
@@ -65,10 +69,10 @@ export class Presence {
     this.subscription = new Subscription(transport.connections, key);
   }
 
-  /** Whether no verdict so far can touch a lease that was first asked for at this time. */
+  /** Whether a lease first requested at this time belongs to the current term, and so cannot have been evicted. */
   covers(time: number): boolean {
     this.checkDeadline();
-    return this.isKnown && time >= this.termStart;
+    return this.isRegistered && time >= this.termStart;
   }
 
   /** Ends the term if it is overdue. It reads the clock, so it is right before timers have run. */
@@ -84,7 +88,7 @@ export class Presence {
     if (duration <= this.longestLease) return;
     this.longestLease = duration;
     // The process may not live to see its next tick.
-    if (this.isKnown) this.beat().catch(ignore);
+    if (this.isRegistered) this.beat().catch(ignore);
   }
 
   /** Like `join`, but it awaits the answer to the subscription however short `crashTimeout` is. */
@@ -93,29 +97,29 @@ export class Presence {
     await this.join();
   }
 
-  /** Resolves once Redis could find this client dead. Undefined if that is so already. */
+  /** Registers this client, so that Redis can detect its death. Undefined if it is registered already. */
   join(): Promise<void> | undefined {
     this.checkDeadline();
-    const isReady = this.isKnown && this.hasRights && this.subscription.refusal === undefined;
+    const isReady = this.isRegistered && this.hasRights && this.subscription.refusal === undefined;
     if (this.joining !== undefined || isReady || this.closed) return this.joining;
     if (this.ticker === undefined) {
       this.tickedAt = now();
       this.ticker = setInterval(() => this.tick(), Math.min(TICK * this.timeout, 2 ** 31 - 1)).unref();
     }
-    return (this.joining = this.introduce().finally(() => (this.joining = undefined)));
+    return (this.joining = this.register().finally(() => (this.joining = undefined)));
   }
 
   close(): void {
     this.closed = true;
     clearInterval(this.ticker);
-    if (this.isKnown) this.transport.run(depart, [this.key], []).catch(ignore);
+    if (this.isRegistered) this.transport.run(depart, [this.key], []).catch(ignore);
   }
 
-  private async introduce(): Promise<void> {
+  private async register(): Promise<void> {
     await this.checkRights();
     for (let tries = 0; tries < MAX_TRIES; tries++) {
       await this.beat();
-      if (this.isKnown || this.closed) return;
+      if (this.isRegistered || this.closed) return;
     }
     throw new RedisUnavailableError(
       `Redis takes longer to answer than crashTimeout (${this.timeout} ms). Raise it, or check the latency to Redis.`,
@@ -141,7 +145,7 @@ export class Presence {
     const time = now();
     this.runningTime += Math.min((time - this.tickedAt) / this.timeout, LONGEST_TICK);
     this.tickedAt = time;
-    if (this.isKnown && this.runningTime - this.provenAt >= PATIENCE)
+    if (this.isRegistered && this.runningTime - this.provenAt >= MAX_SILENCE)
       this.endTerm(`Redis did not answer within crashTimeout (${this.timeout} ms)`);
     this.checkDeadline();
     if (this.runningTime - this.askedAt < BEAT_INTERVAL) return;
@@ -161,7 +165,7 @@ export class Presence {
     const askedAt = (this.askedAt = this.runningTime);
     const grace = Math.ceil(GRACE * this.timeout);
     const life = grace + Math.ceil(this.longestLease);
-    const deadline = now() + UNSUBSCRIBED_PATIENCE * this.timeout;
+    const deadline = now() + MAX_SILENCE_UNSUBSCRIBED * this.timeout;
     if (connection === undefined && this.deadline === Infinity) this.deadline = deadline;
     const answer = await this.transport.run(heartbeat, [this.key], [term, connection ? 1 : 0, grace, life]);
     this.checkDeadline();
@@ -171,10 +175,10 @@ export class Presence {
     this.deadline = Math.max(this.deadline, deadline);
     if (answer === Beat.unknowable) this.hasRights = false;
     else if (connection !== undefined) this.review(connection, answer);
-    if (this.runningTime - askedAt >= PATIENCE) return;
+    if (this.runningTime - askedAt >= MAX_SILENCE) return;
     this.provenAt = Math.max(this.provenAt, askedAt);
-    if (!this.isKnown && term > 1) this.termStart = now();
-    this.isKnown = true;
+    if (!this.isRegistered && term > 1) this.termStart = now();
+    this.isRegistered = true;
   }
 
   private review(connection: Connection, answer: number): void {
@@ -186,7 +190,7 @@ export class Presence {
   private endTerm(reason: string): void {
     this.term++;
     this.deadline = Infinity;
-    this.isKnown = false;
+    this.isRegistered = false;
     this.onEnded(reason);
   }
 }

@@ -34,7 +34,7 @@ export class Subscription {
       .finally(() => (this.opening = undefined)));
   }
 
-  /** A heartbeat found it. The ping keeps whatever lies between from dropping an idle connection. */
+  /** Called when a heartbeat saw the subscription. The ping stops proxies from dropping the idle connection. */
   confirm(connection: Connection): void {
     this.proven = connection;
     if (this.pinging === connection) return;
@@ -42,7 +42,7 @@ export class Subscription {
     connection.redis.ping().then(() => (this.pinging = undefined), ignore);
   }
 
-  /** A heartbeat did not find it: the connection was cut, or leads to a former master. */
+  /** Called when a heartbeat did not see the subscription: the connection was cut, or leads to a former master. */
   doubt(connection: Connection): void {
     if (this.connection === connection) this.connection = undefined;
     if (this.proven === connection) connection.reset('Redis no longer has its subscription');
@@ -63,7 +63,7 @@ export class Subscription {
     this.refusal = undefined;
   }
 
-  /** Any other failure passes, such as the one that Redis 8 gives while it is out of memory. */
+  /** Only an ACL refusal is recorded. Other failures are transient, such as Redis 8's when it is out of memory. */
   private noteRefusal(error: unknown): void {
     const { kind, message } = SendFailure.of(error);
     if (kind === 'refused' && !message.startsWith('OOM')) this.refusal = message;

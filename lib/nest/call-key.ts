@@ -38,7 +38,7 @@ export function labelOf(key: Key<never>, site: MethodSite): string {
 }
 
 /** Where the placeholders lie in the key. With the key's text, that gives back the text of each. */
-export function cutsOf(parts: readonly Part[] | undefined): string | undefined {
+export function offsetsOf(parts: readonly Part[] | undefined): string | undefined {
   if (parts === undefined) return undefined;
   let cuts = '';
   for (const { start, end } of parts) cuts += `${cuts && ','}${start}-${end}`;
@@ -51,37 +51,35 @@ export function methodOf(site: MethodSite, instance: object): string {
 }
 
 /**
- * `methodOf` cannot tell two classes of one name apart, so the app does not start if they have the same method
- * with the same template. A key that may depend on the instance is their own affair.
- *
- * @param place The cache or the records that the key is in.
+ * `methodOf` cannot tell two classes of one name apart, so the app does not start if they have the same method and
+ * template. Keys that may depend on the instance are not checked. `place` names the cache or records.
  */
-export function refuseNamesakes(key: Key<never>, site: MethodSite, place: string): void {
+export function refuseDuplicateClasses(key: Key<never>, site: MethodSite, place: string): void {
   if (typeof key === 'string' && !key.includes('#{this.'))
     reserveSuffix(site, `.${site.name} (${quote(outlineOf(key))} in ${place})`);
 }
 
 /**
- * A limit has no entry to keep a mark in, so its name must tell calls apart. It is the plain key wherever that
- * can be read in only one way, since `getRateLimiter` and other methods reach a limit by it. A template with no
- * word of its own, such as `'#{0}'`, names nothing that they could mean to share.
+ * A limit stores nothing about its caller, so its name alone must tell calls apart. An unambiguous key is used as
+ * it is, so that `getRateLimiter` and other methods can share the limit. An ambiguous one gets its placeholders'
+ * offsets, and a template with no word of its own, such as `'#{0}'`, gets `Class.method`.
  */
 export function compileLimitKey<Args extends unknown[]>(key: Key<Args>, site: MethodSite): MethodKey {
   const keyOf = compileCallKey(key, site, 'name');
   const isAnonymous =
     typeof key === 'string' && /^(#\{[^{}]*\}|[^\p{L}\p{N}])+$/u.test(key) && key.includes('#{');
-  if (isAnonymous) refuseNamesakes(key, site, 'the limits');
+  if (isAnonymous) refuseDuplicateClasses(key, site, 'the limits');
   return {
     label: labelOf(key, site),
     names(invocation) {
       const { name, parts = [] } = keyOf(invocation);
-      const distinct = isAmbiguous(name, parts) ? `${name}#${cutsOf(parts)}` : name;
+      const distinct = isAmbiguous(name, parts) ? `${name}#${offsetsOf(parts)}` : name;
       return [isAnonymous ? `${methodOf(site, invocation.instance)}:${distinct}` : distinct];
     },
   };
 }
 
-/** Whether a placeholder's text has a colon, as another template's might there, or the text that follows it. */
+/** Whether other arguments could give the same key: a value contains `:`, `#` or the separator that follows it. */
 function isAmbiguous(name: string, parts: readonly Part[]): boolean {
   return parts.some(({ start, end }, index) => {
     const next = parts[index + 1];

@@ -17,8 +17,8 @@ export interface BindingHost {
 }
 
 /**
- * It exists before its client, so that the client's options may come from a decorated provider.
- * It is visible on every decorated service, so it keeps its fields private.
+ * Connects decorated methods to one client. It is created before that client, so that the client's options may
+ * come from a decorated provider. Its fields are private because it is injected into every decorated service.
  */
 export class ClientBinding implements Binding {
   readonly name: string | undefined;

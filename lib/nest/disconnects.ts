@@ -3,7 +3,7 @@ import { HttpException } from '@nestjs/common';
 import type { AbstractHttpAdapter } from '@nestjs/core';
 import { runForCaller } from '../core/holds/scope.js';
 
-/** As nginx logs such a request. Nobody reads the answer, and Nest logs no HttpException. */
+/** The status that nginx logs for a disconnect. Nest does not log an HttpException, so this adds no noise. */
 const CLIENT_CLOSED_REQUEST = 499;
 
 interface Fastify {
@@ -13,7 +13,7 @@ interface Fastify {
   ): void;
 }
 
-/** Covers all that runs for a request from here on: middleware, guards, handlers and GraphQL resolvers. */
+/** Aborts a request's waits when its caller disconnects: in middleware, guards, handlers and resolvers. */
 export function endWaitsOnDisconnect(adapter: AbstractHttpAdapter): void {
   // With `skipMiddie`, Fastify takes no middleware.
   if (adapter.getType() === 'fastify' && !('use' in adapter.getInstance<object>()))

@@ -14,13 +14,13 @@ const NEEDS = Symbol.for('nestjs-redisson.needs-no-eviction');
 
 const needsOf = (prototype: object): Need[] => (Reflect.getMetadata(NEEDS, prototype) ?? []) as Need[];
 
-const HOLDERS = ['Locked', 'ReadLocked', 'WriteLocked', 'Once', 'OncePerTick', 'OnOneInstance'];
+const LOCKING_DECORATORS = ['Locked', 'ReadLocked', 'WriteLocked', 'Once', 'OncePerTick', 'OnOneInstance'];
 
 /** Whether a method decorator keeps something that Redis must not evict. Without `per`, a limit holds permits. */
 export function needsNoEviction(decorator: string, options: object): boolean {
   return decorator === 'RateLimited'
     ? Reflect.get(options, 'per') === undefined
-    : HOLDERS.includes(decorator);
+    : LOCKING_DECORATORS.includes(decorator);
 }
 
 /** Makes an app that has this class refuse to start on a server that evicts. */
@@ -28,7 +28,7 @@ export function requireNoEviction(prototype: object, context: string, client: st
   Reflect.defineMetadata(NEEDS, [...needsOf(prototype), { context, client }], prototype);
 }
 
-/** Rejects now with what the first call of a decorated method would. */
+/** Fails at start-up with the eviction error that the first call of a decorated method would get. */
 export async function checkEvictionNeeds(clients: AppClients, discovery: DiscoveryService): Promise<void> {
   const needs = [...discovery.getProviders(), ...discovery.getControllers()].flatMap(
     ({ instance, metatype }) => {

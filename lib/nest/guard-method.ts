@@ -1,10 +1,11 @@
-import { isObservable, type Observable } from 'rxjs';
+import { defer, isObservable, Observable, type ObservableInput, takeUntil } from 'rxjs';
 import { checkName, checkOptions, toFlag } from '../core/arguments.js';
 import { InvalidArgumentError } from '../core/errors.js';
+import { currentHold } from '../core/holds/hold.js';
+import { onAbort } from '../core/waiting/abort.js';
 import { inTransactionsOf } from '../transactions/begin.js';
 import { bindingOf, requestBinding } from './binding.js';
 import { needsNoEviction, requireNoEviction } from './eviction-check.js';
-import { guardObservable } from './guard-observable.js';
 import type { Invocation, MethodSite } from './method-key.js';
 import { bindingToken } from './tokens.js';
 import { watchSkips } from './unanswered.js';
@@ -79,7 +80,7 @@ export function guardMethod<Args extends unknown[], Result = Guardable>(
     if (needsNoEviction(decorator, options)) requireNoEviction(prototype, context, client);
     const token = bindingToken(client);
     requestBinding(prototype, token);
-    // Read at the first call, when every decorator of the method has had its say.
+    // Read at the first call, when all the method's decorators have been applied.
     let streams: boolean | undefined;
     descriptor!.value = keepIdentity(original as Method, function (...args) {
       streams ??= Reflect.hasOwnMetadata(RETURNS_OBSERVABLE, prototype, property);
@@ -141,4 +142,36 @@ export function withContext<T>(context: string, make: () => T): T {
       ? new InvalidArgumentError(`${context}: ${error.message}`, { detail: `${context}: ${error.detail}` })
       : error;
   }
+}
+
+/**
+ * Guards each subscription until the stream ends or is unsubscribed. The end is passed on only after
+ * the guard is released. A stream can be stopped, unlike a promise, so a lost hold stops it.
+ */
+function guardObservable(
+  start: (proceed: () => Promise<unknown>, signal: AbortSignal) => Promise<unknown>,
+  invoke: () => unknown,
+): Observable<unknown> {
+  return new Observable((subscriber) => {
+    const unsubscribed = new AbortController();
+
+    const proceed = async (): Promise<void> => {
+      if (subscriber.closed) return;
+      const lost = currentHold()?.signal;
+      lost?.throwIfAborted();
+      const stopped = new Observable<void>((stop) => {
+        stop.add(onAbort(unsubscribed.signal, () => stop.next()));
+        if (lost) stop.add(onAbort(lost, () => stop.error(lost.reason)));
+      });
+      await defer(() => invoke() as ObservableInput<unknown>)
+        .pipe(takeUntil(stopped))
+        .forEach((value) => subscriber.next(value));
+    };
+
+    start(proceed, unsubscribed.signal).then(
+      () => subscriber.complete(),
+      (error: unknown) => subscriber.closed || subscriber.error(error),
+    );
+    return () => unsubscribed.abort();
+  });
 }

@@ -28,7 +28,7 @@ export interface Invocation {
 export interface MethodKey {
   /** The same for every call, and so fit for a metric. */
   readonly label: string;
-  /** Unchecked: the primitive that gets them checks them. */
+  /** Not validated here: the lock or limiter that receives the names does that. */
   names(invocation: Invocation): readonly string[];
 }
 

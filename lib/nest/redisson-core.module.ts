@@ -13,14 +13,14 @@ import {
   DiscoveryService,
   HttpAdapterHost,
 } from '@nestjs/core';
+import { followClientsIn } from '../integrations/databases/index.js';
 import { AppClients } from './app-clients.js';
 import { endWaitsOnDisconnect } from './disconnects.js';
 import { HttpErrors } from './errors/http-errors.js';
-import { answerInMessages } from './errors/messages.js';
+import { mapMessageErrors } from './errors/messages.js';
 import { checkEvictionNeeds } from './eviction-check.js';
 import { prepareIdempotentRoutes } from './idempotent/routes.js';
 import { loadMicroservices, loadWebsockets } from './optional-peers.js';
-import { followTransactions } from './follow-transactions.js';
 import { RedissonHealthIndicator } from './redisson.health.js';
 import { startJobs } from './schedule/start-jobs.js';
 import { isolateClientProxies } from './scopes/client-proxies.js';
@@ -93,7 +93,7 @@ export class RedissonCoreModule implements NestModule, OnModuleInit, OnApplicati
     await checkEvictionNeeds(this.clients, this.discovery);
     const microservices = await loadMicroservices();
     if (microservices) isolateClientProxies(microservices);
-    if (this.clients.mapsErrors) answerInMessages(microservices, await loadWebsockets());
+    if (this.clients.mapsErrors) mapMessageErrors(microservices, await loadWebsockets());
   }
 
   private async start(): Promise<void> {
@@ -101,4 +101,10 @@ export class RedissonCoreModule implements NestModule, OnModuleInit, OnApplicati
     followTransactions(this.clients, this.discovery);
     await startJobs(this.discovery, this.clients.all[0]!.runtime);
   }
+}
+
+/** Follows every database client among the app's providers. A transaction covers all clients, so any of them can turn this off. */
+export function followTransactions({ all }: AppClients, discovery: DiscoveryService): void {
+  if (all.every(({ runtime }) => runtime.settings.followTransactions))
+    followClientsIn(discovery.getProviders().map(({ instance }): unknown => instance));
 }

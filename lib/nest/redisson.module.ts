@@ -88,7 +88,7 @@ export class RedissonModule implements BeforeApplicationShutdown, OnApplicationS
     if (server?.keepAliveTimeout !== undefined) server.keepAliveTimeout = 1;
   }
 
-  /** After every other module's, so that none is refused while it still works. */
+  /** Runs after every other module's hook, so that those can still use the client. */
   onApplicationShutdown(): Promise<void> {
     return this.clients.close();
   }

@@ -5,7 +5,7 @@ import { InvalidArgumentError, quote } from '../core/errors.js';
 import type { AppClients } from './app-clients.js';
 import { DERIVED_SUFFIXES } from './binding.js';
 
-/** Refuses two classes that derive one name now, rather than at their first calls. */
+/** Fails at start-up, rather than at the first call, if two classes derive the same default key. */
 export function checkDerivedNames(clients: AppClients, discovery: DiscoveryService): void {
   for (const { metatype, instance } of [...discovery.getProviders(), ...discovery.getControllers()]) {
     const owner: unknown = (instance as object | undefined)?.constructor ?? metatype;
@@ -32,8 +32,8 @@ export async function checkSameServer(clients: AppClients): Promise<void> {
 }
 
 /**
- * Addresses cannot tell: one server has many, and a database or a prefix splits it. The probe is a rate limit,
- * because a server that evicts takes no locks.
+ * Whether two clients see the same keys. Comparing addresses is not enough: a server has many, and databases and
+ * prefixes divide it. The probe is a rate limit, because locks are refused on a server that evicts.
  */
 async function shareData(one: RedissonClient, other: RedissonClient): Promise<boolean> {
   const name = `nestjs-redisson:same-server:${randomUUID()}`;

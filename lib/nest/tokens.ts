@@ -5,11 +5,11 @@ import { sharedByBuilds } from '../core/shared-by-builds.js';
 
 /** The injection token of the unnamed client's `client.redis`. */
 export const REDIS_CONNECTION: unique symbol = Symbol.for('nestjs-redisson.redis');
-/** These two serve the other build, whose classes are not ours. */
+/** Symbol aliases of our classes, through which the ESM and CommonJS builds reach each other's providers. */
 export const DEFAULT_CLIENT = Symbol.for('nestjs-redisson.client');
 export const HEALTH_INDICATOR = Symbol.for('nestjs-redisson.health');
 
-const mentions = sharedByBuilds('names', () => ({
+const requested = sharedByBuilds('names', () => ({
   names: new Set<string>(),
   listeners: new Set<(name: string) => void>(),
 }));
@@ -30,18 +30,18 @@ export function bindingToken(name: string | undefined): symbol {
 /** Reports each name that code has asked for, or will. The test double stands in for all of them. */
 export function onClientName(listener: (name: string) => void): void {
   clientNames().forEach((name) => listener(name));
-  mentions.listeners.add(listener);
+  requested.listeners.add(listener);
 }
 
 export function clientNames(): string[] {
-  return [...mentions.names];
+  return [...requested.names];
 }
 
 function tokenOf(kind: string, name: string | undefined): symbol {
   if (name === undefined) return Symbol.for(`nestjs-redisson.${kind}`);
-  if (!mentions.names.has(checkName(name, "The client's name"))) {
-    mentions.names.add(name);
-    for (const listener of mentions.listeners) listener(name);
+  if (!requested.names.has(checkName(name, "The client's name"))) {
+    requested.names.add(name);
+    for (const listener of requested.listeners) listener(name);
   }
   return Symbol.for(`nestjs-redisson.${kind}:${name}`);
 }

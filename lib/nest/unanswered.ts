@@ -14,8 +14,8 @@ const PARAMETERS = '__routeArguments__';
 const PASSTHROUGH = '__responsePassthrough__';
 
 /**
- * Notes the method for `checkHandlers`. Returns the check for each of its calls, which refuses one that hands it
- * a response, as a middleware's does.
+ * Records a skippable method for `checkHandlers`. Returns a check that rejects any call which passes it an HTTP
+ * response, as a call of middleware does.
  */
 export function watchSkips(decorator: string, site: MethodSite): ((call: Invocation) => void) | undefined {
   if (!SKIPPING_DECORATORS.includes(decorator)) return undefined;
@@ -40,7 +40,7 @@ export function checkHandlers(discovery: DiscoveryService): void {
       const skipped = (Reflect.getOwnMetadata(SKIPPED, prototype) ?? {}) as Record<string, string>;
       for (const [name, decorator] of Object.entries(skipped)) {
         const handler = Reflect.get(prototype, name) as object;
-        const way = handler === instancePrototype![name] && ownAnswerOf(metatype!, name, handler);
+        const way = handler === instancePrototype![name] && directResponseOf(metatype!, name, handler);
         if (way) throw refusal(decorator, `${metatype!.name}.${name}`, `answers through ${way}`);
       }
     }
@@ -48,7 +48,7 @@ export function checkHandlers(discovery: DiscoveryService): void {
 }
 
 /** A parameter's number means something else in each kind of handler: in a resolver, 1 is `@Context()`. */
-function ownAnswerOf(type: object, name: string, handler: object): string | undefined {
+function directResponseOf(type: object, name: string, handler: object): string | undefined {
   const parameters = Object.keys((Reflect.getMetadata(PARAMETERS, type, name) ?? {}) as object);
   const takes = (kind: number): boolean => parameters.some((key) => key.startsWith(`${kind}:`));
   if (Reflect.hasMetadata('path', handler) && !Reflect.getMetadata(PASSTHROUGH, type, name)) {

@@ -1,5 +1,6 @@
 import { isObservable, Observable } from 'rxjs';
 import { ignore } from '../core/clock.js';
+import { detached } from '../transactions/unit-of-work.js';
 
 export type Method = (this: unknown, ...args: unknown[]) => unknown;
 
@@ -23,4 +24,11 @@ export function refusingSubscribers(result: Promise<unknown>, refusal: () => Err
     throw refusal();
   };
   return Object.defineProperties(result, { subscribe: { value }, pipe: { value } });
+}
+
+/** The same method, run outside its caller's holds, transaction and request. */
+export function detaching(method: Method): Method {
+  return function (...args) {
+    return detached(() => method.apply(this, args));
+  };
 }

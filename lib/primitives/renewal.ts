@@ -7,8 +7,8 @@ type Definition<Keys extends string[], Args extends Argument[]> = ConstructorPar
 >[0];
 
 /**
- * A renewal script, in the form that a lease needs. A routine renewal does not wait for replicas, since
- * the next one mends what a failover undoes. Nothing would mend a lost `extend()`.
+ * Builds both variants of a renewal script, and picks one for each lease. A routine renewal does not wait for
+ * replicas, since the next one repairs what a failover undoes. An `extend()` is not repeated, so it waits.
  */
 export function renewal<Keys extends string[], Args extends Argument[]>(
   definition: Definition<Keys, Args>,

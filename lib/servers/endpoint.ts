@@ -6,7 +6,7 @@ import type { RedissonOptions } from '../options.js';
 import { Credentials, isCluster } from './credentials.js';
 import { checkClusterOptions, checkRedisOptions, isRedisOption } from './ioredis-options.js';
 
-/** The ioredis client that says where Redis is. It is the users' connection; ours are modelled on it. */
+/** The ioredis client that the app uses for its own commands. Our connections copy its options. */
 export interface Endpoint {
   readonly redis: Redis | Cluster;
   readonly borrowed: boolean;

@@ -3,7 +3,7 @@ import type { Batch } from '../core/redis/batch.js';
 import type { Connection } from '../core/redis/connection.js';
 import type { Sender } from '../core/redis/operation.js';
 
-/** How far a replica may be behind its master's last release, and how many may fall in that time. */
+/** How long, in milliseconds, sent releases are kept for resending, and how many batches at most. */
 const MAX_LAG = 3000;
 const MAX_BATCHES = 2000;
 

@@ -30,11 +30,11 @@ export class Sentinel {
   private readonly events: Redis;
   private connection: Connection | undefined;
 
-  /** @param onNews Called when a failover moves on, or may have. */
+  /** @param onFailoverEvent Called when a failover moves on, or may have. */
   constructor(
     private readonly options: RedisOptions,
     private readonly timeout: number,
-    onNews: () => void,
+    onFailoverEvent: () => void,
   ) {
     const events = (this.events = new Redis({
       ...options,
@@ -42,8 +42,8 @@ export class Sentinel {
       autoResubscribe: false,
       retryStrategy: () => RECONNECT_DELAY,
     }));
-    events.on('error', ignore).on('message', onNews);
-    events.on('ready', () => void events.subscribe(...EVENTS).then(onNews, ignore));
+    events.on('error', ignore).on('message', onFailoverEvent);
+    events.on('ready', () => void events.subscribe(...EVENTS).then(onFailoverEvent, ignore));
     events.connect().catch(ignore);
   }
 

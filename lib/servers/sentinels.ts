@@ -10,10 +10,10 @@ import { coalesce } from './coalesce.js';
 import type { Credentials } from './credentials.js';
 import { Sentinel, type View } from './sentinel.js';
 
-/** How long after the first answer the other sentinels still have a say. */
+/** How long to wait for the other sentinels after the first has answered. */
 const GRACE = 500;
 /** For this long after missing a lookup, a sentinel is asked but not waited for. */
-const ABSENCE = 1000;
+const SKIP_AFTER_MISS = 1000;
 
 const PROMOTING = new SendFailure('passing', 'Sentinel is replacing the master');
 const PARTIAL_VIEW = new SendFailure(
@@ -70,9 +70,9 @@ export class SentinelTopology extends Topology {
   private async lookUp(): Promise<SendFailure | undefined> {
     let views: View[];
     try {
-      if (this.sentinels.size === 0) this.meet([]);
+      if (this.sentinels.size === 0) this.updateSentinels([]);
       views = await this.askAll();
-      if (this.meet(views.flatMap(({ peers }) => peers))) views = await this.askAll();
+      if (this.updateSentinels(views.flatMap(({ peers }) => peers))) views = await this.askAll();
       if (this.settings.replicaSync !== false && views.every(({ isPartial }) => isPartial))
         return PARTIAL_VIEW;
       return this.follow(views);
@@ -103,7 +103,7 @@ export class SentinelTopology extends Topology {
     const answers = sentinels.map(async (sentinel) => {
       views.set(sentinel, await sentinel.viewOf(this.model.options.name!));
     });
-    const expected = answers.filter((_, index) => now() - sentinels[index]!.missedAt > ABSENCE);
+    const expected = answers.filter((_, index) => now() - sentinels[index]!.missedAt > SKIP_AFTER_MISS);
     await Promise.any(answers);
     await settleWithin(GRACE, Promise.allSettled(expected));
     for (const sentinel of sentinels) if (!views.has(sentinel)) sentinel.missedAt = now();
@@ -111,7 +111,7 @@ export class SentinelTopology extends Topology {
   }
 
   /** Keeps the listed sentinels, their peers, and any other that still answers. True if one is new. */
-  private meet(peers: string[]): boolean {
+  private updateSentinels(peers: string[]): boolean {
     if (this.closed) return false;
     const { options } = this.model;
     const wanted = new Map<string, number | undefined>();

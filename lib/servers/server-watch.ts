@@ -5,13 +5,13 @@ import type { Inspector, Lane, Connections } from '../core/redis/connections.js'
 import type { Settings } from '../options.js';
 import { describeServer, parseInfo, readInfo, type ServerInfo } from './info.js';
 
-/** How often a connection in use asks again, if its server could fail over or is being refused for its settings. */
+/** How often a connection in use rereads INFO, if its server could fail over or may evict keys. */
 const SHORT_INTERVAL = 1000;
 const LONG_INTERVAL = 10_000;
 /** How long after a replica has left the address may still be moved to it. */
 export const HANDOVER_TIME = 120_000;
 /** How long a replica has to show itself through WAIT, for a user who may not run INFO. */
-const ROLL_CALL_TIME = 50;
+const WAIT_PROBE_TIMEOUT = 50;
 
 const MOVED_AWAY = 'its address now leads to another server';
 /** Begins like the server's own refusal, so that it is read the same way once it is a connection's reason. */
@@ -28,7 +28,7 @@ interface Reading extends ServerInfo {
  * or a subscription would go on there for ever.
  */
 export class ServerWatch implements Inspector {
-  /** It never falls, since a replica that has left may have become the master. */
+  /** The highest replica count seen. It never falls, since a replica that has left may have become the master. */
   mostReplicas = 0;
   private readonly readings = new WeakMap<Connection, Reading>();
   private replicaLeftAt = -Infinity;
@@ -57,7 +57,7 @@ export class ServerWatch implements Inspector {
 
     connection.eviction = this.settings.allowEviction ? undefined : refusalFor(reading.evictionPolicy);
     if (reading.replicas !== undefined) this.noteReplicas(reading.replicas);
-    else if (before === undefined) await this.callRoll(connection);
+    else if (before === undefined) await this.probeWithWait(connection);
     if (!connection.eviction && !this.hasSeenReplica) connection.inspectAt = now() + LONG_INTERVAL;
 
     if (before === undefined) return this.closeOutdated(connection, address);
@@ -74,23 +74,23 @@ export class ServerWatch implements Inspector {
   }
 
   /** Looks for a replica where INFO does not tell. It blocks the connection for a moment if there is none. */
-  async callRoll(connection: Connection): Promise<void> {
+  async probeWithWait(connection: Connection): Promise<void> {
     if (this.hasSeenReplica || this.connections.topology.failsOver || this.settings.replicaSync !== undefined)
       return;
-    const answered = await connection.redis.wait(1, ROLL_CALL_TIME).catch((error: unknown) => {
+    const answered = await connection.redis.wait(1, WAIT_PROBE_TIMEOUT).catch((error: unknown) => {
       if (isRefusal(error)) return 0;
       throw error;
     });
     this.noteReplicas(answered);
   }
 
-  /** For when a script could not count the replicas. The lane for confirmed grants is idle until one is seen. */
+  /** Counts the replicas when a script could not. It uses the `grants` connection, which is idle until one is seen. */
   async lookForReplica(address: string): Promise<void> {
     const connection = this.connections.get('grants', address);
     if (connection.state !== 'ready') return;
     const look = async (): Promise<void> => {
       const { replicas } = parseInfo((await readInfo(connection.redis, 'replication')) ?? '');
-      if (replicas === undefined) await this.callRoll(connection);
+      if (replicas === undefined) await this.probeWithWait(connection);
       else this.noteReplicas(replicas);
     };
     await connection.answered(look()).catch(ignore);

@@ -3,12 +3,33 @@ import { CACHE_OPTIONS, type CacheOptions, CacheSettings } from '../../cache/set
 import { CALLER, type CallOptions, HAS_SAME_KEY } from '../../cache/tags.js';
 import { checkName } from '../../core/arguments.js';
 import { InvalidArgumentError, quote } from '../../core/errors.js';
+import { sharedByBuilds } from '../../core/shared-by-builds.js';
 import type { Binding } from '../binding.js';
-import { compileCallKey, cutsOf, methodOf, refuseNamesakes } from '../call-key.js';
+import { compileCallKey, methodOf, offsetsOf, refuseDuplicateClasses } from '../call-key.js';
 import { type ClientOptions, type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
 import { outlineOf, type Part } from '../key-template.js';
 import { compileKey, type Invocation, type Key, type Keys, type MethodSite } from '../method-key.js';
-import { type CacheRole, watchDefaultCache } from './default-cache.js';
+
+export type CacheRole = 'reader' | 'writer';
+
+/** The caches that `@Cached` methods read. */
+const read = sharedByBuilds('read-caches', () => new Set<string>());
+
+/**
+ * A writer that forgets the `cache` option would evict nothing that is read. The returned check is meant for the
+ * method's first call, when the app's other classes are defined too. A process that reads no cache, such as a
+ * worker, cannot tell.
+ */
+function watchDefaultCache(role: CacheRole, cache: string | undefined, site: MethodSite): () => void {
+  if (role === 'reader') read.add(cache ?? 'default');
+  return () => {
+    if (cache !== undefined || read.size === 0 || read.has('default')) return;
+    throw new InvalidArgumentError(
+      `${site.title} would change the default cache, but every @Cached method reads another, so it was not run. ` +
+        "Name the cache in the `cache` option, or write cache: 'default' if this is meant.",
+    );
+  };
+}
 
 /** A put or an eviction reaches the entry with the same `cache` and key. Share one constant between them. */
 export interface CachedOptions<T = unknown> extends CacheOptions<T>, ClientOptions {
@@ -35,14 +56,14 @@ export function Cached<Args extends unknown[] = [], T = unknown>(
   return guardMethod('Cached', options, TAGGED_OPTIONS, (site) => {
     const keyOf = compileCallKey(key, site, 'cache');
     const cacheOf = compileCache('reader', options, site);
-    refuseNamesakes(key, site, `the cache ${quote(options.cache ?? 'default')}`);
+    refuseDuplicateClasses(key, site, `the cache ${quote(options.cache ?? 'default')}`);
     const tagsOf = compileTags(options, site);
     return (invocation, proceed) => {
       const { name, parts } = keyOf(invocation);
       const method = `${methodOf(site, invocation.instance)}(${typesOf(parts)})`;
       const call: CallOptions = {
         tags: tagsOf(invocation),
-        [CALLER]: { method, cuts: cutsOf(parts) },
+        [CALLER]: { method, cuts: offsetsOf(parts) },
         [HAS_SAME_KEY]: () => keyOf(invocation).name === name,
       };
       return cacheOf(invocation.binding).getOrLoad(name, proceed, call);
@@ -62,7 +83,7 @@ export function CachePut<Args extends unknown[] = [], T = unknown>(
     const tagsOf = compileTags(options, site);
     return (invocation, proceed) => {
       const { name, parts } = keyOf(invocation);
-      const call: CallOptions = { tags: tagsOf(invocation), [CALLER]: { cuts: cutsOf(parts) } };
+      const call: CallOptions = { tags: tagsOf(invocation), [CALLER]: { cuts: offsetsOf(parts) } };
       return cacheOf(invocation.binding).putAfter(name, proceed, call);
     };
   });
@@ -144,7 +165,7 @@ function compileTags<Args extends unknown[]>(
   return (invocation) => methodKey.names(invocation);
 }
 
-/** It takes the readers' constant, though it needs only `cache`, `client` and `waitTime`. */
+/** Accepts the same options object as `@Cached`, though it uses only `cache`, `client` and `waitTime`. */
 function compileEvictor<T>(
   options: Partial<CachedOptions<T>>,
   site: MethodSite,

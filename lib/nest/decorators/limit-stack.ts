@@ -25,7 +25,7 @@ export class LimitStack {
     private readonly title: string,
   ) {}
 
-  /** Passes the limits in order, except that all rates are charged where the first of them stands. */
+  /** Applies the limits in order, except that all rate limits are charged together, at the place of the first. */
   readonly guard: Guard = async (invocation, method) => {
     const rates = this.limits.filter(({ rate }) => rate !== undefined);
     const steps = this.limits.filter((limit) => limit.rate === undefined || limit === rates[0]);
@@ -39,8 +39,10 @@ export class LimitStack {
         return method();
       }
       if (limit.rate === undefined)
-        return this.through([limit], invocation, next, (proceed) => withPermits(limit, invocation, proceed));
-      return this.through(rates, invocation, next, async (proceed) => {
+        return this.failingOpen([limit], invocation, next, (proceed) =>
+          withPermits(limit, invocation, proceed),
+        );
+      return this.failingOpen(rates, invocation, next, async (proceed) => {
         if (rates.length === 1 && index === steps.length - 1) await chargeOne(limit, invocation);
         else refund = await chargeAll(rates, invocation);
         return proceed();
@@ -54,7 +56,7 @@ export class LimitStack {
     }
   };
 
-  private async through(
+  private async failingOpen(
     limits: Limit[],
     { binding }: Invocation,
     next: () => Promise<unknown>,

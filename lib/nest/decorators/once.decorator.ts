@@ -2,7 +2,7 @@ import { CALLER } from '../../cache/tags.js';
 import { checkName } from '../../core/arguments.js';
 import { InvalidArgumentError, quote } from '../../core/errors.js';
 import { ONCE_OPTIONS, type OnceOptions, OnceSettings } from '../../once/once.js';
-import { compileCallKey, cutsOf, labelOf, methodOf, refuseNamesakes } from '../call-key.js';
+import { compileCallKey, offsetsOf, labelOf, methodOf, refuseDuplicateClasses } from '../call-key.js';
 import { type ClientOptions, type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
 import type { Key } from '../method-key.js';
 
@@ -26,12 +26,12 @@ export function Once<Args extends unknown[] = []>(
     checkName(name, 'name');
     const settings = new OnceSettings(rest, site.title);
     const keyOf = compileCallKey(key, site, 'once');
-    refuseNamesakes(key, site, `the records ${quote(name)}`);
+    refuseDuplicateClasses(key, site, `the records ${quote(name)}`);
     const label = labelOf(key, site);
     return (invocation, proceed) => {
       const { binding, instance, signal } = invocation;
       const { name: id, parts } = keyOf(invocation);
-      const caller = `${methodOf(site, instance)} ${cutsOf(parts) ?? ''}`;
+      const caller = `${methodOf(site, instance)} ${offsetsOf(parts) ?? ''}`;
       const wait = { waitTime: settings.waitTime ?? binding.waitTime, signal, label, [CALLER]: caller };
       return binding.client.openOnce(name, settings).run(id, proceed, wait);
     };

@@ -1,6 +1,8 @@
-import { LimitExceededError, type RedissonError, type RedissonErrorCode } from '../../core/errors.js';
+import { type ServerResponse, STATUS_CODES } from 'node:http';
+import { type ArgumentsHost, HttpException } from '@nestjs/common';
+import { LimitExceededError, RedissonError, type RedissonErrorCode } from '../../core/errors.js';
 
-/** Our own messages advise the app's developer. These are for its callers. */
+/** The status and message sent to the app's callers. An error's own message is written for the developer. */
 const ANSWERS: Record<RedissonErrorCode, [status: number, message: string]> = {
   LOCK_NOT_ACQUIRED: [409, 'The resource is busy. Try again.'],
   DEADLOCK: [409, 'The request conflicted with another. Try again.'],
@@ -32,4 +34,26 @@ export function answerTo(error: RedissonError): Answer {
 
 export function statusOf(error: RedissonError): number {
   return ANSWERS[error.code][0];
+}
+
+/**
+ * The HTTP answer to one of this library's errors, which is its `cause`. Any other value comes back as it is.
+ * Given a filter's `host`, it also sets `Retry-After` for a 429.
+ */
+export function toHttpException(error: RedissonError, host?: ArgumentsHost): HttpException;
+export function toHttpException<T>(error: T, host?: ArgumentsHost): T | HttpException;
+export function toHttpException(error: unknown, host?: ArgumentsHost): unknown {
+  if (!(error instanceof RedissonError)) return error;
+  const { code, message, retryAfter = 0 } = answerTo(error);
+  const statusCode = statusOf(error);
+  if (code === 'LIMIT_EXCEEDED' && host?.getType() === 'http') {
+    // Fastify wraps Node's response, except in middleware.
+    const wrapped = host.switchToHttp().getResponse<ServerResponse & { raw?: ServerResponse }>();
+    const response = wrapped.raw ?? wrapped;
+    if (!response.headersSent)
+      response.setHeader('Retry-After', String(Math.max(1, Math.ceil(retryAfter / 1000))));
+  }
+  return new HttpException({ statusCode, error: STATUS_CODES[statusCode], code, message }, statusCode, {
+    cause: error,
+  });
 }

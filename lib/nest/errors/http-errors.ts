@@ -12,7 +12,7 @@ import { BaseExceptionFilter, type HttpAdapterHost } from '@nestjs/core';
 import { catchError, type Observable, throwError } from 'rxjs';
 import { RedissonError } from '../../core/errors.js';
 import type { AppClients } from '../app-clients.js';
-import { toHttpException } from './http.js';
+import { toHttpException } from './answers.js';
 
 /**
  * As an interceptor, it maps a handler's error before the app's filters see it. Guards and middleware run

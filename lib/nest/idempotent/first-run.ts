@@ -7,7 +7,7 @@ import { ignore } from '../../core/clock.js';
 import { callHandler } from './observables.js';
 import type { ResponseTap, SentResponse } from './response-tap.js';
 
-/** Thrown to leave no record. */
+/** Thrown so that no response is stored, and a retry runs the handler again. */
 export const MAY_RUN_AGAIN = new Error('The request may run again.');
 
 /** How long a handler that has returned may take to answer a caller who has gone. */
@@ -42,7 +42,7 @@ export async function runHandler(
       return false;
     },
   );
-  // As by an interceptor that times out. What it answers says nothing about the work.
+  // An outer interceptor may unsubscribe, as on a time-out. Its response says nothing about the handler's work.
   const abandoned = new Promise<void>((resolve) => subscriber.add(() => hasEnded || resolve()));
   const unanswered = succeeded.then(async () => {
     await finished(raw).catch(ignore);

@@ -16,8 +16,7 @@ import { type HttpRequest, type HttpResponse, rawOf, refusal } from './exchange.
 import { MAY_RUN_AGAIN, runHandler } from './first-run.js';
 import { callerOf, hostOf, keyOf } from './identity.js';
 import { callHandler } from './observables.js';
-import { replay } from './replay.js';
-import { ResponseTap, type SentResponse } from './response-tap.js';
+import { replay, ResponseTap, type SentResponse } from './response-tap.js';
 import { notARoute } from './routes.js';
 
 export interface Outcome {
@@ -34,7 +33,7 @@ export interface IdempotentRoute {
   readonly caller: ((request: HttpRequest) => unknown) | undefined;
 }
 
-/** Requests whose handler has started. An interceptor that retries comes by again, under the same lock. */
+/** Requests whose handler has started. A retrying interceptor calls ours again, with the lock still held. */
 const started = new WeakSet<HttpRequest>();
 
 export abstract class IdempotentInterceptor implements NestInterceptor {

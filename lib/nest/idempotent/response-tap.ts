@@ -14,8 +14,8 @@ const NOT_REPLAYED = /^(set-cookie|date|content-length|transfer-encoding|trailer
 const MAX_COMPRESSED_BYTES = 8 * 2 ** 20;
 
 /**
- * Sees a response as it leaves, whoever sends it. It holds back the end until `release()`, so that a caller who
- * has the response and repeats the request finds its record.
+ * Records a response as it is written, whoever sends it. It delays `end()` until `release()`, so that a caller who
+ * has the response and repeats the request finds it stored.
  */
 export class ResponseTap {
   /** Resolves when the response has ended, or has turned out to be a stream. */
@@ -115,4 +115,18 @@ function toHeaders(given: unknown): OutgoingHttpHeaders {
     index % 2 === 0 ? [[name.toLowerCase(), list[index + 1]]] : [],
   );
   return Object.fromEntries(names) as OutgoingHttpHeaders;
+}
+
+/** Sends a stored response, with the headers that this request's own middleware and guards have set. */
+export function replay(response: HttpResponse, { status, headers, body }: SentResponse): void {
+  const raw = rawOf(response);
+  for (const [name, value] of Object.entries({ ...response.getHeaders(), ...headers }))
+    if (value !== undefined) raw.setHeader(name, value);
+  raw.setHeader('Idempotent-Replayed', 'true');
+  raw.statusCode = status;
+  raw.end(body);
+  // The interceptors around the route must still complete, and Nest then answers with their result.
+  const skip = (): unknown => response;
+  Object.assign(raw, { setHeader: skip, end: skip });
+  Object.assign(response, { send: skip, render: skip, view: skip });
 }

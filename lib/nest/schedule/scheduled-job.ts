@@ -20,7 +20,7 @@ export class ScheduledJob {
     private readonly ticks: Ticks,
   ) {}
 
-  /** Tells whether this replica should look for ticks at once. The job's very first replica owes none. */
+  /** Resolves to whether this replica should check for missed ticks now. The job's first replica has none. */
   async start(startedAt: number): Promise<boolean> {
     const time = Date.now();
     if (this.seenUntil === undefined) {

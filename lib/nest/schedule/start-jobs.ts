@@ -25,10 +25,10 @@ interface ProvidedJob extends NamedJob {
   readonly title: string;
 }
 
-/** Nest says nothing when the last start-up hook has run, so the scheduler is looked at a few times. */
-const LOOKS = [250, 1000, 4000];
+/** Delays between checks for whether the scheduler has started. Nest has no event for the end of start-up. */
+const POLL_DELAYS = [250, 1000, 4000];
 
-/** Each job that the scheduler starts looks for ticks that a deploy has left. */
+/** Once the scheduler has started a job, runs the ticks that were missed during a deploy. */
 export async function startJobs(discovery: DiscoveryService, { log, holds }: Runtime): Promise<void> {
   for (const { job, instance, method, title } of await findJobs(discovery)) {
     const startedAt = Date.now();
@@ -44,7 +44,7 @@ export async function startJobs(discovery: DiscoveryService, { log, holds }: Run
         false,
       );
     };
-    look(LOOKS);
+    look(POLL_DELAYS);
   }
 }
 
@@ -62,8 +62,8 @@ async function findJobs(discovery: DiscoveryService): Promise<ProvidedJob[]> {
       const found = await (Reflect.getMetadata(FIND_JOB, method) as JobFinder | undefined)?.(instance);
       if (found === undefined) continue;
       const title = `${instance.constructor.name}.${String(property)} (provider ${String(provider.name)} in ${provider.host?.name})`;
-      const namesake = jobs.find(({ client, name }) => client === found.client && name === found.name);
-      if (namesake) throw sameName(namesake, title);
+      const duplicate = jobs.find(({ client, name }) => client === found.client && name === found.name);
+      if (duplicate) throw sameName(duplicate, title);
       jobs.push({ ...found, instance, method, title });
     }
   }

@@ -19,10 +19,10 @@ export function onlyAt(time: number): Timetable {
 }
 
 /** The first whole millisecond after `low`, up to `high`, at which a condition has become true for good. */
-export function firstWhen(low: number, high: number, holds: (time: number) => boolean): number {
+export function firstWhen(low: number, high: number, isTrue: (time: number) => boolean): number {
   while (high - low > 1) {
     const middle = Math.floor((low + high) / 2);
-    if (holds(middle)) high = middle;
+    if (isTrue(middle)) high = middle;
     else low = middle;
   }
   return high;

@@ -3,8 +3,7 @@ import { Observable } from 'rxjs';
 import { detached } from '../../transactions/unit-of-work.js';
 import type { Peer } from '../optional-peers.js';
 import { sharedByBuilds } from '../../core/shared-by-builds.js';
-import type { Method } from '../wrapping.js';
-import { detaching } from './detaching.js';
+import { detaching, type Method } from '../wrapping.js';
 
 const WRAPPERS: Record<string, (method: Method) => Method> = {
   connect: detaching,

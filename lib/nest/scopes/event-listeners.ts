@@ -1,7 +1,6 @@
 import type { DiscoveryService } from '@nestjs/core';
 import { sharedByBuilds } from '../../core/shared-by-builds.js';
-import type { Method } from '../wrapping.js';
-import { detaching } from './detaching.js';
+import { detaching, type Method } from '../wrapping.js';
 
 type Listener = Method & { _origin?: Method };
 type ListenerOptions = boolean | { async?: boolean; nextTick?: boolean; promisify?: boolean } | undefined;
@@ -22,8 +21,8 @@ interface EventBus {
 const wrapped = sharedByBuilds('event-sources', () => new WeakSet<object>());
 
 /**
- * Nobody awaits these listeners, so one that re-entered its emitter's lock would run beside it. Outside the
- * emitter's holds and transaction, it waits for its turn.
+ * Runs event listeners outside their emitter's holds and transaction. Nobody awaits them, so a listener that re-
+ * entered the emitter's lock would run concurrently with it.
  */
 export function detachEventListeners(discovery: DiscoveryService): void {
   for (const { instance } of discovery.getProviders()) {

@@ -125,7 +125,7 @@ export class Limiter implements RateLimiter {
     if (permits === 0) return true;
     return call.reported(() => {
       const outcome = this.#queues.wait(this.#queue, waiter);
-      // A sleeping wait queue would not tell a hopeless newcomer until its next permit is due.
+      // Wake the wait queue, so that a caller who cannot meet its deadline is rejected now, not at the next permit.
       if (waiter.number > 1 && call.deadline < Infinity) waiter.queue.wake();
       return outcome;
     });

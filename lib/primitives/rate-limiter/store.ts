@@ -11,8 +11,8 @@ export type TakeReply = number | [wait: number, free: number];
 export interface LimiterStore {
   take(permits: number): Promise<TakeReply>;
   /**
-   * For each caller, 0 if it can be served within its patience, behind `ahead` permits and the callers
-   * before it who can. Else its wait.
+   * For each caller, 0 if it can be served within `patience` (its remaining wait time), else the wait it would
+   * need. It queues behind `ahead` permits and the earlier callers who can be served.
    */
   forecast(ahead: number, callers: { permits: number; patience: number }[]): Promise<number[]>;
   count(): Promise<number>;

@@ -23,7 +23,7 @@ export interface TickSettings {
 /** How long each step is retried through an outage. */
 const RETRY_TIME = 120_000;
 /** How long a tick is remembered after the next is due. It must outlast the retries and any clock's error. */
-const MEMORY = 300_000;
+const RETENTION = 300_000;
 
 /**
  * Runs each tick of one job once over all replicas. A replica announces a tick when its clock says so,
@@ -40,9 +40,9 @@ export class Ticks {
     private readonly lockOf: (name: string) => Lockable,
   ) {}
 
-  /** Resolves to the time before which no tick is owed. `gap` is the time until the next. */
+  /** Resolves to when the job first started: no earlier tick needs to run. `gap` is the time until the next tick. */
   join(time: number, gap: number): Promise<number> {
-    return this.retrying(() => this.store.join(time, gap + MEMORY));
+    return this.retrying(() => this.store.join(time, gap + RETENTION));
   }
 
   /**
@@ -50,7 +50,7 @@ export class Ticks {
    * that an earlier call is competing for is left to that call.
    */
   async run<T>(ticks: number[], gap: number, job: () => Promise<T>): Promise<T | undefined> {
-    const life = gap + MEMORY;
+    const life = gap + RETENTION;
     const due = await this.retrying(() => this.store.announce(ticks, life));
     const runs = due.filter((tick) => !this.competing.has(tick)).map((tick) => this.compete(tick, life, job));
     const outcomes = await Promise.allSettled(runs);
@@ -122,7 +122,7 @@ export class Ticks {
     }
   }
 
-  /** Tries again for a while from the first failure, and never later, not even after a pause. */
+  /** Retries through an outage for RETRY_TIME from the first failure. No retry starts later, even after a pause. */
   private async retrying<T>(step: () => Promise<T>): Promise<T> {
     try {
       return await step();

@@ -55,6 +55,8 @@ export class CrashWatch {
     const renew = lockable.renew.bind(lockable);
     lockable.take = (lease, waiter) =>
       this.attempt(lease, waiter, take, (holder) => this.evictor.look(lockable.key, occupants, holder));
+    // Every attempt must pass through here.
+    lockable.takeFirst = undefined;
     lockable.renew = (lease, duration) => {
       presence.outlast(duration);
       return renew(lease, duration);

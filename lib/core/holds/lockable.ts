@@ -1,4 +1,5 @@
 import type { Request } from '../redis/operation.js';
+import type { Call } from '../waiting/call.js';
 import type { Waiter } from '../waiting/waiter.js';
 
 /** A grant that ends unless it is renewed. */
@@ -60,6 +61,8 @@ export interface Lockable {
   };
 
   take(lease: Lease, waiter: Waiter): Taken;
+  /** Like `take`, for a call that will be first in the wait queue of this id if it is refused. */
+  takeFirst?(lease: Lease, call: Call, queueId: string): Taken;
   /**
    * Never creates the lease. A duration of 0 keeps its expiry. A shared lockable also accepts an
    * exclusive lease on its key, and converts it.

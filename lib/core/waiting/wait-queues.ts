@@ -7,6 +7,11 @@ import type { Call } from './call.js';
 import { WaitQueue, type WaitQueueOwner, type Messages, tooManyWaiters } from './wait-queue.js';
 import type { Waiter } from './waiter.js';
 
+/** A call that is asking without a wait queue, and must be first in it if one is needed. */
+interface Reservation {
+  enqueue(): void;
+}
+
 /** Every wait of one client goes through here. */
 export class WaitQueues implements WaitQueueOwner {
   /** The client's default for calls that wait, if it has one. */
@@ -20,6 +25,7 @@ export class WaitQueues implements WaitQueueOwner {
   /** Set once the client is shutting down. */
   private admits: ((call: Call) => boolean) | undefined;
   private readonly queues = new Table<unknown, WaitQueue>();
+  private readonly reservations = new Table<unknown, Reservation>();
 
   constructor(
     readonly messages: Messages,
@@ -34,15 +40,30 @@ export class WaitQueues implements WaitQueueOwner {
   /** Waits behind the other callers with this key. */
   wait<Value>(key: unknown, waiter: Waiter<Value>): Promise<Value | Busy> {
     this.admit(waiter.call);
-    const { queues } = this;
-    let queue = waiter.call.waitTime === 0 ? new WaitQueue('', this, ignore) : queues.get(key);
+    let queue = waiter.call.waitTime === 0 ? new WaitQueue('', this, ignore) : this.find(key);
     if (queue === undefined) {
-      queues.set(key, (queue = new WaitQueue(this.identity.next(), this, () => queues.delete(key))));
+      queue = this.open(key, this.identity.next());
     } else if (queue.id !== '' && this.waiting >= this.maxWaiters) {
       throw tooManyWaiters(this);
     }
     queue.enter(waiter);
     return waiter.outcome;
+  }
+
+  open(key: unknown, id: string): WaitQueue {
+    const queue = new WaitQueue(id, this, () => this.queues.delete(key));
+    this.queues.set(key, queue);
+    return queue;
+  }
+
+  reserve(key: unknown, reservation: Reservation): void {
+    this.reservations.set(key, reservation);
+    this.waiting++;
+  }
+
+  unreserve(key: unknown): void {
+    this.reservations.delete(key);
+    this.waiting--;
   }
 
   /** Throws if the call was aborted or the client no longer takes it. */
@@ -57,6 +78,7 @@ export class WaitQueues implements WaitQueueOwner {
   }
 
   find(key: unknown): WaitQueue | undefined {
+    this.reservations.get(key)?.enqueue();
     return this.queues.get(key);
   }
 
@@ -74,6 +96,7 @@ export class WaitQueues implements WaitQueueOwner {
   /** Ends these waits, because the client is shutting down. */
   shutOut(matches: (call: Call) => boolean): void {
     const error = new ClientClosedError();
+    for (const reservation of this.reservations) reservation.enqueue();
     for (const queue of this.queues) queue.failWhere(matches, error);
   }
 }

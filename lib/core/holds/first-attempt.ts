@@ -1,0 +1,64 @@
+import { ignore } from '../clock.js';
+import type { Busy } from '../waiting/answers.js';
+import type { Call } from '../waiting/call.js';
+import { ActiveLease } from './lease.js';
+import { LeaseWaiter, type WaitingClient } from './lease-waiter.js';
+import { isGrant, type Lockable, type Taken } from './lockable.js';
+
+/**
+ * The attempt of a call that has nobody ahead of it in this client. Most are granted, and so need no wait queue.
+ * On any other answer, or as soon as anything looks for that wait queue, the call becomes its first waiter.
+ */
+export class FirstAttempt {
+  readonly outcome: Promise<ActiveLease | Busy>;
+  private resolve: (outcome: ActiveLease | Promise<ActiveLease | Busy>) => void = ignore;
+  private readonly queueId: string;
+  private readonly request: Taken;
+  private isQueued = false;
+
+  constructor(
+    private readonly client: WaitingClient,
+    private readonly call: Call,
+    private readonly lease: ActiveLease,
+  ) {
+    const { lockable } = lease;
+    client.queues.admit(call);
+    this.outcome = new Promise((resolve) => (this.resolve = resolve));
+    this.queueId = client.identity.next();
+    this.request = lockable.takeFirst!(lease, call, this.queueId);
+    client.queues.reserve(lockable.queue, this);
+    this.request.reply.then(
+      (reply) => {
+        if (this.isQueued) return;
+        if (!isGrant(reply) || !lease.start(this.request, false)) return this.enqueue();
+        client.queues.unreserve(lockable.queue);
+        this.resolve(lease);
+      },
+      () => this.enqueue(),
+    );
+  }
+
+  /** Whether nothing but its answer or a shutdown can end this call's attempt. */
+  static suits({ queues, transactionWaiters }: WaitingClient, call: Call, lockable: Lockable): boolean {
+    if (!lockable.takeFirst || lockable.fair || call.signal || call.waitTime === 0) return false;
+    return transactionWaiters.of(lockable.key) === undefined && queues.find(lockable.queue) === undefined;
+  }
+
+  enqueue(): void {
+    if (this.isQueued) return;
+    this.isQueued = true;
+    const { client, call, lease, request } = this;
+    const waiter = new LeaseWaiter(
+      client,
+      call,
+      lease.lockable,
+      lease.permits,
+      lease.duration,
+      lease.renewed,
+    );
+    waiter.sent = { lease, request };
+    client.queues.unreserve(lease.lockable.queue);
+    client.queues.open(lease.lockable.queue, this.queueId).enter(waiter);
+    this.resolve(waiter.outcome);
+  }
+}

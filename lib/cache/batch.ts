@@ -2,19 +2,18 @@ import { types } from 'node:util';
 import { ignore } from '../core/clock.js';
 import { invalid } from '../core/arguments.js';
 import type { Busy } from '../core/waiting/answers.js';
-import { MISS } from './codec.js';
+import { MISS, paceDecoding } from './codec.js';
 import { Fill } from './fill.js';
 import { ALONE, type CacheParts, type Step } from './fill-waiter.js';
 import { fillFor, type Loader, type Miss, mustLoadAlone } from './loads.js';
 import type { Found } from './lookup.js';
-import { turnFor } from './pacing.js';
-import { FILLING, type LockableFill, isForOthers, WRITING } from './store.js';
+import { FILLING, isForOthers, type LockableFill, WRITING } from './store.js';
 import type { CacheKey } from './tags.js';
 import { tryFills } from './try-fills.js';
-import { awaitTurn } from './turns.js';
+import { waitForLoad } from './turns.js';
 
 export const MAX_BATCH_KEYS = 10_000;
-/** One wait untangles two batches that began together, and one more is for the other's load. */
+/** One wait resolves two batches that began together, and a second waits for the other batch's load. */
 const MAX_WAITS = 2;
 
 export function batchLoader<K extends CacheKey, T>(load: (missing: K[]) => unknown): Loader<T> {
@@ -33,7 +32,7 @@ export function batchLoader<K extends CacheKey, T>(load: (missing: K[]) => unkno
  * Finds out which of a batch's misses it must load. It waits for another's load only while it has no fill of
  * a later entry, so no batches wait for each other in a circle.
  */
-export class BatchTurns<T> {
+export class BatchFills<T> {
   /** A miss that has none is loaded and not stored. */
   readonly steps = new Map<Miss, Step<T>>();
   private readonly lastFound = new Map<Miss, Found>();
@@ -52,7 +51,7 @@ export class BatchTurns<T> {
         const busy = sorted.findIndex((miss) => !steps.has(miss));
         if (busy < 0 || waits === MAX_WAITS) return;
         await this.giveBack(sorted.slice(busy));
-        const turn = await awaitTurn(cache, sorted[busy]!);
+        const turn = await waitForLoad(cache, sorted[busy]!);
         steps.set(sorted[busy]!, 'error' in turn ? ALONE : turn);
       }
     } catch (error) {
@@ -79,7 +78,7 @@ export class BatchTurns<T> {
     if (stored === WRITING || (isFill && isForOthers(stored, reader))) return void steps.set(miss, ALONE);
     if (isFill) return;
     const found = await cache.lookup.check(miss.query, [stored, answer.retryIn]);
-    await turnFor(found.text);
+    await paceDecoding(found.text);
     const hit = cache.settings.values.decode(found.text);
     if (hit === MISS) this.lastFound.set(miss, found);
     else steps.set(miss, { hit });

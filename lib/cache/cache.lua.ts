@@ -141,7 +141,7 @@ export const lookUpOrFill = new Script<
   return 0`,
 });
 
-/** The time makes a copy that runs late, after an eviction, issue another token than the first copy did. */
+/** The token includes the time, so a duplicate of this script that runs after an eviction issues a different one. */
 export const stampTag = new Script<
   [token: string | null],
   [tag: string, writers: string],

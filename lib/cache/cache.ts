@@ -51,7 +51,7 @@ export interface Cache<T = unknown> {
   redisKey(key: CacheKey): string;
 }
 
-/** Checks the arguments. `Reads` and `Writes` keep the promise. */
+/** Validates the arguments, and leaves the work to `Reads` and `Writes`. */
 export class ConsistentCache<T> implements Cache<T> {
   readonly #parts: CacheParts<T>;
   readonly #reads: Reads<T>;

@@ -1,11 +1,10 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { checkFunction, invalid, toCount } from '../core/arguments.js';
 import { InvalidArgumentError, messageOf } from '../core/errors.js';
-import { adoptRows } from './values/adopt.js';
-import { budgetOf } from './values/budget.js';
 import { type Class, infoOf } from './values/classes.js';
-import { isJson } from './values/json.js';
+import { budgetOf, isJson } from './values/json.js';
 import { KnownClasses } from './values/known-classes.js';
-import { decodeTyped, encodeTyped } from './values/typed.js';
+import { adoptRows, decodeTyped, encodeTyped } from './values/typed.js';
 
 /** Turns values into the text that is stored, and back. `decode` should throw on text it cannot read. */
 export interface Codec<T> {
@@ -183,3 +182,16 @@ export const richCodec: RichCodec = Object.freeze({
     return decodeTyped(text.slice(RICH.length), RICH_CLASSES) as T;
   },
 });
+
+const LARGE = 32 * 1024;
+
+let lastTurn = Promise.resolve();
+
+/**
+ * Await this before decoding. Each reader decodes its own copy, so a thousand that share one large reply would
+ * block the event loop, and lease renewals, for seconds. Large texts are therefore decoded one per event-loop
+ * turn.
+ */
+export function paceDecoding(text: string | null): Promise<void> | undefined {
+  return text === null || text.length < LARGE ? undefined : (lastTurn = lastTurn.then(() => nextTurn()));
+}

@@ -8,7 +8,7 @@ export interface Caller {
   readonly cuts?: string;
 }
 
-/** What an entry says about its value. */
+/** The metadata stored with a value. */
 export interface Mark extends Caller {
   /** Never used twice. An entry that has one can stay in place while a load replaces it. */
   readonly id?: string;
@@ -32,9 +32,9 @@ export const NO_MARK: Mark = {};
 const HEADER = `${MARKER}tagged `;
 
 /**
- * A value with no mark and no tags is stored bare. Any other follows a wait queue that lists its stamps, and the
- * mark before them as one more: of a tag that never exists. Version 0.2.0 compares that token with null, so it
- * serves the entry if the token is null, and misses if it could take the value for a fresh one of its own shape.
+ * A value with no mark and no tags is stored bare. Any other follows a header line that lists its stamps. The mark
+ * comes first, posing as the stamp of a tag that never exists, for the sake of version 0.2.0: that compares the
+ * token with null, so null lets it serve the entry, and '' makes it miss one with a version or a grace period.
  */
 export function formatEntry({ text, mark, stamps }: Entry): string {
   const token = mark.version === undefined && mark.grace === undefined ? null : '';
@@ -61,7 +61,10 @@ export function parseEntry(stored: string): Entry | undefined {
   }
 }
 
-/** Versions must be equal. A method or cuts count only if both sides state them. */
+/**
+ * Whether the caller may use the entry. Versions must be equal. Method and `cuts` are compared only if both have
+ * them.
+ */
 export function suits(mark: Mark, version: string | undefined, caller: Caller | undefined): boolean {
   if (mark.version !== version) return false;
   if (caller === undefined) return true;

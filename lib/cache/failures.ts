@@ -1,8 +1,7 @@
 import { events } from '../core/events.js';
-import { MISS } from './codec.js';
+import { MISS, paceDecoding } from './codec.js';
 import type { CacheParts } from './fill-waiter.js';
 import { NOT_FOUND, type Query } from './lookup.js';
-import { turnFor } from './pacing.js';
 
 interface WithStatus {
   status?: unknown;
@@ -11,13 +10,13 @@ interface WithStatus {
 }
 
 /** Whether it has a 4xx status, where Nest, http-errors, axios or got put one. Such an error is no outage. */
-export function isAnswer(error: unknown): boolean {
+export function is4xxError(error: unknown): boolean {
   const { status, statusCode, response } = Object(error) as WithStatus;
   const code = [status, statusCode, response?.status, response?.statusCode].find(Number.isInteger) as number;
   return code >= 400 && code < 500;
 }
 
-/** Two callers' loads that fail in the same words have met a fault that is neither's own. An abort is always its caller's. */
+/** Whether two loads failed with the same error, which is then not specific to one caller. An abort always is. */
 export function isSameFault(one: unknown, other: unknown): boolean {
   const [first, second] = [Object(one), Object(other)] as [Error, Error];
   if (typeof first.message !== 'string' || first.name === 'AbortError') return false;
@@ -34,12 +33,12 @@ export async function staleValues<T>(
   error: unknown,
 ): Promise<T[] | undefined> {
   const { staleIfError, values } = settings;
-  if (staleIfError === undefined || isAnswer(error)) return undefined;
+  if (staleIfError === undefined || is4xxError(error)) return undefined;
   const found = await Promise.all(queries.map((query) => lookup.find(query).catch(() => NOT_FOUND)));
   const stale: T[] = [];
   for (const { text: fresh, entry, left = 0 } of found) {
     const text = fresh ?? (entry && -left < staleIfError ? entry.text : null);
-    await turnFor(text);
+    await paceDecoding(text);
     const value = values.decode(text);
     if (value === MISS) return undefined;
     stale.push(value);

@@ -3,12 +3,11 @@ import type { Holds } from '../core/holds/holds.js';
 import { Busy, type Grant } from '../core/waiting/answers.js';
 import type { Call } from '../core/waiting/call.js';
 import { Waiter } from '../core/waiting/waiter.js';
-import { escapesClearing } from './clearing.js';
+import { checkNotClearing, Fill, replacing, takeFill } from './fill.js';
 import { MISS } from './codec.js';
-import { Fill, replacing, takeFill } from './fill.js';
 import type { Lookup, Query } from './lookup.js';
 import type { CacheSettings } from './settings.js';
-import { type CacheStore, FILLING, type LockableFill, isForOthers, WRITING } from './store.js';
+import { type CacheStore, FILLING, isForOthers, type LockableFill, WRITING } from './store.js';
 import { stamp } from './tags.js';
 
 /** No message tells an entry's readers that a tag has changed. */
@@ -27,17 +26,17 @@ export interface Failure {
   readonly error: unknown;
 }
 
-/** The value's text, or what the load threw. Else `alone` if its result cannot be copied, or `dropped` if it never ran. */
+/** A load's outcome: the value's text, its error, `alone` if it cannot be shared, or `dropped` if it never ran. */
 export type Result = { text: string } | Failure | 'alone' | 'dropped';
 
-/** Tells a reader to take the result of a fetch or a load that began after it had arrived. */
+/** Ends a reader's wait with the shared result of a read or a load that began after the reader arrived. */
 export class Follow extends Busy {
   constructor(readonly result: Promise<Result>) {
     super(0);
   }
 }
 
-/** The reader loads, stores the result if it has a fill, and passes it to those who follow. */
+/** This reader runs the load, stores the result if it has a fill, and shares it with the readers that follow it. */
 export interface Lead {
   readonly fill: Fill | undefined;
   readonly share: (result: Result) => void;
@@ -49,7 +48,7 @@ export type Step<T> = { hit: T } | Lead;
 
 /** What one reader has waited for so far. */
 export interface Waits {
-  /** The fills that have been in its way, except those that it knows to have thrown. */
+  /** The fills that it has waited for, except those that it knows to have thrown. */
   readonly fills: Set<string>;
   /** A load of this client that it waited for has thrown. */
   failure?: Failure;
@@ -83,7 +82,7 @@ export class FillWaiter<T> extends Waiter<Step<T>> {
       const lastArrival = this.queue.tail?.number ?? 0;
       const stamps = query.tags.length === 0 ? [] : await stamp(store, query.tags, settings.expectedLife);
       if (stamps === undefined) return this.awaitWriter();
-      const answer = await takeFill(holds, this, lockable, stamps, () => escapesClearing(holds, store));
+      const answer = await takeFill(holds, this, lockable, stamps, () => checkNotClearing(holds, store));
       if (answer instanceof Fill) return this.lead(answer);
       const stored = answer.holder!;
       if (stored === WRITING) return this.awaitWriter();
@@ -119,7 +118,7 @@ export class FillWaiter<T> extends Waiter<Step<T>> {
     return patience > 0 ? this.retryIn(patience) : this.lead(undefined);
   }
 
-  /** Once another's load has come to nothing, the key fails or changes faster than it loads. */
+  /** Waits for one other load at most. A second means that the key fails, or changes faster than it loads. */
   private awaitFill(marker: string, { retryIn }: Busy): Grant<Lead> | Busy {
     // A takeover only adds to the marker.
     const fills = this.waits.fills.add(marker.split(' ', 3).join(' '));
@@ -132,7 +131,7 @@ export class FillWaiter<T> extends Waiter<Step<T>> {
 
   /** The load has yet to begin, so it can serve everyone who is in the wait queue now. */
   private lead(fill: Fill | undefined): Grant<Lead> {
-    // Only the front of a wait queue asks, but all have waited.
+    // Only the first waiter queries Redis, but the others have waited for the same fills.
     for (const { waits } of this.queue.back() as FillWaiter<T>[])
       for (const other of this.waits.fills) waits.fills.add(other);
     let share: Lead['share'] = ignore;

@@ -1,12 +1,13 @@
 import { createHash } from 'node:crypto';
-import { ActiveLease } from '../core/holds/lease.js';
+import { now } from '../core/clock.js';
+import type { Holds } from '../core/holds/holds.js';
 import { take } from '../core/holds/lease-waiter.js';
+import { ActiveLease } from '../core/holds/lease.js';
 import { Busy } from '../core/waiting/answers.js';
 import type { Waiter } from '../core/waiting/waiter.js';
-import type { Holds } from '../core/holds/holds.js';
 import type { Found, Query } from './lookup.js';
 import type { ReadSettings } from './settings.js';
-import { ANY_READER, type LockableFill } from './store.js';
+import { ANY_READER, type CacheStore, type LockableFill } from './store.js';
 import { basisOf, type Stamps } from './tags.js';
 
 /** Short, because every reader waits this long when a loader dies. It is renewed while the loader runs. */
@@ -38,7 +39,7 @@ export class Fill {
       () => stores,
       () => false,
     );
-    // Only the first copy carries the value. A retry after a failure just clears the marker.
+    // Only the first release carries the value. A retry after a failure just clears the marker.
     lockable.value = undefined;
     return ended;
   }
@@ -47,7 +48,7 @@ export class Fill {
 /**
  * Asks for the right to store a load.
  *
- * @param mayStore Called once the marker is in place. See `escapesClearing`.
+ * @param mayStore Called once the marker is in place. See `checkNotClearing`.
  */
 export async function takeFill(
   holds: Holds,
@@ -64,7 +65,7 @@ export async function takeFill(
     if (answer instanceof Busy) return answer;
     const fill = new Fill(lockable, answer.value, stamps, mayStore());
     if (!answer.value.resent) return fill;
-    // The other copy could put this marker back after a write had voided it.
+    // The script was resent, and a late duplicate could restore this marker after a write had removed it.
     await fill.end();
   }
 }
@@ -75,9 +76,22 @@ export function replacing(found: Found, { isTimed }: ReadSettings): Partial<Lock
   return { kept, unusable: kept === undefined ? (found.stored ?? undefined) : undefined };
 }
 
-/** One word for all who can use each other's loads. */
+/** A digest of the method and version. Readers with the same one can use each other's loads. */
 export function readerOf({ caller }: Query, { version }: ReadSettings): string {
   if (caller === undefined && version === undefined) return ANY_READER;
   const who = JSON.stringify([version, caller?.method, caller?.cuts]);
   return createHash('sha1').update(who).digest('base64url');
+}
+
+/**
+ * Whether no `clear()` prevents a fill or a put, whose marker is in place, from storing. A clear takes its lock
+ * and then scans, so either this sees the lock or the scan sees the marker. The check runs during the load, and is
+ * false if answered so late that a crashed clear's lock could have expired. Never rejects.
+ */
+export function checkNotClearing(holds: Holds, store: CacheStore): Promise<boolean> {
+  const deadline = now() + holds.watchdog / 2;
+  return store.isBeingCleared().then(
+    (isBeingCleared) => !isBeingCleared && now() < deadline,
+    () => false,
+  );
 }

@@ -28,8 +28,8 @@ export interface Loader<T> {
 const loading = new AsyncLocalStorage<readonly ReadonlyMap<string, Fill>[]>();
 
 /**
- * When waiting would mean waiting for oneself, or the client is about to close. Also inside a write or
- * a transaction, whose load may see uncommitted rows or an old snapshot.
+ * Whether to load without waiting or storing: inside the same key's loader, which would wait for itself; during
+ * shutdown; and inside a write or a transaction, whose load may see uncommitted rows or an old snapshot.
  */
 export function mustLoadAlone<T>({ holds, store }: CacheParts<T>, { entry, tags }: Query): boolean {
   return (
@@ -60,7 +60,7 @@ export async function runLoads<T>(
 ): Promise<T[]> {
   const queries = loads.map(({ query }) => query);
   let result: unknown;
-  let isPrivate = queries.some(hasMoved);
+  let isPrivate = queries.some(hasKeyChanged);
   try {
     result = await whileLoading(loads, () =>
       watchLoad(
@@ -74,8 +74,8 @@ export async function runLoads<T>(
     if (stale) return stale;
     throw error;
   }
-  // The caller of a refresh has gone on. While a caller waits, a change is the method's own.
-  isPrivate ||= isRefresh && queries.some(hasMoved);
+  // A refresh's caller has moved on and may have changed the arguments. In other loads only the method can have.
+  isPrivate ||= isRefresh && queries.some(hasKeyChanged);
   let packed: Packed<T>[];
   try {
     const values = loader.valuesIn(result, queries);
@@ -92,7 +92,7 @@ export async function runLoads<T>(
 }
 
 /** Whether a load would now be that of another key, as after `filter.page++`. */
-export function hasMoved({ hasSameKey }: Query): boolean {
+export function hasKeyChanged({ hasSameKey }: Query): boolean {
   try {
     return hasSameKey?.() === false;
   } catch {
@@ -110,7 +110,7 @@ function whileLoading(loads: readonly Load[], load: () => unknown): unknown {
 
 async function fail<T>(cache: CacheParts<T>, { fill, share }: Load, error: unknown): Promise<void> {
   const failed = (fill?.end() ?? Promise.resolve()).then(() => ({ error }));
-  // Those who came too late for its value have waited for it all the same.
+  // Readers that arrived after the load began cannot use its value, but they do learn of its failure.
   const follow = new Follow(failed);
   for (const waiter of waitingFor(cache, fill)) {
     waiter.waits.fills.clear();
@@ -119,7 +119,7 @@ async function fail<T>(cache: CacheParts<T>, { fill, share }: Load, error: unkno
   share(await failed);
 }
 
-/** The load ran in a transaction that is driven by hand, or for another key. Its outcome is its caller's alone. */
+/** Neither stores nor shares the outcome: the load ran in a manual transaction, or its key has changed. */
 async function withhold<T>(cache: CacheParts<T>, { fill, share }: Load): Promise<void> {
   for (const waiter of waitingFor(cache, fill)) waiter.loadsAlone = true;
   await fill?.end();

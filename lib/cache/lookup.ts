@@ -18,11 +18,11 @@ export interface Query {
 }
 
 export interface Found {
-  /** The value's text, if the entry counts and has not expired. */
+  /** The value's text, if the entry is valid for this query and has not expired. */
   readonly text: string | null;
-  /** Whatever is in the entry's place. */
+  /** The raw text under the key: a value, a marker or null. */
   readonly stored: string | null;
-  /** Set if an entry with a header counts, even if it has expired. */
+  /** Set if the entry has a header and is valid for this query, even if it has expired. */
   readonly entry?: Entry;
   /** The time until it expires, if that was read. */
   readonly left?: number;

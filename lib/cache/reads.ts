@@ -1,15 +1,14 @@
 import { RedisUnavailableError } from '../core/errors.js';
 import { events } from '../core/events.js';
-import { BatchTurns } from './batch.js';
-import { MISS } from './codec.js';
+import { BatchFills } from './batch.js';
+import { MISS, paceDecoding } from './codec.js';
 import { ALONE, type CacheParts, type Failure, type Step } from './fill-waiter.js';
 import { type Load, type Loader, type Miss, runLoads } from './loads.js';
 import { type Found, NOT_FOUND, type Query } from './lookup.js';
-import { NearLookup, turnForCopy } from './near/lookup.js';
-import { turnFor } from './pacing.js';
+import { NearLookup, paceNearHit } from './near/lookup.js';
 import { refresh } from './refresh.js';
 import { reportOn } from './report.js';
-import { awaitTurn } from './turns.js';
+import { waitForLoad } from './turns.js';
 
 type Read<T> = readonly [value: T | typeof MISS, found: Found];
 
@@ -17,7 +16,7 @@ function oneLoader<T>(load: () => T | Promise<T>): Loader<T> {
   return { load: () => load(), valuesIn: (result) => [result as T] };
 }
 
-/** A read's way from memory to Redis to its loader. While Redis is down, every read is a miss. */
+/** Reads from memory, then Redis, then the loader. While Redis is down, every read is a miss. */
 export class Reads<T> {
   private readonly near: NearLookup | undefined;
 
@@ -37,17 +36,17 @@ export class Reads<T> {
     let miss: Miss | undefined;
     let step: Step<T> | Failure = ALONE;
     try {
-      // The same steps as in `read`, without a promise of their own: a hit from memory would notice that.
+      // The steps of `read`, inlined: an extra promise would measurably slow a near-cache hit.
       const copy = near?.peek(query);
       const found = copy ?? (await (near ?? cache.lookup).find(query));
-      const turn = copy === undefined ? turnFor(found.text) : turnForCopy(copy.text);
+      const turn = copy === undefined ? paceDecoding(found.text) : paceNearHit(copy.text);
       if (turn) await turn;
       const hit = this.decode(query, found.text, copy !== undefined);
       if (hit !== MISS) {
         if (this.isDue(found)) refresh(cache, [this.missOf(query, found)], oneLoader(load));
         return hit;
       }
-      step = await awaitTurn(cache, (miss = this.missOf(query, found)));
+      step = await waitForLoad(cache, (miss = this.missOf(query, found)));
     } catch (error) {
       this.asMiss(error);
     }
@@ -75,7 +74,7 @@ export class Reads<T> {
       if (value !== MISS && this.isDue(found)) due.push(this.missOf(query, found));
     }
 
-    const turns = new BatchTurns(cache);
+    const turns = new BatchFills(cache);
     if (!isDown) await turns.take(misses).catch(tolerate);
     const loads: Load[] = [];
     for (const miss of misses) {
@@ -92,7 +91,7 @@ export class Reads<T> {
   private async read(query: Query): Promise<Read<T>> {
     const copy = this.near?.peek(query);
     const found = copy ?? (await (this.near ?? this.cache.lookup).find(query));
-    const turn = copy === undefined ? turnFor(found.text) : turnForCopy(copy.text);
+    const turn = copy === undefined ? paceDecoding(found.text) : paceNearHit(copy.text);
     if (turn) await turn;
     return [this.decode(query, found.text, copy !== undefined), found];
   }

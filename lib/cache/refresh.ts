@@ -6,7 +6,7 @@ import type { Holds } from '../core/holds/holds.js';
 import { currentScope, openByHand, runInScope, transactionsIn } from '../core/holds/scope.js';
 import { Fill } from './fill.js';
 import type { CacheParts } from './fill-waiter.js';
-import { fillFor, hasMoved, type Loader, type Miss, runLoads } from './loads.js';
+import { fillFor, hasKeyChanged, type Loader, type Miss, runLoads } from './loads.js';
 import { tryFills } from './try-fills.js';
 
 /** After a try, a client leaves that entry alone for half its remaining time, within these bounds. */
@@ -20,7 +20,7 @@ const idOf = ({ found }: Miss): string => found.entry!.mark.id!;
 /**
  * Loads entries that are about to expire, in the background. The loader keeps the caller's context, which may
  * name its tenant. That context may also carry a transaction, so the load starts only after that has ended.
- * Nothing tells whether the caller is in one that is driven by hand, so it waits for all of those that are open.
+ * Nothing tells whether the caller is in a manual one, so it waits for all of those that are open.
  */
 export function refresh<T>(cache: CacheParts<T>, hits: readonly Miss[], loader: Loader<T>): void {
   const { holds, name } = cache;
@@ -75,7 +75,8 @@ async function load<T>(cache: CacheParts<T>, hits: readonly Miss[], loader: Load
   });
   // Nobody waits for these loads, so a shutdown must not wait for their leases.
   const stop = (): void => loads.forEach(({ fill }) => void fill.end());
-  if (loads.length === 0 || holds.isShuttingDown || loads.some(({ query }) => hasMoved(query))) return stop();
+  if (loads.length === 0 || holds.isShuttingDown || loads.some(({ query }) => hasKeyChanged(query)))
+    return stop();
   holds.onShutdown.add(stop);
   try {
     await runLoads(cache, loads, loader, { isRefresh: true });

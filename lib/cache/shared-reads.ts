@@ -1,12 +1,12 @@
 import type { Request } from '../core/redis/operation.js';
 
-/** More would carry a large value as often as it is read. Fewer would make a small one wait for two trips. */
+/** Reads of one key in flight. More would resend a large value too often, fewer would delay a small one by a trip. */
 const MAX_UNDER_WAY = 3;
 
 interface Fetches<Reply> {
   latest: Request<Reply>;
   underWay: number;
-  /** For those who came while the most were under way. */
+  /** Shared by the readers that arrived while MAX_UNDER_WAY reads were in flight. */
   next: { reply: Promise<Reply>; resolve(reply: Promise<Reply>): void } | undefined;
 }
 
@@ -24,12 +24,12 @@ export class SharedReads<Reply> {
     if (fetches === undefined) {
       const first = { latest: this.submit(key), underWay: 0, next: undefined };
       this.byKey.set(key, first);
-      return this.watch(key, first);
+      return this.track(key, first);
     }
     if (fetches.latest.sentAt === 0 && !fetches.latest.failed) return fetches.latest.reply;
     if (fetches.underWay < MAX_UNDER_WAY) {
       fetches.latest = this.submit(key);
-      return this.watch(key, fetches);
+      return this.track(key, fetches);
     }
     if (fetches.next === undefined) {
       let resolve!: (reply: Promise<Reply>) => void;
@@ -39,7 +39,7 @@ export class SharedReads<Reply> {
     return fetches.next.reply;
   }
 
-  /** Call it before submitting a change of the key: earlier reads then run before that, and later ones after. */
+  /** Stops sharing earlier reads. Call it before submitting a change of the key, so that later reads run after that. */
   divide(key: string): void {
     const fetches = this.byKey.get(key);
     if (fetches === undefined) return;
@@ -48,13 +48,13 @@ export class SharedReads<Reply> {
     fetches.next = undefined;
   }
 
-  private watch(key: string, fetches: Fetches<Reply>): Promise<Reply> {
+  private track(key: string, fetches: Fetches<Reply>): Promise<Reply> {
     const request = fetches.latest;
     const end = (): void => {
       const { next } = fetches;
       fetches.next = undefined;
       if (--fetches.underWay === 0 && this.byKey.get(key) === fetches) this.byKey.delete(key);
-      // A long-lived table keeps what passed through it from being collected young.
+      // Replace the empty map: entries of a long-lived one survive V8's young-generation collections.
       if (this.byKey.size === 0) this.byKey = new Map();
       // In an outage they must not wait out a second time-out.
       next?.resolve(request.failed ? request.reply : this.read(key));

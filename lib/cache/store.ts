@@ -13,7 +13,7 @@ export const WRITING = `${MARKER}writing `;
 export const FILLING = `${MARKER}fill `;
 /** The `basis` of a fill without tags. */
 export const UNTAGGED = '-';
-/** The `reader` who is no decorated method and has no version. */
+/** The `reader` of a call without a decorator or a version. */
 export const ANY_READER = '';
 /** A fresh load starts this long after one that has not ended. Each further one waits twice as long as the last. */
 export const FIRST_TAKEOVER = 4000;
@@ -29,17 +29,17 @@ export function isForOthers(marker: string, reader: string): boolean {
 }
 
 /**
- * The right to store one loaded value. Any write or eviction voids it. When it is refused, the holder
- * is what is in the way: another fill's marker, `WRITING`, or the entry's value, whose life is then the time to retry in.
+ * A fill is the right to store one loaded value. Any write or eviction cancels it. A refused attempt reports as
+ * its holder another fill's marker, `WRITING`, or the entry's value, with that value's TTL as the retry time.
  */
 export interface LockableFill extends Lockable {
   /** A stored text that is of no use to the caller, who may replace it. */
   unusable: string | undefined;
-  /** One word for the state of the caller's tags. A tagged fill replaces one with another basis. */
+  /** A digest of the caller's tag tokens. A tagged fill replaces one with another basis. */
   basis: string;
   /** The id of an entry that stays in place until the load replaces it. The fill is void once that has gone. */
   kept: string | undefined;
-  /** One word for all who can use each other's loads. */
+  /** A digest of the method and version. Readers with the same one can use each other's loads. */
   reader: string;
   /** When to share a fill that is in the way. Whichever load ends first then stores. */
   takesOver: 'never' | 'when due' | 'now';

@@ -3,8 +3,7 @@ import { startCall } from '../core/holds/scope.js';
 import { Busy, type Grant } from '../core/waiting/answers.js';
 import type { Call } from '../core/waiting/call.js';
 import { Waiter } from '../core/waiting/waiter.js';
-import { escapesClearing } from './clearing.js';
-import { Fill, takeFill } from './fill.js';
+import { checkNotClearing, Fill, takeFill } from './fill.js';
 import type { CacheParts } from './fill-waiter.js';
 import { type LockableFill, WRITING } from './store.js';
 import { stamp } from './tags.js';
@@ -41,7 +40,7 @@ export async function tryFills<T>(
   const stamps = await stamp(store, tags, settings.expectedLife);
   if (stamps === undefined) return lockables.map(() => new Busy(0, WRITING));
   const call = Object.assign(startCall(holds.queues, 'lock', name, {}, 0), { silent: true });
-  // One question about a clear serves them all, if it is asked after the last marker is in place.
+  // One check for a running `clear()` covers all the fills, if it is sent after the last marker is in place.
   let answer: (escapes: Promise<boolean>) => void = ignore;
   const mayStore = new Promise<boolean>((resolve) => (answer = resolve));
   const lease = lockables.length > LARGE_BATCH.keys ? LARGE_BATCH.lease : undefined;
@@ -60,6 +59,6 @@ export async function tryFills<T>(
     for (const fill of fills) void fill.end();
     throw failure.reason;
   }
-  if (fills.length > 0) answer(escapesClearing(holds, store));
+  if (fills.length > 0) answer(checkNotClearing(holds, store));
   return answers;
 }

@@ -3,8 +3,8 @@ import { now, settleWithin } from '../core/clock.js';
 import { startCall } from '../core/holds/scope.js';
 import { Busy } from '../core/waiting/answers.js';
 import type { Call } from '../core/waiting/call.js';
-import { MISS } from './codec.js';
-import { isAnswer, isSameFault, staleValues } from './failures.js';
+import { MISS, paceDecoding } from './codec.js';
+import { is4xxError, isSameFault, staleValues } from './failures.js';
 import {
   ALONE,
   type CacheParts,
@@ -16,11 +16,10 @@ import {
   type Waits,
 } from './fill-waiter.js';
 import { fillFor, type Miss, mustLoadAlone } from './loads.js';
-import { turnFor } from './pacing.js';
 import { FIRST_TAKEOVER } from './store.js';
 
 /** Waits for another's load of a missing entry, or for the turn to run one. */
-export async function awaitTurn<T>(cache: CacheParts<T>, miss: Miss): Promise<Step<T> | Failure> {
+export async function waitForLoad<T>(cache: CacheParts<T>, miss: Miss): Promise<Step<T> | Failure> {
   const { holds, settings } = cache;
   const { query, report } = miss;
   const newCall = (): Call =>
@@ -79,7 +78,7 @@ async function firstResult(
 }
 
 async function decode<T>(cache: CacheParts<T>, { text }: { text: string }): Promise<Step<T> | undefined> {
-  await turnFor(text);
+  await paceDecoding(text);
   const hit = cache.settings.values.decode(text);
   return hit === MISS ? undefined : { hit };
 }
@@ -96,7 +95,7 @@ async function afterFailure<T>(
 ): Promise<Step<T> | Failure | undefined> {
   const stale = await staleValues(cache, [query], failure.error);
   if (stale !== undefined) return { hit: stale[0]! };
-  if (isAnswer(failure.error)) return ALONE;
+  if (is4xxError(failure.error)) return ALONE;
   if (waits.failure) return isSameFault(waits.failure.error, failure.error) ? failure : ALONE;
   waits.failure = failure;
   return waits.fills.size > 0 ? ALONE : undefined;

@@ -5,7 +5,7 @@ import { type ActiveLease, GONE } from '../core/holds/lease.js';
 import { currentScope } from '../core/holds/scope.js';
 import { hasJustCommitted, markCommitted } from '../core/holds/transactions.js';
 import { NamedLock } from '../primitives/lock/lock.js';
-import { escapesClearing } from './clearing.js';
+import { checkNotClearing } from './fill.js';
 import { MARKER } from './codec.js';
 import type { CacheParts } from './fill-waiter.js';
 import type { Query } from './lookup.js';
@@ -49,12 +49,12 @@ export class Writes<T> {
         if (ttl > 0) report.offered(stored === 1, ttl);
         if (stored === 0) report.evicted();
       };
-      const [isSoleCopy, stamps] = await Promise.all([
+      const [wasSentOnce, stamps] = await Promise.all([
         this.mark(entry, lease, marker),
         stores ? stamp(store, put.tags, settings.expectedLife).catch(ignore) : undefined,
       ]);
       report.hidden();
-      const mayStore = isSoleCopy && stamps && escapesClearing(holds, store);
+      const mayStore = wasSentOnce && stamps && checkNotClearing(holds, store);
       return this.run(hold, [entry], write, end, async (result) => {
         // The row is not committed yet.
         if ([...(hold.usedByHand ?? [])].some(({ released }) => !released)) return end;
@@ -69,7 +69,7 @@ export class Writes<T> {
     return writers.withLock((hold) => marked(hold as ActiveHold), { waitTime });
   }
 
-  /** Runs `write` while tags, or everything, are hidden. Such writers store nothing, so they need no turns. */
+  /** Runs `write` while tags, or the whole cache, are hidden. Such writers store nothing, so they share the lock. */
   async emptyAround<R>(keys: readonly string[], report: Report, write: Write<R>): Promise<R> {
     const { holds, store, settings } = this.cache;
     const { waitTime } = settings;
@@ -94,7 +94,7 @@ export class Writes<T> {
     return done!.result;
   }
 
-  /** False if another copy could put the mark back after an eviction had voided it. */
+  /** Writes the marker. False if the script was resent: a late duplicate could restore it after an eviction. */
   private async mark(entry: string, lease: ActiveLease, marker: string): Promise<boolean> {
     const request = this.cache.store.beginWrite(entry, lease, marker);
     if ((await request.reply) === 0) lease.lose(GONE);
@@ -140,7 +140,7 @@ export class Writes<T> {
         }),
       );
     });
-    // Telling the cache is not more work, so the commit is still the last for the holds around.
+    // Updating the cache is not further work, so the outer holds still see the commit as their last step.
     if (hasCommitted) markCommitted(currentScope());
     return result;
   }

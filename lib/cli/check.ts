@@ -27,7 +27,7 @@ interface Facts {
 
 const ALLOW_INFO = 'Allow INFO (+info), or look it up with your provider.';
 
-/** Tries the server through the app's own client. Masters that agree give one finding. */
+/** Checks the server through the same client that an app uses. Identical findings of several masters are merged. */
 export async function check(client: RedissonClient): Promise<Finding[]> {
   const runtime = RedissonClient.runtimeOf(client);
   const { topology } = runtime.transport.connections;

@@ -37,7 +37,7 @@ export class KeyLock implements Lockable {
     return recording;
   }
 
-  /** The locks of those whose work counts as this caller's. */
+  /** The recording locks of the callers that share a record with this one. */
   sharingWith(caller: string): RecordingLock[] {
     return [...this.byCaller]
       .filter(([other]) => other === caller || [other, caller].includes(ANY_CALLER))

@@ -43,7 +43,7 @@ export interface OnceRunner<T = unknown> {
 
 export const ONCE_OPTIONS = ['ttl', 'waitTime', ...VALUE_OPTIONS] as const;
 
-/** Ends the wait of a duplicate, because another has read the record for it. */
+/** Ends a duplicate call's wait with the record that another call has read. */
 class Recorded {
   constructor(readonly text: string) {}
 }
@@ -136,7 +136,7 @@ export class RecordedOnce<T> implements OnceRunner<T> {
       return await acquisition.around((hold) => guarded(hold as ActiveHold), refuse);
     } catch (error) {
       if (error instanceof Recorded) return decode(error.text);
-      // Those in the way may have been other duplicates, who were only reading the result.
+      // The lock may have been held only by other duplicates that were reading the result, so check for a record.
       const [text] = refusal !== undefined ? await record.read() : [null];
       if (text === null) throw error;
       return decode(text);

@@ -1,5 +1,4 @@
-import { isValue, MARKER, type Values } from '../cache/codec.js';
-import { turnFor } from '../cache/pacing.js';
+import { isValue, MARKER, paceDecoding, type Values } from '../cache/codec.js';
 import { messageOf, quote, ResultUnavailableError } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 
@@ -38,7 +37,7 @@ export class Results<T> {
       throw unavailable(
         'its result could not be stored. Return plain data, such as an id, within maxValueBytes.',
       );
-    await turnFor(text);
+    await paceDecoding(text);
     try {
       return this.values.read(text);
     } catch (cause) {

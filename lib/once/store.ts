@@ -1,7 +1,7 @@
-/** Stands for `getOnce()`, which shares the record of whichever method ran first. */
+/** The caller id of `getOnce()`, which shares the record of whichever method ran first. */
 export const ANY_CALLER = '';
 
-/** The record that one caller's work for one key has run. */
+/** Stores the result of one caller's run for one key. */
 export interface RecordStore {
   read(): Promise<[text: string | null]>;
   /** Like `read`, on the connection that has just granted the key's lock, and so never from a replaced master. */

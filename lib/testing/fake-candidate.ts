@@ -5,7 +5,7 @@ import { Candidate } from '../primitives/leader-election/leader-election.js';
 import { MemoryLockable } from './memory-lockable.js';
 import type { MemoryStore } from './memory-store.js';
 
-/** An election's lock, which all candidates hold together. With no channel, one who is refused sleeps. */
+/** An election's lock, which all candidates hold together. It has no channel, so a refused candidate is not woken. */
 class Leadership extends MemoryLockable {
   override channels = [];
 

@@ -1,5 +1,7 @@
+import { type Command, Redis } from 'ioredis';
 import { RedissonClient } from '../client.js';
 import { checkName, checkOptions, toFlag } from '../core/arguments.js';
+import { InvalidArgumentError } from '../core/errors.js';
 import type { Hold } from '../core/holds/hold.js';
 import type { ActiveLease } from '../core/holds/lease.js';
 import type { RedissonOptions } from '../options.js';
@@ -12,7 +14,32 @@ import type {
 } from '../primitives/permit-semaphore/permit-semaphore.js';
 import { FakeCandidate } from './fake-candidate.js';
 import { MemoryStore } from './memory-store.js';
-import { NoRedis, unsupported } from './unsupported.js';
+
+export function unsupported(what: string): InvalidArgumentError {
+  return new InvalidArgumentError(
+    `FakeRedissonClient does not support ${what}. Mock that call, or test against a real Redis.`,
+  );
+}
+
+/** An ioredis client that can be injected and spied on, and never opens a socket. */
+class NoRedis extends Redis {
+  constructor() {
+    super({ lazyConnect: true });
+  }
+
+  override connect(): Promise<never> {
+    return Promise.reject(unsupported('connections to Redis'));
+  }
+
+  override duplicate(): never {
+    throw unsupported('connections to Redis');
+  }
+
+  override sendCommand(command: Command): unknown {
+    command.reject(unsupported(`the Redis command ${command.name.toUpperCase()}`));
+    return command.promise;
+  }
+}
 
 export interface FakeRedissonOptions extends Pick<
   RedissonOptions,

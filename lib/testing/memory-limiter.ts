@@ -1,4 +1,5 @@
 import type { Counter, Rate, TakeAllReply, TakeReply } from '../primitives/rate-limiter/store.js';
+import type { ThrottleStore } from '../primitives/throttle/store.js';
 import type { Memory } from './memory.js';
 
 /** Absorbs the rounding of `per / rate`, in milliseconds. */
@@ -86,4 +87,26 @@ export class MemoryLimiter implements Counter {
       times.push(Math.max(start, (times.at(-rate) ?? -Infinity) + per));
     return times.at(-1)! - start;
   }
+}
+
+/** Counts by `Date`, which fake timers move. */
+export function memoryThrottle(): ThrottleStore {
+  let expiries: number[] = [];
+  let resetAt = 0;
+  let blockedUntil: number | undefined;
+  return {
+    async hit(_id, { limit, ttl, blockDuration }) {
+      const now = Date.now();
+      if (resetAt <= now) resetAt = now + ttl;
+      if (blockedUntil !== undefined && blockedUntil <= now) [expiries, blockedUntil] = [[], undefined];
+      expiries = expiries.filter((expiry) => expiry > now);
+      const count = expiries.length;
+      if (blockedUntil !== undefined) return [count, resetAt - now, blockedUntil - now];
+      if (count >= limit && blockDuration === 0)
+        return [count + 1, resetAt - now, (expiries[0] ?? resetAt) - now];
+      expiries.push(now + ttl);
+      if (count >= limit) blockedUntil = now + blockDuration;
+      return [count + 1, resetAt - now, count < limit ? -1 : blockDuration];
+    },
+  };
 }

@@ -12,7 +12,7 @@ export interface Holding {
   expiresAt: number;
 }
 
-/** The holdings under each key, by the lease's id. */
+/** The granted leases under each key, by lease id. */
 export type Holdings = Map<string, Map<string, Holding>>;
 
 let lastToken = 0;

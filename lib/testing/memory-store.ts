@@ -1,27 +1,24 @@
 import type { CacheStore } from '../cache/store.js';
-import type { RecordStore } from '../once/store.js';
+import { ANY_CALLER, type RecordStore } from '../once/store.js';
 import type { LatchStore } from '../primitives/latch/store.js';
 import type { LockStyle } from '../primitives/lock/stored-lock.js';
 import type { Counter, Rate } from '../primitives/rate-limiter/store.js';
 import type { SemaphoreStore } from '../primitives/semaphore/semaphore.js';
 import type { ThrottleStore } from '../primitives/throttle/store.js';
-import type { TickStore } from '../primitives/ticks/store.js';
+import { CLAIMED, TAKEN, type TickStore } from '../primitives/ticks/store.js';
 import type { Store } from '../store.js';
-import { Memory } from './memory.js';
 import { type Entries, memoryCache } from './memory-cache.js';
 import { memoryLatch, memorySemaphore } from './memory-counters.js';
-import { MemoryLimiter } from './memory-limiter.js';
-import { memoryRecord, type Records } from './memory-record.js';
+import { MemoryLimiter, memoryThrottle } from './memory-limiter.js';
 import { type Holding, type Holdings, MemoryLockable } from './memory-lockable.js';
-import { memoryThrottle } from './memory-throttle.js';
-import { memoryTicks, type TickState } from './memory-ticks.js';
+import { Memory } from './memory.js';
 
 function obtain<T>(map: Map<string, T>, key: string, make: () => T): T {
   if (!map.has(key)) map.set(key, make());
   return map.get(key)!;
 }
 
-/** What the double has in place of Redis. */
+/** The in-memory store that the fake client uses in place of Redis. */
 export class MemoryStore implements Store {
   readonly messages = new Memory();
   readonly holdings: Holdings = new Map();
@@ -35,7 +32,7 @@ export class MemoryStore implements Store {
 
   constructor(private readonly countsRates = false) {}
 
-  /** The live holdings that a test can see. */
+  /** The unexpired leases, except those on the library's internal locks. */
   get held(): Holding[] {
     const firsts = [...this.holdings.values()].flatMap((byId) => [...byId.values()].slice(0, 1));
     return firsts.flatMap(({ lockable }) => (lockable.visible ? lockable.live : []));
@@ -100,4 +97,56 @@ export class MemoryStore implements Store {
       obtain(this.caches, name, () => new Map()),
     );
   }
+}
+
+/** The runs for each entry, oldest first. */
+export type Records = Map<string, { caller: string; text: string; expiresAt: number }[]>;
+
+/** Records expire by `Date`, which fake timers move. */
+function memoryRecord(records: Records, entry: string, caller: string): RecordStore {
+  const live = (): NonNullable<ReturnType<Records['get']>> =>
+    (records.get(entry) ?? []).filter(({ expiresAt }) => expiresAt > Date.now());
+  const find = (): string | null =>
+    live().find((run) => run.caller === caller || [run.caller, caller].includes(ANY_CALLER))?.text ?? null;
+  const read = async (): Promise<[string | null]> => [find()];
+  return {
+    read,
+    readUnderLock: read,
+    write: async (text, ttl) =>
+      find() ?? records.set(entry, [...live(), { caller, text, expiresAt: Date.now() + ttl }]),
+    delete: async () => live().length > 0 && records.delete(entry),
+  };
+}
+
+export interface TickState {
+  readonly seen: Set<number>;
+  /** When each was announced. */
+  readonly due: Map<number, number>;
+  since?: number;
+}
+
+/** Ticks in memory, with no expiry, resends or crashes. `state` is a function because `reset()` replaces it. */
+function memoryTicks(state: () => TickState): TickStore {
+  return {
+    join: async (time) => (state().since ??= time),
+    async announce(ticks) {
+      const { seen, due } = state();
+      for (const tick of ticks) {
+        if (!seen.has(tick)) due.set(tick, Date.now());
+        seen.add(tick);
+      }
+      return [...due.keys()];
+    },
+    async claim(tick, _id, rerun) {
+      const { due } = state();
+      return (rerun ? due.has(tick) : due.delete(tick)) ? CLAIMED : TAKEN;
+    },
+    async finish(tick, patience) {
+      const { due } = state();
+      due.delete(tick);
+      const stale = [...due].filter(([, time]) => time <= Date.now() - patience);
+      for (const [skipped] of stale) due.delete(skipped);
+      return stale.length;
+    },
+  };
 }

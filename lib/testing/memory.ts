@@ -7,7 +7,7 @@ export function answered<Reply>(reply: Reply): Sent<Reply> {
   return { reply: Promise.resolve(reply), sends: 1, sentAt: now() };
 }
 
-/** What all of the double's primitives share: their channels, the faults that a test has set, and its record. */
+/** State shared by the fake client's primitives: channels, the faults that a test has set, and the grants so far. */
 export class Memory implements Messages {
   readonly taken: string[] = [];
   readonly faults = new Map<string, 'busy' | 'lost'>();

@@ -5,16 +5,16 @@ import { Confirmations } from './confirmations.js';
 import { WARM_UP } from './registry.lua.js';
 import type { Registry, Roster } from './registry.js';
 
-/** Less than the warm-up, for the drift and the rounding of clocks. */
-const TRUST_NOBODY_FOR = 0.9 * WARM_UP;
+/** How long an empty member list is trusted: less than the warm-up, to allow for clock drift and rounding. */
+const TRUST_EMPTY_FOR = 0.9 * WARM_UP;
 const ASK_AGAIN_AFTER = WARM_UP / 5;
 /** Keeps a message far below what Redis buffers for a subscriber. */
 const MAX_KEYS = 500;
 
-/** Whether the cache has no member. It is asked beside a change, so that the usual answer costs no time. */
-interface Inquiry {
+/** A check for whether the cache has no members. It is sent with the change, so it usually adds no round trip. */
+interface MemberCheck {
   readonly askedAt: number;
-  readonly isNobody: Promise<boolean>;
+  readonly hasNoMembers: Promise<boolean>;
 }
 
 /**
@@ -28,7 +28,7 @@ interface Inquiry {
  */
 export class Announcer {
   private readonly confirmations: Confirmations;
-  private inquiry: Inquiry | undefined;
+  private memberCheck: MemberCheck | undefined;
   private unsent: { keys: string[]; done: Promise<void> } | undefined;
 
   /** @param name Unique among writers, and unlike a member's id. */
@@ -52,24 +52,25 @@ export class Announcer {
     mayHaveCopies?: (reply: Reply) => boolean,
   ): Promise<Reply> {
     const { registry } = this;
-    const inquiry = registry.hadMembers ? undefined : this.inquire();
+    const memberCheck = registry.hadMembers ? undefined : this.checkMembers();
     const reply = await change;
     if (mayHaveCopies?.(reply) === false) return reply;
-    // Whoever joined after so recent an inquiry was still warming up when the change ran.
-    const proof = inquiry && (now() < inquiry.askedAt + TRUST_NOBODY_FOR ? inquiry : this.inquire());
-    if (!(await proof?.isNobody)) await this.announce(key);
-    // Read once. Whoever a later loss of the registry forgets has dealt with this change, or joined after it.
+    // A member that joined after so recent a check was still warming up when the change ran, and has no copy.
+    const proof =
+      memberCheck && (now() < memberCheck.askedAt + TRUST_EMPTY_FOR ? memberCheck : this.checkMembers());
+    if (!(await proof?.hasNoMembers)) await this.announce(key);
+    // Read only once: a member dropped by a later loss of the registry has handled this change, or joined after it.
     const { forgottenUntil } = registry;
     while (now() < forgottenUntil) await sleep(forgottenUntil - now());
     return reply;
   }
 
-  private inquire(): Inquiry {
-    if (this.inquiry === undefined || now() > this.inquiry.askedAt + ASK_AGAIN_AFTER) {
-      this.inquiry = { askedAt: now(), isNobody: this.registry.roster().then(isEmpty) };
-      this.inquiry.isNobody.catch(ignore);
+  private checkMembers(): MemberCheck {
+    if (this.memberCheck === undefined || now() > this.memberCheck.askedAt + ASK_AGAIN_AFTER) {
+      this.memberCheck = { askedAt: now(), hasNoMembers: this.registry.roster().then(isEmpty) };
+      this.memberCheck.hasNoMembers.catch(ignore);
     }
-    return this.inquiry;
+    return this.memberCheck;
   }
 
   /** The changes that were answered in one tick share an announcement. */

@@ -14,17 +14,17 @@ export interface Copy {
   readonly expiresAt: number;
 }
 
-/** A connection in the chain of drops. Only reads under way refer to earlier connections, so it never grows long. */
-export interface Moment {
+/** A node in the linked list of invalidations. Only reads in flight refer to earlier nodes, so the list stays short. */
+export interface Invalidation {
   /** What was dropped, or null for all. */
   readonly keys: readonly string[] | null;
-  next?: Moment;
+  next?: Invalidation;
 }
 
 /** What one member has in memory. */
 export class Copies {
   /** Take it before a read is sent, and pass it to `keep`. */
-  moment: Moment = { keys: null };
+  moment: Invalidation = { keys: null };
   private readonly byEntry: LRUCache<string, Copy>;
   private readonly entriesByTag = new Map<string, Set<string>>();
 
@@ -55,7 +55,7 @@ export class Copies {
   }
 
   /** Keeps nothing if the entry or one of its tags was dropped while it was being read. */
-  keep(entry: string, copy: Copy, readSince: Moment): void {
+  keep(entry: string, copy: Copy, readSince: Invalidation): void {
     for (let drop = readSince.next; drop !== undefined; drop = drop.next)
       if (drop.keys?.some((key) => key === entry || copy.tagKeys.includes(key)) ?? true) return;
     this.forget(entry);

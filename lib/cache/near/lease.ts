@@ -5,7 +5,7 @@ import type { Holds } from '../../core/holds/holds.js';
 import { usable } from '../../core/holds/lease.js';
 import type { Listener } from '../../core/redis/subscriber.js';
 import { Copies } from './copies.js';
-import { AFTERLIFE } from './registry.lua.js';
+import { REGISTRY_RETENTION } from './registry.lua.js';
 import type { News, Registry } from './registry.js';
 import type { NearSettings } from './settings.js';
 
@@ -32,8 +32,8 @@ function nextBeat(interval: number): Promise<unknown> {
 }
 
 /**
- * One stay in the registry, on one subscription, and the copies made under it. Any doubt ends it for good, and
- * the copies with it. `Announcer` states the invariant.
+ * One membership of the registry, with its subscription and the copies made under it. A failed renewal or an
+ * interrupted subscription ends it for good, and drops the copies. `Announcer` states the invariant.
  */
 export class NearLease {
   readonly copies: Copies;
@@ -83,7 +83,7 @@ export class NearLease {
       if (now() >= this.validUntil || now() > this.readAt + MAX_IDLE) return;
       // This mends the subscriptions, or finds that they are broken.
       for (const [channel, listener] of this.listeners) this.holds.queues.messages.listen(channel, listener);
-      if (registry.rosterAge > AFTERLIFE / 2) registry.roster().catch(ignore);
+      if (registry.rosterAge > REGISTRY_RETENTION / 2) registry.roster().catch(ignore);
       if (!(await this.renew(interval))) return;
     }
   }
@@ -121,10 +121,10 @@ export class NearLease {
   }
 
   /** False if the lease cannot go on. */
-  private async renew(patience: number): Promise<boolean> {
+  private async renew(timeout: number): Promise<boolean> {
     const askedAt = now();
     const last = await this.registry.renew(this.id);
-    return last !== 0 && (await this.catchUp(last, patience)) && this.extend(askedAt);
+    return last !== 0 && (await this.catchUp(last, timeout)) && this.extend(askedAt);
   }
 
   /** False if the lease has ended or lapsed meanwhile. */
@@ -134,14 +134,14 @@ export class NearLease {
     return true;
   }
 
-  /** False if the subscription is deaf. To go on renewing would hold up every write. */
-  private async catchUp(last: number, patience: number): Promise<boolean> {
+  /** False if the subscription delivers no messages. Renewing the lease then would delay every write. */
+  private async catchUp(last: number, timeout: number): Promise<boolean> {
     if (this.seen >= last) return true;
     // The message may just be behind the reply, which came on another connection.
     let isHeard = false;
     const barrier = this.holds.queues.messages.barrier(this.registry.key + this.id);
     await settleWithin(
-      patience,
+      timeout,
       barrier.then(() => (isHeard = true)),
     );
     if (this.seen >= last) return true;
@@ -179,7 +179,8 @@ export class NearLease {
     this.copies.drop(null);
     holds.onShutdown.delete(this.end);
     for (const [channel, listener] of this.listeners) holds.queues.messages.unlisten(channel, listener);
-    // Until it has left, writers wait for it. Those that fail to join come too often for each to keep trying.
+    // Writers wait for a member until it has left, so leaving is retried. Not after a failed join: those are
+    // frequent.
     const until = this.validFrom === Infinity ? 0 : now() + this.settings.lease;
     if (this.hasAskedToJoin) void holds.transport.persist(until, () => registry.leave(id));
   };

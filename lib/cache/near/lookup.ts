@@ -1,10 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { now } from '../../core/clock.js';
 import { currentScope, openByHand } from '../../core/holds/scope.js';
-import { isValue } from '../codec.js';
+import { isValue, paceDecoding } from '../codec.js';
 import { NO_MARK, suits } from '../entry.js';
 import type { Found, Lookup, Query } from '../lookup.js';
-import { turnFor } from '../pacing.js';
 import type { ReadSettings } from '../settings.js';
 import type { CacheStore } from '../store.js';
 import type { NearMember } from './member.js';
@@ -18,10 +17,10 @@ let run: { endsAt: number; turn: Promise<void> } | undefined;
  * Await it before decoding a copy. A hit waits for no socket, so a loop of them would otherwise keep the
  * process from confirming and renewing, and hold up every writer.
  */
-export function turnForCopy(text: string): Promise<void> | undefined {
+export function paceNearHit(text: string): Promise<void> | undefined {
   const time = now();
   run ??= { endsAt: time + MAX_RUN, turn: nextTurn().then(() => (run = undefined)) };
-  return turnFor(text) ?? (time < run.endsAt ? undefined : run.turn);
+  return paceDecoding(text) ?? (time < run.endsAt ? undefined : run.turn);
 }
 
 /** Reads entries from this process's memory, and keeps what it reads from Redis there. */

@@ -8,7 +8,7 @@ import { NearMember, type TimedEntry } from './member.js';
 import { Registry } from './registry.js';
 import type { NearSettings } from './settings.js';
 
-/** Names may come from data. A cache that is forgotten here keeps working, and only shares nothing. */
+/** Cache names may come from user data, so the table is bounded. An evicted cache still works, but shares no state. */
 const MAX_CACHES = 10_000;
 
 export interface NearCache {

@@ -1,10 +1,10 @@
 import { Script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK } from '../../core/redis/shared.lua.js';
 
-/** The first member of a cache keeps nothing for this long, so "nobody" stays true for a writer who heard it. */
+/** A cache's first member keeps no copies for this long, so a writer that has just seen no members is still right. */
 export const WARM_UP = 100;
 /** The registry outlives its last lease by one to two of these, so that a writer can tell its loss from its end. */
-export const AFTERLIFE = 300_000;
+export const REGISTRY_RETENTION = 300_000;
 
 /** A member's id, the rest of its lease, and the last announcement that it has confirmed. */
 export type MemberReply = [id: string, remaining: number, confirmed: number];
@@ -44,15 +44,15 @@ end
 local function admit(registry, member, expiry, confirmed)
   local lease = tonumber(string.match(member, '^%d+'))
   save(registry, member, math.max(expiry, now_ms() + lease), confirmed)
-  if redis.call('PTTL', registry) < lease + ${AFTERLIFE} then
-    redis.call('PEXPIRE', registry, integer(lease + 2 * ${AFTERLIFE}))
+  if redis.call('PTTL', registry) < lease + ${REGISTRY_RETENTION} then
+    redis.call('PEXPIRE', registry, integer(lease + 2 * ${REGISTRY_RETENTION}))
   end
 end
 
 local function create(registry)
   redis.call('HDEL', registry, '')
   redis.call('HSET', registry, 'epoch', integer(now_us()), 'last', integer(now_us()), 'since', integer(now_ms()))
-  redis.call('PEXPIRE', registry, 2 * ${AFTERLIFE})
+  redis.call('PEXPIRE', registry, 2 * ${REGISTRY_RETENTION})
 end
 
 local function rebuild(registry)

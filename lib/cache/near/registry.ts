@@ -1,7 +1,7 @@
 import { now } from '../../core/clock.js';
 import type { Transport } from '../../core/redis/transport.js';
 import {
-  AFTERLIFE,
+  REGISTRY_RETENTION,
   announceChange,
   confirmChange,
   joinRegistry,
@@ -17,7 +17,7 @@ import {
  */
 const MAX_WAIT_FOR_UNSEEN = 1000;
 
-/** Who kept a cache near at one moment. */
+/** The members of a near cache at one moment. A member is a client that keeps copies in memory. */
 export interface Roster {
   /** Differs once Redis has lost the registry. */
   readonly epoch: number;
@@ -54,11 +54,11 @@ export class Registry {
   }
 
   async roster(): Promise<Roster> {
-    return this.learn(now(), await this.transport.run(readRoster, [this.key], [this.keep]));
+    return this.record(now(), await this.transport.run(readRoster, [this.key], [this.keep]));
   }
 
   async announce(news: News): Promise<Roster> {
-    return this.learn(
+    return this.record(
       now(),
       await this.transport.run(announceChange, [this.key], [JSON.stringify(news), this.keep]),
     );
@@ -84,14 +84,14 @@ export class Registry {
     return this.longestRecentLease() > 0 ? 1 : 0;
   }
 
-  /** 0 if no member has been seen within the registry's afterlife. */
+  /** 0 if no member has been seen within REGISTRY_RETENTION. */
   private longestRecentLease(): number {
     for (const [lease, seenAt] of this.leasesSeenAt)
-      if (now() - seenAt > AFTERLIFE) this.leasesSeenAt.delete(lease);
+      if (now() - seenAt > REGISTRY_RETENTION) this.leasesSeenAt.delete(lease);
     return Math.max(0, ...this.leasesSeenAt.keys());
   }
 
-  private learn(askedAt: number, [epoch, age, last, replies]: RosterReply): Roster {
+  private record(askedAt: number, [epoch, age, last, replies]: RosterReply): Roster {
     const time = now();
     const members = new Map(
       replies.map(([id, remaining, confirmed]) => [id, { endsAt: time + remaining, confirmed }]),

@@ -7,15 +7,15 @@ export interface NearOptions {
   maxBytes?: number;
   /** How long a process that stops answering can hold up writers. 100 ms to 5 minutes. Default: 1 s. */
   lease?: Duration;
-  /** A copy is read again after this long, in case Redis was changed without a word. Default: 1 minute. */
+  /** A copy is read again after this long, in case something else changed Redis. Default: 1 minute. */
   maxAge?: Duration;
 }
 
 export type NearSettings = { readonly [Name in keyof NearOptions]-?: number };
 
-/** A shorter one would spend its life being renewed. */
+/** A shorter lease would have to be renewed almost constantly. */
 const MIN_LEASE = 100;
-/** Nothing cuts a writer's wait for a dead member short, not even `waitTime`. */
+/** A writer waits out a dead member's whole lease, regardless of `waitTime`, so the lease is capped. */
 const MAX_LEASE = 300_000;
 
 export function toNearSettings(options: NearOptions): NearSettings {

@@ -1,8 +1,16 @@
-import { classOf } from './classes.js';
-import { fieldsOf, hasOnlyItems } from './fields.js';
-import type { Spend } from './budget.js';
+import { classOf, fieldsOf, hasOnlyItems } from './classes.js';
 
-/** Whether JSON gives the value back exactly. A container pays for each item's comma and first character. */
+/** Counts a value's size while it is walked, so that a huge one is given up before it has been copied. */
+export type Spend = (bytes: number) => void;
+
+export function budgetOf(maxBytes: number): Spend {
+  let spent = 0;
+  return (bytes) => {
+    if ((spent += bytes) > maxBytes) throw new Error(`it exceeds maxValueBytes, ${maxBytes} bytes`);
+  };
+}
+
+/** Whether the value survives a JSON round trip exactly. A container counts each item's comma and first character. */
 export function isJson(value: unknown, spend: Spend, path: object[] = []): boolean {
   if (typeof value !== 'object' || value === null) {
     const isExact = typeof value === 'number' && Number.isFinite(value) && !Object.is(value, -0);

@@ -8,7 +8,7 @@ export interface Origin {
   readonly ids: Map<string, string>;
 }
 
-/** By writer, name and id: the classes that this process has stored, or false where two have met. */
+/** By writer, name and id: the classes that this process has stored, or false where two classes collide. */
 const learned = new LRUCache<string, Class | false>({ max: 10_000 });
 const localIds = new WeakMap<Class, string>();
 

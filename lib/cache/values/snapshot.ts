@@ -1,8 +1,7 @@
 import { types } from 'node:util';
 import { quote } from '../../core/errors.js';
-import { type Class, classOf } from './classes.js';
-import { fieldsOf, hasOnlyItems } from './fields.js';
-import type { Spend } from './budget.js';
+import { type Class, classOf, fieldsOf, hasOnlyItems } from './classes.js';
+import type { Spend } from './json.js';
 
 /** More than an empty object takes in Redis, because its copy takes far more memory. */
 const OBJECT_BYTES = 32;

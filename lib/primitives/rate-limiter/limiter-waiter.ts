@@ -7,7 +7,7 @@ import type { LimiterStore } from './store.js';
 /** Keeps one forecast short, as each caller in it may cost a search of the window. */
 const FORECAST_SIZE = 100;
 
-/** Only time refills a limiter, so its wait queue listens to nothing, and the hopeless need not wait at all. */
+/** Only time refills a limiter, so it listens to no channel. Callers that cannot meet their deadline are rejected. */
 export class LimiterWaiter extends Waiter<true> {
   readonly channels = [];
   /** The permits that were free after its last attempt. */
@@ -38,7 +38,7 @@ export class LimiterWaiter extends Waiter<true> {
     return new Busy(Math.max(1, Math.ceil(retryAt - now())));
   }
 
-  /** Turns away those who cannot be served in time. */
+  /** Rejects the newly queued callers that cannot be served before their deadline. */
   private async screenNewcomers(): Promise<void> {
     const { queue } = this;
     const newcomers = queue.back((waiter) => (waiter as LimiterWaiter).state === 'new') as LimiterWaiter[];

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { ignore } from '../core/clock.js';
 import { invalid } from '../core/arguments.js';
-import type { Busy } from '../core/waiting/answers.js';
+import type { Busy } from '../core/waiting/call.js';
 import { MISS, paceDecoding } from './codec.js';
 import { Fill } from './fill.js';
 import { ALONE, type CacheParts, type Step } from './fill-waiter.js';

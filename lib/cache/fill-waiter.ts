@@ -1,7 +1,6 @@
 import { ignore, now } from '../core/clock.js';
 import type { Holds } from '../core/holds/holds.js';
-import { Busy, type Grant } from '../core/waiting/answers.js';
-import type { Call } from '../core/waiting/call.js';
+import { Busy, type Call, type Grant } from '../core/waiting/call.js';
 import { Waiter } from '../core/waiting/waiter.js';
 import { checkNotClearing, Fill, replacing, takeFill } from './fill.js';
 import { MISS } from './codec.js';

@@ -3,7 +3,7 @@ import { now } from '../core/clock.js';
 import type { Holds } from '../core/holds/holds.js';
 import { take } from '../core/holds/lease-waiter.js';
 import { ActiveLease } from '../core/holds/lease.js';
-import { Busy } from '../core/waiting/answers.js';
+import { Busy } from '../core/waiting/call.js';
 import type { Waiter } from '../core/waiting/waiter.js';
 import type { Found, Query } from './lookup.js';
 import type { ReadSettings } from './settings.js';

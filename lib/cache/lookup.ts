@@ -1,5 +1,6 @@
 import type { Holds } from '../core/holds/holds.js';
-import { currentScope, transactionsIn } from '../core/holds/scope.js';
+import { currentScope } from '../core/holds/scope.js';
+import { transactionsIn } from '../core/holds/transactions.js';
 import { type Caller, type Entry, hasHeader, parseEntry, suits } from './entry.js';
 import type { ReadSettings } from './settings.js';
 import type { CacheStore, Reading } from './store.js';

@@ -1,13 +1,8 @@
 import { ignore, now, settleWithin } from '../core/clock.js';
 import { LockNotAcquiredError, messageOf } from '../core/errors.js';
 import type { Holds } from '../core/holds/holds.js';
-import {
-  currentScope,
-  findHeldName,
-  openByHand,
-  type Transaction,
-  transactionsIn,
-} from '../core/holds/scope.js';
+import { currentScope, findHeldName } from '../core/holds/scope.js';
+import { openByHand, type Transaction, transactionsIn } from '../core/holds/transactions.js';
 import { DelayedError } from '../core/redis/failures.js';
 import { NamedLock } from '../primitives/lock/lock.js';
 import type { FollowedTransaction } from '../transactions/followed-transaction.js';

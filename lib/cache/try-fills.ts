@@ -1,7 +1,6 @@
 import { ignore } from '../core/clock.js';
-import { startCall } from '../core/holds/scope.js';
-import { Busy, type Grant } from '../core/waiting/answers.js';
-import type { Call } from '../core/waiting/call.js';
+import { startCall } from '../core/holds/acquisition.js';
+import { Busy, type Call, type Grant } from '../core/waiting/call.js';
 import { Waiter } from '../core/waiting/waiter.js';
 import { checkNotClearing, Fill, takeFill } from './fill.js';
 import type { CacheParts } from './fill-waiter.js';

@@ -1,8 +1,7 @@
 import { addAbortListener } from 'node:events';
 import { now, settleWithin } from '../core/clock.js';
-import { startCall } from '../core/holds/scope.js';
-import { Busy } from '../core/waiting/answers.js';
-import type { Call } from '../core/waiting/call.js';
+import { startCall } from '../core/holds/acquisition.js';
+import { Busy, type Call } from '../core/waiting/call.js';
 import { MISS, paceDecoding } from './codec.js';
 import { is4xxError, isSameFault, staleValues } from './failures.js';
 import {

@@ -10,11 +10,11 @@ import {
 } from '../core/arguments.js';
 import { now } from '../core/clock.js';
 import { InvalidArgumentError, LockNotAcquiredError, quote } from '../core/errors.js';
-import { Acquisition } from '../core/holds/acquisition.js';
+import { Acquisition, startCall } from '../core/holds/acquisition.js';
 import type { ActiveHold, Hold } from '../core/holds/hold.js';
 import type { Holds } from '../core/holds/holds.js';
 import type { Lockable } from '../core/holds/lockable.js';
-import { currentScope, findHeldName, startCall } from '../core/holds/scope.js';
+import { currentScope, findHeldName } from '../core/holds/scope.js';
 import { DEFAULT_REQUEST_WAIT } from '../options.js';
 import { type Call, WAIT_OPTIONS, type WaitOptions } from '../core/waiting/call.js';
 import { KeyLock } from './key-lock.js';

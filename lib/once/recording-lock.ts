@@ -1,7 +1,8 @@
 import { ignore, now } from '../core/clock.js';
 import type { LeaseClient } from '../core/holds/lease.js';
 import type { Lease, Lockable, Sent, Taken } from '../core/holds/lockable.js';
-import { currentScope, transactionsIn } from '../core/holds/scope.js';
+import { currentScope } from '../core/holds/scope.js';
+import { transactionsIn } from '../core/holds/transactions.js';
 import type { Waiter } from '../core/waiting/waiter.js';
 import { Work } from '../transactions/work.js';
 import type { RecordStore } from './store.js';

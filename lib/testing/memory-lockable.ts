@@ -1,6 +1,6 @@
 import { now } from '../core/clock.js';
 import type { Lease, Lockable, Sent, TakeReply } from '../core/holds/lockable.js';
-import { Busy } from '../core/waiting/answers.js';
+import { Busy } from '../core/waiting/call.js';
 import type { Waiter } from '../core/waiting/waiter.js';
 import type { StoredLock, LockSide, LockState } from '../primitives/lock/stored-lock.js';
 import type { StoredPermits } from '../primitives/permit-semaphore/permit-semaphore.js';

@@ -3,8 +3,8 @@ import { LockLostError, messageOf } from '../core/errors.js';
 import type { HeldName } from '../core/holds/held-name.js';
 import type { LeaseClient } from '../core/holds/lease.js';
 import { LossSignal } from '../core/holds/loss-signal.js';
-import { type Owner, ownersIn, type Scope, type Transaction } from '../core/holds/scope.js';
-import { TransactionWaiters } from '../core/holds/transaction-waiters.js';
+import { type Owner, ownersIn, type Scope } from '../core/holds/scope.js';
+import { type Transaction, TransactionWaiters } from '../core/holds/transactions.js';
 
 /** How long a commit waits for Redis to confirm its locks. After that, their leases' clocks decide. */
 const CONFIRM_TIME = 1000;

@@ -1,12 +1,6 @@
 // How a lock call finds its transaction: through the scope of the transaction's callback, or through its handle.
-import {
-  currentScope,
-  enteredScope,
-  trackLikelyTransactions,
-  openByHand,
-  runInScope,
-  type Scope,
-} from '../core/holds/scope.js';
+import { currentScope, runInScope, type Scope } from '../core/holds/scope.js';
+import { enteredScope, openByHand, trackLikelyTransactions } from '../core/holds/transactions.js';
 import { sharedByBuilds } from '../core/shared-by-builds.js';
 import type { Database } from './database.js';
 import { FollowedTransaction } from './followed-transaction.js';

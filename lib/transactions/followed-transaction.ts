@@ -1,15 +1,8 @@
 import { ignore, now } from '../core/clock.js';
 import { LockLostError, messageOf, quote, StaleSnapshotError } from '../core/errors.js';
 import { HeldName, type HistoryEntry } from '../core/holds/held-name.js';
-import {
-  currentScope,
-  openByHand,
-  type Owner,
-  ownersIn,
-  runInScope,
-  type Scope,
-} from '../core/holds/scope.js';
-import { keep, markCommitted } from '../core/holds/transactions.js';
+import { currentScope, type Owner, ownersIn, runInScope, type Scope } from '../core/holds/scope.js';
+import { keep, markCommitted, openByHand, type TransactionUser } from '../core/holds/transactions.js';
 import type { Ask, Database } from './database.js';
 import { isolationIn, parse, type Statement, takesSnapshot } from './statements.js';
 import { ActiveTransaction } from './active-transaction.js';
@@ -84,7 +77,7 @@ export class FollowedTransaction extends ActiveTransaction {
     if (this.released) return;
     this.lastUsedAt = now();
     if (reads) this.firstReadAt = Math.min(this.firstReadAt, this.lastUsedAt);
-    for (const owner of ownersIn(currentScope())) {
+    for (const owner of ownersIn(currentScope()) as TransactionUser[]) {
       owner.onStatement?.(this, writes);
       if (this.byHand && owner.kind === 'hold') this.users.add(owner);
     }

@@ -1,7 +1,7 @@
 import { checkFunction } from '../core/arguments.js';
 import { lossBehind } from '../core/holds/loss-signal.js';
-import { awaitInScope, closeScope, currentScope, runInScope, transactionsIn } from '../core/holds/scope.js';
-import { hasJustCommitted, markCommitted } from '../core/holds/transactions.js';
+import { awaitInScope, closeScope, currentScope, runInScope } from '../core/holds/scope.js';
+import { hasJustCommitted, markCommitted, transactionsIn } from '../core/holds/transactions.js';
 import { ActiveTransaction } from './active-transaction.js';
 
 export interface UnitOfWorkContext {

@@ -1,12 +1,6 @@
 import { ignore, now } from '../core/clock.js';
-import {
-  closeScope,
-  currentScope,
-  type Owner,
-  awaitInScope,
-  type Transaction,
-  transactionsIn,
-} from '../core/holds/scope.js';
+import { awaitInScope, closeScope, currentScope, type Owner } from '../core/holds/scope.js';
+import { type Transaction, transactionsIn } from '../core/holds/transactions.js';
 
 import type { ActiveTransaction, Mark } from './active-transaction.js';
 

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { now } from '../../core/clock.js';
-import { currentScope, openByHand } from '../../core/holds/scope.js';
+import { currentScope } from '../../core/holds/scope.js';
+import { openByHand } from '../../core/holds/transactions.js';
 import { isValue, paceDecoding } from '../codec.js';
 import { NO_MARK, suits } from '../entry.js';
 import type { Found, Lookup, Query } from '../lookup.js';

@@ -1,6 +1,5 @@
 import { ignore } from '../clock.js';
-import type { Busy } from '../waiting/answers.js';
-import type { Call } from '../waiting/call.js';
+import type { Busy, Call } from '../waiting/call.js';
 import { ActiveLease } from './lease.js';
 import { LeaseWaiter, type WaitingClient } from './lease-waiter.js';
 import { isGrant, type Lockable, type Taken } from './lockable.js';
@@ -38,7 +37,7 @@ export class FirstAttempt {
     );
   }
 
-  /** Whether nothing but its answer or a shutdown can end this call's attempt. */
+  /** Whether the call may skip the wait queue: nobody is ahead of it, and only its answer or a shutdown can end it. */
   static suits({ queues, transactionWaiters }: WaitingClient, call: Call, lockable: Lockable): boolean {
     if (!lockable.takeFirst || lockable.fair || call.signal || call.waitTime === 0) return false;
     return transactionWaiters.of(lockable.key) === undefined && queues.find(lockable.queue) === undefined;

@@ -1,7 +1,6 @@
 import { ignore } from '../clock.js';
 import { LockLostError } from '../errors.js';
-import { Busy, type Grant } from '../waiting/answers.js';
-import type { Call } from '../waiting/call.js';
+import { Busy, type Call, type Grant } from '../waiting/call.js';
 import { POLL_INTERVAL } from '../waiting/wait-queue.js';
 import { Waiter } from '../waiting/waiter.js';
 import type { ActiveLease } from './lease.js';

@@ -6,16 +6,15 @@ import { both, type HeldName } from './held-name.js';
 import type { LeaseClient } from './lease.js';
 import { LossSignal } from './loss-signal.js';
 import {
+  awaitInScope,
   closeScope,
   currentScope,
   type Owner,
   ownersIn,
-  awaitInScope,
   type Scope,
   type ScopedCall,
-  type LikelyTransactions,
-  type Transaction,
 } from './scope.js';
+import type { Transaction, TransactionUser } from './transactions.js';
 
 /** One acquisition of a lock or of permits. The lock belongs to the hold, not to the process. */
 export interface Hold extends AsyncDisposable {
@@ -42,7 +41,7 @@ export function currentHold(name?: string): Hold | undefined {
   return holds.find((hold) => name === undefined || hold.name === name || hold.names.includes(name));
 }
 
-export class ActiveHold implements Hold, Owner {
+export class ActiveHold implements Hold, TransactionUser {
   readonly kind: Owner['kind'];
   released = false;
   committedAt: number | undefined;
@@ -160,13 +159,6 @@ export class ActiveHold implements Hold, Owner {
 
   onStatement(transaction: Transaction): void {
     if (transaction.byHand) (this.usedByHand ??= new Set()).add(transaction);
-  }
-
-  /** Its method has returned, and what it wrote in those transactions is not committed yet. */
-  leaveWithUsed(likelyTransactions: LikelyTransactions | undefined): Promise<unknown> {
-    const open = [...this.usedByHand!].filter(({ released }) => !released && !this.released);
-    likelyTransactions?.latest.push(...open);
-    return Promise.all(open.map(async (transaction) => transaction.takeOver?.(this)));
   }
 
   heldNameFor(client: LeaseClient, key: string): HeldName | undefined {

@@ -6,7 +6,7 @@ import type { ActiveLease, LeaseClient } from './lease.js';
 import { LeaseKeeper } from './lease-keeper.js';
 import type { WaitingClient } from './lease-waiter.js';
 import { heldNamesIn, type ScopedCall } from './scope.js';
-import { TransactionWaiters } from './transaction-waiters.js';
+import { TransactionWaiters } from './transactions.js';
 
 const SHUTDOWN_CHECK_INTERVAL = 50;
 

@@ -18,7 +18,7 @@ export interface Lease {
 /** A reply to come, with how often and when its request was sent. */
 export type Sent<Reply> = Pick<Request<Reply>, 'reply' | 'sends' | 'sentAt'>;
 
-/** A grant is the room left after it. A refusal is the time to retry in (-1 if unknown), and the holder. */
+/** A grant is a number: how many more could be granted. A refusal has when to retry (-1 if unknown), and the holder. */
 export type TakeReply = number | [retryIn: number, holder?: string];
 
 export type Taken = Sent<TakeReply>;
@@ -27,7 +27,7 @@ export function isGrant(reply: TakeReply): reply is number {
   return typeof reply === 'number';
 }
 
-/** An acquisition that runs later than this after its revocation holds on for one lease. */
+/** How long Redis remembers a revoked id. A copy of `take` that runs even later holds the lock for one lease. */
 export const REVOCATION_LIFE = 30_000;
 
 /**
@@ -40,7 +40,7 @@ export interface Lockable {
   readonly key: string;
   /** Calls with the same wait queue wait behind each other. */
   readonly queue: string;
-  /** Of a `pooled` lockable a holder has some permits, and any other holder can make way. */
+  /** `pooled` is a semaphore: each holder has some of its permits. */
   readonly mode: 'exclusive' | 'shared' | 'pooled';
   /** Where a change is announced. */
   readonly channels: readonly string[];

@@ -3,7 +3,6 @@ import { type Duration, invalid, toTimeLimit } from '../arguments.js';
 import { now } from '../clock.js';
 import { RedissonError } from '../errors.js';
 import { type CallEvent, events, type PrimitiveKind } from '../events.js';
-import { Busy } from './answers.js';
 
 export interface WaitOptions {
   /** How long to wait for others to make way. 0 is one attempt. */
@@ -15,6 +14,27 @@ export interface WaitOptions {
 }
 
 export const WAIT_OPTIONS = ['waitTime', 'signal', 'label'] as const;
+
+/** The answer to an attempt that succeeded. */
+export interface Grant<Value> {
+  readonly value: Value;
+  /** How many more of the same could be granted now. 0 means none until this one is given back. */
+  readonly room: number;
+  /** Milliseconds until the grant expires. No message announces an expiry. */
+  readonly endsIn?: number;
+}
+
+/** The answer to an attempt that was refused. It is not an error, since most never reach the caller. */
+export class Busy {
+  /**
+   * @param retryIn Milliseconds until the answer may change without a message, as when a lease expires.
+   * @param holder The current holder, if known.
+   */
+  constructor(
+    readonly retryIn: number,
+    readonly holder?: string,
+  ) {}
+}
 
 let lastId = 0;
 

@@ -3,8 +3,7 @@ import { LimitExceededError, RedisUnavailableError } from '../errors.js';
 import { CallerLimitError, DelayedError } from '../redis/failures.js';
 import type { Listener, Subscriber } from '../redis/subscriber.js';
 import { onAbort } from './abort.js';
-import { Busy, type Grant } from './answers.js';
-import type { Call } from './call.js';
+import { Busy, type Call, type Grant } from './call.js';
 import { WaiterList, type Waiter } from './waiter.js';
 
 /** Messages get lost, so a wait queue that listens for them asks again this often. */

@@ -2,8 +2,7 @@ import { ignore } from '../clock.js';
 import { ClientClosedError } from '../errors.js';
 import type { Identity } from '../identity.js';
 import { Table } from '../table.js';
-import type { Busy } from './answers.js';
-import type { Call } from './call.js';
+import type { Busy, Call } from './call.js';
 import { WaitQueue, type WaitQueueOwner, type Messages, tooManyWaiters } from './wait-queue.js';
 import type { Waiter } from './waiter.js';
 

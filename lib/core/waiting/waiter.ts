@@ -1,6 +1,5 @@
 import { type Alarm, ignore } from '../clock.js';
-import type { Busy, Grant } from './answers.js';
-import type { Call } from './call.js';
+import type { Busy, Call, Grant } from './call.js';
 
 /**
  * How long an attempt may block in Redis, which takes up to as long again to notice that the time is up.

@@ -1,5 +1,4 @@
-import { Busy, type Grant } from '../../core/waiting/answers.js';
-import type { Call } from '../../core/waiting/call.js';
+import { Busy, type Call, type Grant } from '../../core/waiting/call.js';
 import type { Messages } from '../../core/waiting/wait-queue.js';
 import { type WaiterList, Waiter } from '../../core/waiting/waiter.js';
 import { type LatchStore, OURS } from './store.js';

@@ -1,5 +1,5 @@
 import { checkOptions, toCount } from '../../core/arguments.js';
-import { startCall } from '../../core/holds/scope.js';
+import { startCall } from '../../core/holds/acquisition.js';
 import { WAIT_OPTIONS, type WaitOptions } from '../../core/waiting/call.js';
 import type { WaitQueues } from '../../core/waiting/wait-queues.js';
 import { LatchWaiter } from './latch-waiter.js';

@@ -8,13 +8,13 @@ import {
   messageOf,
   quote,
 } from '../../core/errors.js';
-import { Acquisition } from '../../core/holds/acquisition.js';
+import { Acquisition, startCall } from '../../core/holds/acquisition.js';
 import type { ActiveHold, Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
 import type { Lockable } from '../../core/holds/lockable.js';
-import { currentScope, type Owner, ownersIn, runInScope, startCall } from '../../core/holds/scope.js';
+import { currentScope, type Owner, ownersIn, runInScope } from '../../core/holds/scope.js';
 import { onAbort } from '../../core/waiting/abort.js';
-import { Busy } from '../../core/waiting/answers.js';
+import { Busy } from '../../core/waiting/call.js';
 
 /** One candidate. Among all that share a name, at most one leads. */
 export interface LeaderElection {

@@ -2,7 +2,8 @@
 // exactly those transactions, every holder notes in Redis when it had the lock.
 import { ignore, now } from '../../core/clock.js';
 import type { HeldName, HistoryEntry } from '../../core/holds/held-name.js';
-import { type ScopedCall, transactionsIn } from '../../core/holds/scope.js';
+import type { ScopedCall } from '../../core/holds/scope.js';
+import { transactionsIn } from '../../core/holds/transactions.js';
 import type { FollowedTransaction } from '../../transactions/followed-transaction.js';
 import { HISTORY_LIFE, type StoredLock } from './stored-lock.js';
 

@@ -7,15 +7,14 @@ import {
   toLifetime,
 } from '../../core/arguments.js';
 import { InvalidArgumentError, LockNotAcquiredError, quote } from '../../core/errors.js';
-import { Acquisition, HOLD_OPTIONS, type HoldOptions } from '../../core/holds/acquisition.js';
+import { Acquisition, HOLD_OPTIONS, type HoldOptions, startCall } from '../../core/holds/acquisition.js';
 import type { HeldName } from '../../core/holds/held-name.js';
 import type { Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
-import { type ScopedCall, startCall } from '../../core/holds/scope.js';
+import type { ScopedCall } from '../../core/holds/scope.js';
 import { GONE } from '../../core/holds/lease.js';
 import { describeHolder } from '../../diagnosis/holders.js';
-import { Busy } from '../../core/waiting/answers.js';
-import type { Call } from '../../core/waiting/call.js';
+import { Busy, type Call } from '../../core/waiting/call.js';
 import { snapshots } from '../../transactions/database.js';
 import { checkSnapshots } from './history.js';
 import type { StoredLock, LockSide, LockStyle } from './stored-lock.js';

@@ -1,10 +1,9 @@
 import { checkFunction, checkOptions, toCount } from '../../core/arguments.js';
-import { Acquisition, HOLD_OPTIONS, type HoldOptions } from '../../core/holds/acquisition.js';
+import { Acquisition, HOLD_OPTIONS, type HoldOptions, startCall } from '../../core/holds/acquisition.js';
 import type { Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
 import type { Lockable } from '../../core/holds/lockable.js';
-import { startCall } from '../../core/holds/scope.js';
-import { Busy } from '../../core/waiting/answers.js';
+import { Busy } from '../../core/waiting/call.js';
 import { noPermits } from '../permits.js';
 
 export interface PermitSemaphoreOptions {

@@ -1,6 +1,5 @@
 import { now } from '../../core/clock.js';
-import { Busy, type Grant } from '../../core/waiting/answers.js';
-import type { Call } from '../../core/waiting/call.js';
+import { Busy, type Call, type Grant } from '../../core/waiting/call.js';
 import { Waiter } from '../../core/waiting/waiter.js';
 import type { LimiterStore } from './store.js';
 

@@ -1,7 +1,7 @@
 import { checkOptions, type Duration, toCount, toLifetime } from '../../core/arguments.js';
 import { InvalidArgumentError, quote } from '../../core/errors.js';
-import { startCall } from '../../core/holds/scope.js';
-import { Busy } from '../../core/waiting/answers.js';
+import { startCall } from '../../core/holds/acquisition.js';
+import { Busy } from '../../core/waiting/call.js';
 import type { WaitQueues } from '../../core/waiting/wait-queues.js';
 import { noPermits, PERMIT_OPTIONS, type PermitOptions } from '../permits.js';
 import { LimiterWaiter } from './limiter-waiter.js';

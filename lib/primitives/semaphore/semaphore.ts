@@ -1,8 +1,7 @@
 import { checkOptions, toCount, toDelta } from '../../core/arguments.js';
 import { InvalidArgumentError, quote } from '../../core/errors.js';
-import { startCall } from '../../core/holds/scope.js';
-import { Busy, type Grant } from '../../core/waiting/answers.js';
-import type { Call } from '../../core/waiting/call.js';
+import { startCall } from '../../core/holds/acquisition.js';
+import { Busy, type Call, type Grant } from '../../core/waiting/call.js';
 import type { WaitQueues } from '../../core/waiting/wait-queues.js';
 import { noPermits, PERMIT_OPTIONS, type PermitOptions } from '../permits.js';
 import { Waiter } from '../../core/waiting/waiter.js';

@@ -6,11 +6,10 @@ import {
   quote,
   RedisUnavailableError,
 } from '../../core/errors.js';
-import { Acquisition } from '../../core/holds/acquisition.js';
+import { Acquisition, startCall } from '../../core/holds/acquisition.js';
 import type { Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
 import type { Lockable } from '../../core/holds/lockable.js';
-import { startCall } from '../../core/holds/scope.js';
 import { DEFAULT_REQUEST_WAIT } from '../../options.js';
 import { CLAIMED, GIVEN_UP, MAX_STARTS, type TickStore } from './store.js';
 

@@ -27,7 +27,7 @@ export interface CallOptions extends EntryOptions {
  */
 export type Stamps = Entry['stamps'];
 
-export const NO_TAGS: readonly string[] = [];
+const NO_TAGS: readonly string[] = [];
 
 const MAX_TAGS = 1000;
 /** A tag must outlive its entries, whose TTL starts only after the load. If it does not, they are misses. */

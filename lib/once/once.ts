@@ -17,7 +17,7 @@ import type { Lockable } from '../core/holds/lockable.js';
 import { currentScope, findHeldName } from '../core/holds/scope.js';
 import { DEFAULT_REQUEST_WAIT } from '../options.js';
 import { type Call, WAIT_OPTIONS, type WaitOptions } from '../core/waiting/call.js';
-import { KeyLock } from './key-lock.js';
+import { KeyLock } from './recording-lock.js';
 import { Results } from './results.js';
 import { ANY_CALLER, type RecordStore } from './store.js';
 

@@ -5,7 +5,7 @@ import { currentScope } from '../core/holds/scope.js';
 import { transactionsIn } from '../core/holds/transactions.js';
 import type { Waiter } from '../core/waiting/waiter.js';
 import { Work } from '../transactions/work.js';
-import type { RecordStore } from './store.js';
+import { ANY_CALLER, type RecordStore } from './store.js';
 
 interface Result {
   readonly text: string;
@@ -17,17 +17,45 @@ interface Result {
 /** How long a record is retried through an outage. */
 const RETRY_TIME = 3_600_000;
 
-/**
- * A lock whose release first writes the record of the work done under it. Whoever releases it, and
- * however often that is retried, no duplicate gets the lock before it can see the record.
- */
-export class RecordingLock implements Lockable {
+/** Forwards everything to an exclusive lock. */
+class LockWrapper implements Lockable {
   readonly mode = 'exclusive';
   readonly name: string;
   readonly key: string;
   readonly queue: string;
   readonly channels: readonly string[];
   readonly tickets: Lockable['tickets'];
+
+  constructor(protected lock: Lockable) {
+    this.name = lock.name;
+    this.key = lock.key;
+    this.queue = lock.queue;
+    this.channels = lock.channels;
+    this.tickets = lock.tickets;
+  }
+
+  take(lease: Lease, waiter: Waiter): Taken {
+    return this.lock.take(lease, waiter);
+  }
+
+  renew(lease: Lease, duration: number): Sent<number> {
+    return this.lock.renew(lease, duration);
+  }
+
+  revoke(lease: Lease): Promise<unknown> {
+    return this.lock.revoke(lease);
+  }
+
+  release(lease: Lease): Sent<number> {
+    return this.lock.release(lease);
+  }
+}
+
+/**
+ * A lock whose release first writes the record of the work done under it. Whoever releases it, and
+ * however often that is retried, no duplicate gets the lock before it can see the record.
+ */
+class RecordingLock extends LockWrapper {
   /** Shared, like `result`, by all the calls that re-enter this lock. */
   isRunning = false;
   private stored: Result | undefined;
@@ -35,16 +63,10 @@ export class RecordingLock implements Lockable {
 
   constructor(
     private readonly client: LeaseClient,
-    private readonly lock: Lockable,
+    lock: Lockable,
     private readonly record: RecordStore,
   ) {
-    ({
-      name: this.name,
-      key: this.key,
-      queue: this.queue,
-      channels: this.channels,
-      tickets: this.tickets,
-    } = lock);
+    super(lock);
   }
 
   /** What the work returned, unless it has been rolled back or its record is in Redis. */
@@ -71,19 +93,7 @@ export class RecordingLock implements Lockable {
     }
   }
 
-  take(lease: Lease, waiter: Waiter): Taken {
-    return this.lock.take(lease, waiter);
-  }
-
-  renew(lease: Lease, duration: number): Sent<number> {
-    return this.lock.renew(lease, duration);
-  }
-
-  revoke(lease: Lease): Promise<unknown> {
-    return this.lock.revoke(lease);
-  }
-
-  release(lease: Lease): Sent<number> {
+  override release(lease: Lease): Sent<number> {
     // A shutdown releases the lock even while a transaction is open, and that transaction may still fail.
     if (!this.isCommitted) return this.lock.release(lease);
     const sent = { sends: 0, sentAt: 0 };
@@ -123,5 +133,34 @@ export class RecordingLock implements Lockable {
       }
       throw error;
     }
+  }
+}
+
+/**
+ * The one lock of a key, which several methods may re-enter, each with work and a record of its own. Each wraps
+ * the lock in one more `RecordingLock`, so a release writes every record first.
+ */
+export class KeyLock extends LockWrapper {
+  private readonly byCaller = new Map<string, RecordingLock>();
+
+  constructor(
+    private readonly client: LeaseClient,
+    lock: Lockable,
+  ) {
+    super(lock);
+  }
+
+  of(caller: string, record: RecordStore): RecordingLock {
+    let recording = this.byCaller.get(caller);
+    if (recording === undefined)
+      this.byCaller.set(caller, (this.lock = recording = new RecordingLock(this.client, this.lock, record)));
+    return recording;
+  }
+
+  /** The recording locks of the callers that share a record with this one. */
+  sharingWith(caller: string): RecordingLock[] {
+    return [...this.byCaller]
+      .filter(([other]) => other === caller || [other, caller].includes(ANY_CALLER))
+      .map(([, lock]) => lock);
   }
 }

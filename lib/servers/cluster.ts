@@ -4,7 +4,7 @@ import { SendFailure } from '../core/redis/failures.js';
 import { Connection, PLAIN_CONNECTION } from '../core/redis/connection.js';
 import { Topology } from '../core/redis/topology.js';
 import { SLOT_COUNT } from '../core/slots.js';
-import { mapAddress, splitAddress } from './addresses.js';
+import { mapAddress, splitAddress } from './endpoint.js';
 import type { Credentials } from './credentials.js';
 
 const PROBE_TIMEOUT = 1000;

@@ -5,7 +5,7 @@ import { reasonOf, SendFailure } from '../core/redis/failures.js';
 import { PLAIN_CONNECTION } from '../core/redis/connection.js';
 import { Topology } from '../core/redis/topology.js';
 import type { Settings } from '../options.js';
-import { mapAddress, splitAddress } from './addresses.js';
+import { mapAddress, splitAddress } from './endpoint.js';
 import { coalesce } from './coalesce.js';
 import type { Credentials } from './credentials.js';
 import { Sentinel, type View } from './sentinel.js';

@@ -100,7 +100,7 @@ export class MemoryStore implements Store {
 }
 
 /** The runs for each entry, oldest first. */
-export type Records = Map<string, { caller: string; text: string; expiresAt: number }[]>;
+type Records = Map<string, { caller: string; text: string; expiresAt: number }[]>;
 
 /** Records expire by `Date`, which fake timers move. */
 function memoryRecord(records: Records, entry: string, caller: string): RecordStore {
@@ -118,7 +118,7 @@ function memoryRecord(records: Records, entry: string, caller: string): RecordSt
   };
 }
 
-export interface TickState {
+interface TickState {
   readonly seen: Set<number>;
   /** When each was announced. */
   readonly due: Map<number, number>;

@@ -10,7 +10,7 @@ import { type ClientOptions, type GuardDecorator, guardMethod, requireParenthese
 import { outlineOf, type Part } from '../key-template.js';
 import { compileKey, type Invocation, type Key, type Keys, type MethodSite } from '../method-key.js';
 
-export type CacheRole = 'reader' | 'writer';
+type CacheRole = 'reader' | 'writer';
 
 /** The caches that `@Cached` methods read. */
 const read = sharedByBuilds('read-caches', () => new Set<string>());

@@ -1,10 +1,11 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import type { ServerResponse } from 'node:http';
 import { finished } from 'node:stream/promises';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { CallHandler } from '@nestjs/common';
-import { lastValueFrom, type Subscriber } from 'rxjs';
+import { isObservable, lastValueFrom, type Observable, type Subscriber } from 'rxjs';
 import { ignore } from '../../core/clock.js';
-import { callHandler } from './observables.js';
+import { keepIdentity, type Method } from '../wrapping.js';
 import type { ResponseTap, SentResponse } from './response-tap.js';
 
 /** Thrown so that no response is stored, and a retry runs the handler again. */
@@ -58,4 +59,29 @@ export async function runHandler(
   const isUnanswered = !sent || (isPiped && raw.destroyed);
   if ((await succeeded) && isUnanswered) return undefined;
   throw MAY_RUN_AGAIN;
+}
+
+/** True from the interceptor to the handler. Other callers of the method get what it returns. */
+const isRouted = new AsyncLocalStorage<boolean>();
+const wrappers = new WeakSet<Method>();
+
+export function callHandler(next: CallHandler): Observable<unknown> {
+  return isRouted.run(true, () => next.handle());
+}
+
+/**
+ * Nest 12 makes no response for a caller who has gone if the handler returned an Observable, so there would
+ * be none to replay. Under `callHandler`, the wrapper returns a promise of the last value instead.
+ */
+export function awaitingObservables(method: Method): Method {
+  if (wrappers.has(method)) return method;
+  const wrapper = keepIdentity(method, function (...args) {
+    if (!isRouted.getStore()) return method.apply(this, args);
+    return isRouted.run(false, async () => {
+      const result: unknown = await method.apply(this, args);
+      return isObservable(result) ? lastValueFrom(result, { defaultValue: undefined }) : result;
+    });
+  });
+  wrappers.add(wrapper);
+  return wrapper;
 }

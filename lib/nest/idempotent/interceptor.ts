@@ -13,9 +13,8 @@ import { hashOf } from '../key-part.js';
 import { bindingToken } from '../tokens.js';
 import { contentOf } from './content.js';
 import { type HttpRequest, type HttpResponse, rawOf, refusal } from './exchange.js';
-import { MAY_RUN_AGAIN, runHandler } from './first-run.js';
+import { callHandler, MAY_RUN_AGAIN, runHandler } from './first-run.js';
 import { callerOf, hostOf, keyOf } from './identity.js';
-import { callHandler } from './observables.js';
 import { replay, ResponseTap, type SentResponse } from './response-tap.js';
 import { notARoute } from './routes.js';
 

@@ -2,7 +2,7 @@ import { INTERCEPTORS_METADATA, METHOD_METADATA, SSE_METADATA } from '@nestjs/co
 import type { DiscoveryService } from '@nestjs/core';
 import { InvalidArgumentError } from '../../core/errors.js';
 import type { Method } from '../wrapping.js';
-import { awaitingObservables } from './observables.js';
+import { awaitingObservables } from './first-run.js';
 
 /** Metadata on a prototype: for each method with `@Idempotent`, inherited ones included, a `Declared`. */
 export const IDEMPOTENT_METHODS = Symbol.for('nestjs-redisson.idempotent-methods');

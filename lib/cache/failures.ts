@@ -1,3 +1,4 @@
+import { messageOf, quote } from '../core/errors.js';
 import { events } from '../core/events.js';
 import { MISS, paceDecoding } from './codec.js';
 import type { CacheParts } from './fill-waiter.js';
@@ -47,5 +48,7 @@ export async function staleValues<T>(
     if (found[index]!.text === null)
       events.cacheStale.publish({ cache: name, key: String(key), client: holds.queues.client, error });
   }
+  const warning = `The cache ${quote(name)} serves expired entries, because its loader fails. ${messageOf(error)}`;
+  holds.log.warn(`stale ${name}`, warning, 60_000);
   return stale;
 }

@@ -103,6 +103,8 @@ function checkGuardOptions(
   options: GuardOptions,
   known: readonly string[],
 ): { client: string | undefined; observable: boolean } {
+  if (options === undefined && known.includes('ttl'))
+    throw new InvalidArgumentError("It needs options with a ttl, as in { ttl: '10m' }.");
   checkOptions(options, [...known, 'client'], 'Its options argument');
   const { client, observable } = options;
   return {

@@ -122,6 +122,10 @@ describe.each(useBackends(redis).flatMap((on) => SHAPES.map((each) => ({ ...on, 
         const readers = [cache, cache, cache, open(OPTIONS)];
         expect(await Promise.all(readers.map((each) => read(each, down)))).toEqual(Array(4).fill('old'));
         expect(seen.stale).toEqual(Array(4).fill({ cache: 'products', key: 'a', error: DOWN }));
+        // Once for each client.
+        expect(on.logs).toEqual(
+          Array(2).fill(expect.stringMatching(/serves expired entries.*The database is down/)),
+        );
         expect(await unitOfWork(() => read(cache, down))).toBe('old');
         expect(await cache.getOrLoadMany(['a'], down, { tags })).toEqual(['old']);
         await expect(cache.getOrLoadMany(['a', 'b'], down, { tags })).rejects.toBe(DOWN);

@@ -71,12 +71,15 @@ describe('a server that has gone silent', () => {
   test('has its connection reset, so that the kernel stops resending a call that was reported as failed', async () => {
     const ending = deferred<string | undefined>();
     let silent = false;
-    const relay = createServer((socket) => {
+    const relay = createServer({ allowHalfOpen: true }, (socket) => {
       const server = connect(env.topology.port, HOST).on('error', () => {});
       server.pipe(socket);
       socket.on('data', (bytes) => silent || server.write(bytes));
-      socket.on('error', (error: NodeJS.ErrnoException) => ending.resolve(error.code));
-      socket.on('end', () => ending.resolve('a plain close')).on('close', () => server.destroy());
+      socket.on('error', () => ending.resolve('a reset')).on('close', () => server.destroy());
+      // Node reports a reset that comes right behind some data as an end. Only after a plain close can it still write.
+      socket.on('end', () =>
+        socket.write('.', (error) => ending.resolve(error ? 'a reset' : 'a plain close')),
+      );
     });
     await once(relay.listen(0, HOST), 'listening');
     try {
@@ -85,7 +88,7 @@ describe('a server that has gone silent', () => {
       await lock.isLocked();
       silent = true;
       await expect(lock.forceUnlock()).rejects.toMatchObject(unavailable(/no usable answer/));
-      expect(await ending.promise).toBe('ECONNRESET');
+      expect(await ending.promise).toBe('a reset');
     } finally {
       relay.close();
     }

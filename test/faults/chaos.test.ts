@@ -7,7 +7,7 @@ import { expect, test } from '@jest/globals';
 const MAIN = fileURLToPath(new URL('../../build/test/chaos/main.js', import.meta.url));
 
 test('a chaos run fails on a lock that is never renewed, and on an evicted value that is served as stale', async () => {
-  const flags = ['--unsafe', '--topology', 'standalone', '--duration', '6s'];
+  const flags = ['--unsafe', '--topology', 'standalone', '--duration', '15s'];
   const failure = await promisify(execFile)(process.execPath, [MAIN, ...flags]).catch((error) => error);
   const folder = /^The history is in (.*)/m.exec(failure.stdout)?.[1];
   if (folder) await rm(folder, { recursive: true });

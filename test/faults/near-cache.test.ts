@@ -273,6 +273,12 @@ describe('on one server', () => {
       });
     const before = await listings();
     await allJoined();
+    // A member reads the roster as its last step of joining, and a flush just before that would make it rebuild.
+    await until(async () => {
+      await Promise.all(caches.map((cache) => cache.getOrLoad('key', () => 1)));
+      for (const cache of caches) if (!(await isNear(cache, 'key'))) return false;
+      return true;
+    });
     expect(await listings()).toBe(before);
     await redis.admin.flushall();
     await allJoined();

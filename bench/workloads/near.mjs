@@ -134,6 +134,9 @@ const write = {
   async sample({ workers: [writer, ...holders], seconds }) {
     const key = randomUUID();
     await everyone(holders, 'settle', key);
+    // The first write after the round's flush waits for copies that Redis may have forgotten.
+    await writer.call('time', key);
+    await everyone(holders, 'read', key);
     const taken = [];
     for (const deadline = now() + 2 * seconds * 1000; now() < deadline;) {
       taken.push(await writer.call('time', key));

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { now } from '../core/clock.js';
 import type { Holds } from '../core/holds/holds.js';
-import { take } from '../core/holds/lease-waiter.js';
+import { attemptLease } from '../core/holds/lease-waiter.js';
 import { ActiveLease } from '../core/holds/lease.js';
 import { Busy } from '../core/waiting/call.js';
 import type { Waiter } from '../core/waiting/waiter.js';
@@ -61,7 +61,7 @@ export async function takeFill(
   lockable.basis = basisOf(stamps);
   for (;;) {
     const duration = Math.min(holds.watchdog, lease);
-    const answer = await take(new ActiveLease(holds, lockable, 1, duration, true), waiter);
+    const answer = await attemptLease(new ActiveLease(holds, lockable, 1, duration, true), waiter);
     if (answer instanceof Busy) return answer;
     const fill = new Fill(lockable, answer.value, stamps, mayStore());
     if (!answer.value.resent) return fill;

@@ -1,6 +1,12 @@
 import { now } from '../core/clock.js';
 import type { Holds } from '../core/holds/holds.js';
-import { isGrant, type Lease, type Lockable, type Taken, type TakeReply } from '../core/holds/lockable.js';
+import {
+  isGrant,
+  type Lease,
+  type Lockable,
+  type SentAttempt,
+  type TakeReply,
+} from '../core/holds/lockable.js';
 import { runInScope } from '../core/holds/scope.js';
 import type { Keys } from '../core/keys.js';
 import type { Transport } from '../core/redis/transport.js';
@@ -91,12 +97,12 @@ export class CrashWatch {
     waiter: Waiter,
     take: Lockable['take'],
     look: (holder: string | undefined) => Promise<number>,
-  ): Taken {
+  ): SentAttempt {
     const { presence } = this;
     this.watched.add(lease);
     lease.checkOwner = presence.checkDeadline;
     presence.outlast(lease.duration);
-    let request: Taken | undefined;
+    let request: SentAttempt | undefined;
     let askedAt = Infinity;
     let resends = 0;
 

@@ -1,6 +1,6 @@
 import { ignore, now } from '../core/clock.js';
 import type { LeaseClient } from '../core/holds/lease.js';
-import type { Lease, Lockable, Sent, Taken } from '../core/holds/lockable.js';
+import type { Lease, Lockable, Sent, SentAttempt } from '../core/holds/lockable.js';
 import { currentScope } from '../core/holds/scope.js';
 import { transactionsIn } from '../core/holds/transactions.js';
 import type { Waiter } from '../core/waiting/waiter.js';
@@ -34,7 +34,7 @@ class LockWrapper implements Lockable {
     this.tickets = lock.tickets;
   }
 
-  take(lease: Lease, waiter: Waiter): Taken {
+  take(lease: Lease, waiter: Waiter): SentAttempt {
     return this.lock.take(lease, waiter);
   }
 

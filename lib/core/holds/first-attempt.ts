@@ -2,7 +2,7 @@ import { ignore } from '../clock.js';
 import type { Busy, Call } from '../waiting/call.js';
 import { ActiveLease } from './lease.js';
 import { LeaseWaiter, type WaitingClient } from './lease-waiter.js';
-import { isGrant, type Lockable, type Taken } from './lockable.js';
+import { isGrant, type Lockable, type SentAttempt } from './lockable.js';
 
 /**
  * The attempt of a call that has nobody ahead of it in this client. Most are granted, and so need no wait queue.
@@ -12,7 +12,7 @@ export class FirstAttempt {
   readonly outcome: Promise<ActiveLease | Busy>;
   private resolve: (outcome: ActiveLease | Promise<ActiveLease | Busy>) => void = ignore;
   private readonly queueId: string;
-  private readonly request: Taken;
+  private readonly request: SentAttempt;
   private isQueued = false;
 
   constructor(

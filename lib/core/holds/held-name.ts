@@ -60,7 +60,7 @@ export class HeldName {
     this.leases = parent?.leases ?? [];
     this.historyEntry = parent?.historyEntry;
     if (parent?.fencingToken !== undefined) this.fencingToken = this.lease.fencingToken;
-    void this.count(1);
+    void this.changeUsers(1);
   }
 
   /** The lease at the root of its tree. */
@@ -109,7 +109,7 @@ export class HeldName {
 
   /** Call once. Returns a promise only if it releases or downgrades a lease in Redis. */
   release(): Promise<void> | undefined {
-    return this.count(-1);
+    return this.changeUsers(-1);
   }
 
   discard(): void {
@@ -128,7 +128,8 @@ export class HeldName {
     this.client.queues.find(this.childQueue)?.wake();
   }
 
-  private count(change: 1 | -1): Promise<void> | undefined {
+  /** Counts a user in or out, here and in every parent. The last one out releases the lease. */
+  private changeUsers(change: 1 | -1): Promise<void> | undefined {
     let outcome: Promise<void> | undefined;
     // oxlint-disable-next-line typescript/no-this-alias -- a loop, as re-entry may be deeper than the stack
     for (let heldName: HeldName | undefined = this; heldName !== undefined; heldName = heldName.parent) {

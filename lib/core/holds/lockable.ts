@@ -21,7 +21,7 @@ export type Sent<Reply> = Pick<Request<Reply>, 'reply' | 'sends' | 'sentAt'>;
 /** A grant is a number: how many more could be granted. A refusal has when to retry (-1 if unknown), and the holder. */
 export type TakeReply = number | [retryIn: number, holder?: string];
 
-export type Taken = Sent<TakeReply>;
+export type SentAttempt = Sent<TakeReply>;
 
 export function isGrant(reply: TakeReply): reply is number {
   return typeof reply === 'number';
@@ -60,9 +60,9 @@ export interface Lockable {
     leave(waiter: Waiter, granted: boolean): Promise<unknown> | undefined;
   };
 
-  take(lease: Lease, waiter: Waiter): Taken;
+  take(lease: Lease, waiter: Waiter): SentAttempt;
   /** Like `take`, for a call that will be first in the wait queue of this id if it is refused. */
-  takeFirst?(lease: Lease, call: Call, queueId: string): Taken;
+  takeFirst?(lease: Lease, call: Call, queueId: string): SentAttempt;
   /**
    * Never creates the lease. A duration of 0 keeps its expiry. A shared lockable also accepts an
    * exclusive lease on its key, and converts it.

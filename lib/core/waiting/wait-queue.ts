@@ -88,7 +88,7 @@ export class WaitQueue extends WaiterList {
     this.link(waiter);
     const { signal } = waiter.call;
     if (signal !== undefined) waiter.stopListening = onAbort(signal, () => this.fail(waiter, signal.reason));
-    if (this.id === '') this.due.push(waiter);
+    if (this.isSingleAttempt) this.due.push(waiter);
     else this.owner.waiting++;
 
     if (isAlone) return this.ask();
@@ -185,7 +185,7 @@ export class WaitQueue extends WaiterList {
 
   /** Fails the waiter and those who would meet the same error. A transient error fails only those out of time. */
   private failRound(waiter: Waiter, error: unknown): RoundResult {
-    if (error instanceof DelayedError && this.id !== '') {
+    if (error instanceof DelayedError && !this.isSingleAttempt) {
       this.failWhere((call) => call.deadline <= now(), error);
       return new Busy(RETRY_DELAY);
     }
@@ -198,7 +198,7 @@ export class WaitQueue extends WaiterList {
   private proceed(result: RoundResult): void {
     if (this.blocked !== undefined) this.blocked.blocks = false;
     this.blocked = undefined;
-    if (result instanceof Busy) return this.pause(result);
+    if (result instanceof Busy) return this.scheduleNextAttempt(result);
     if (result < MAX_ROUND && !this.isEmpty) this.expireBehind(this.front(result));
     this.ask(result);
   }
@@ -214,7 +214,7 @@ export class WaitQueue extends WaiterList {
   }
 
   /** After a refusal: waiters out of time leave, and the rest wait for a message, an expiry or the next poll. */
-  private pause(busy: Busy): void {
+  private scheduleNextAttempt(busy: Busy): void {
     for (const waiter of this.due.splice(0)) this.refuse(waiter, busy);
     const { owner } = this;
     // The first waiter skipped the maxWaiters check, since most never have to wait.
@@ -302,7 +302,7 @@ export class WaitQueue extends WaiterList {
     this.unlink(waiter);
     waiter.stopListening?.();
     waiter.alarm?.cancel();
-    if (this.id !== '') this.owner.waiting--;
+    if (!this.isSingleAttempt) this.owner.waiting--;
     if (this.isEmpty && !this.asking) this.dispose();
     return waiter.leave(granted);
   }

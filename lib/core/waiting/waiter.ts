@@ -72,6 +72,10 @@ export abstract class WaiterList {
   /** @param id Unique across clients. Empty for the private wait queue of a caller who will not wait. */
   constructor(readonly id: string) {}
 
+  get isSingleAttempt(): boolean {
+    return this.id === '';
+  }
+
   get isEmpty(): boolean {
     return this.head === undefined;
   }

@@ -130,7 +130,7 @@ export class Candidate implements LeaderElection {
           isFirst ? 0 : Infinity,
         );
         call.patient = true;
-        const hold = await new Acquisition(this.#holds, call, [this.#lock], undefined).hold();
+        const hold = await new Acquisition(this.#holds, call, [this.#lock], undefined).acquire();
         const term = hold instanceof Busy ? undefined : this.#lead(hold, onElected, signal);
         attempted();
         await term;

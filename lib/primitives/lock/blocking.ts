@@ -1,5 +1,5 @@
 import { now } from '../../core/clock.js';
-import { isGrant, type Taken, type TakeReply } from '../../core/holds/lockable.js';
+import { isGrant, type SentAttempt, type TakeReply } from '../../core/holds/lockable.js';
 import type { Operation } from '../../core/redis/operation.js';
 import type { Transport } from '../../core/redis/transport.js';
 import { BLOCK_TIME, type Waiter } from '../../core/waiting/waiter.js';
@@ -50,7 +50,7 @@ export class BlockingAttempts {
     return address !== undefined && connections.forBlocking(address) !== undefined;
   }
 
-  send(keys: LockKeys, id: string, lease: number, ticket: string, waiter: Waiter): Taken {
+  send(keys: LockKeys, id: string, lease: number, ticket: string, waiter: Waiter): SentAttempt {
     const { main, queue } = keys;
     const args: Args = [id, lease, ticket, keys.wake(ticket)];
     const request = this.transport.submit(this.operation, [main, queue], args);

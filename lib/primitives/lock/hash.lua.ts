@@ -52,12 +52,12 @@ export const WAKE = `
 local function wake(tag, read_write_message, has_pushed)
   local plain = announce(prefix .. 'redisson_lock__channel:' .. tag, has_pushed and '00' or '0')
   read_write_message = has_pushed and '01' or read_write_message
-  local has_strangers = plain ~= announce(prefix .. 'redisson_rwlock:' .. tag, read_write_message)
+  local has_java_waiters = plain ~= announce(prefix .. 'redisson_rwlock:' .. tag, read_write_message)
   local first = prefix == '' and redis.pcall('LINDEX', 'redisson_lock_queue:' .. tag, '0')
   if type(first) == 'string' and announce('redisson_lock__channel:' .. tag .. ':' .. first, '0') > 0 then
     return true
   end
-  return has_strangers
+  return has_java_waiters
 end`;
 
 export const readState = new Script<LockState, [lock: string], []>({

@@ -126,13 +126,13 @@ export class NamedLock implements Lock {
 
   async lock(options = NO_OPTIONS): Promise<Hold> {
     const acquisition = this.#begin(options, this.#holds.queues.waitTime);
-    const hold = await acquisition.hold();
+    const hold = await acquisition.acquire();
     if (hold instanceof Busy) throw this.#notAcquired(acquisition.call, hold);
     return hold;
   }
 
   async tryLock(options = NO_OPTIONS): Promise<Hold | null> {
-    const hold = await this.#begin(options, 0).hold();
+    const hold = await this.#begin(options, 0).acquire();
     return hold instanceof Busy ? null : hold;
   }
 

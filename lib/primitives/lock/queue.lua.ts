@@ -142,7 +142,7 @@ local function wait_behind(queue, min, max, ticket, is_free)
 end
 
 -- Java's waiters have no tickets. They get a moment after our release, ahead of our own waiters.
-local function wait_for_strangers(queue, ticket)
+local function wait_for_java(queue, ticket)
   local life = ticket ~= '' and life_left(queue, 'strangers') or 0
   return life > 0 and life or nil
 end`;
@@ -151,7 +151,7 @@ end`;
  * For a release, which declares no queue so that it works while its slot is migrating. The name is
  * that of `LockKeys.queue`. Failing here would only cost a Java waiter its turn.
  */
-export const MAKE_WAY_FOR_STRANGERS = `${QUEUE}
+export const MAKE_WAY_FOR_JAVA = `${QUEUE}
 pcall(mark, prefix .. 'nestjs-redisson:queue:' .. (tag == lock and '=' or '') .. tag, 'strangers', 10)`;
 
 /** Takes out a ticket, and with the wait queue's last caller its heartbeat. */

@@ -3,7 +3,7 @@ import { Script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK, EXTEND } from '../../core/redis/shared.lua.js';
 import { renewal } from '../renewal.js';
 import { HAS_FIELD, HELD_BY, MODE_OF, WAKE } from './hash.lua.js';
-import { MAKE_WAY_FOR_STRANGERS, QUEUE } from './queue.lua.js';
+import { MAKE_WAY_FOR_JAVA, QUEUE } from './queue.lua.js';
 
 /**
  * Each reader has a field in the lock and, as Java requires, a key whose TTL is its lease.
@@ -56,7 +56,7 @@ export const acquireRead = new Script<
   elseif has_queue and not (mode == 'read' and (joins == '1' or redis.call('HEXISTS', lock, id) == 1)) then
     local has_sat_out = tonumber(redis.call('ZSCORE', queue, ticket) or 1) == 0
     local wait = not has_sat_out and wait_behind(queue, 1, '+inf', ticket, mode == 'free')
-      or mode == 'free' and wait_for_strangers(queue, ticket)
+      or mode == 'free' and wait_for_java(queue, ticket)
     refusal, place = wait and { wait }, has_sat_out and 0 or 0.5
   end
   if refusal then
@@ -201,7 +201,7 @@ end`,
       redis.call('UNLINK', readers)
     end
     if wake(tag, '0') then
-      ${MAKE_WAY_FOR_STRANGERS}
+      ${MAKE_WAY_FOR_JAVA}
     end
   end
   return was_live`,

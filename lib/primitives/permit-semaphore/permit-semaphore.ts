@@ -58,13 +58,13 @@ export class PermitSemaphore implements PermitExpirableSemaphore {
 
   async acquire(options: PermitHoldOptions = {}): Promise<Hold> {
     const acquisition = this.#begin(options, this.#holds.queues.waitTime);
-    const hold = await acquisition.hold();
+    const hold = await acquisition.acquire();
     if (hold instanceof Busy) throw noPermits(acquisition.call);
     return hold;
   }
 
   async tryAcquire(options: PermitHoldOptions = {}): Promise<Hold | null> {
-    const hold = await this.#begin(options, 0).hold();
+    const hold = await this.#begin(options, 0).acquire();
     return hold instanceof Busy ? null : hold;
   }
 

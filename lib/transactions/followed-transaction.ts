@@ -26,7 +26,7 @@ export class FollowedTransaction extends ActiveTransaction {
   private firstReadAt = Infinity;
   private readonly savepoints: { name: string; position: number }[] = [];
   /** The locks that its snapshot is known to be current for. */
-  private readonly current = new WeakSet<HistoryEntry>();
+  private current: Set<HistoryEntry> | undefined;
   /** The holds whose methods have used this hand-driven transaction. It must not commit if one is lost. */
   private readonly users = new Set<Owner>();
   /** It has acted on a stale snapshot, so it must not commit even if its owner catches the error. */
@@ -161,7 +161,8 @@ export class FollowedTransaction extends ActiveTransaction {
 
   /** Rejects if the snapshot is older than another holder of one of these locks. */
   async checkSnapshot(heldNames: readonly HeldName[]): Promise<void> {
-    const { firstReadAt, current } = this;
+    const { firstReadAt } = this;
+    const current = (this.current ??= new Set());
     if (firstReadAt === Infinity || !(await this.database.readsSnapshot(this.isolation, this.ask))) return;
     const checks = heldNames.map(async ({ historyEntry, lockable }) => {
       if (!(await historyEntry?.hadOtherSince(firstReadAt, current.has(historyEntry))))

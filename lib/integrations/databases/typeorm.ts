@@ -1,5 +1,6 @@
-import { begin, handles, transactionOf, withCallbackScope } from '../../transactions/begin.js';
+import { begin, handles, withCallbackScope } from '../../transactions/begin.js';
 import { Database } from '../../transactions/database.js';
+import type { FollowedTransaction } from '../../transactions/followed-transaction.js';
 import { isNew, wrap, wrapDerived } from './wrap.js';
 
 export interface DataSource {
@@ -11,7 +12,12 @@ interface Manager {
   readonly queryRunner?: QueryRunner;
 }
 
+/** A runner's latest transaction. Each query makes a runner, and a weak map of them all would slow garbage collection. */
+const LATEST = Symbol('transaction');
+
 interface QueryRunner {
+  [LATEST]?: FollowedTransaction;
+  readonly isReleased: boolean;
   readonly manager: Manager;
   readonly isTransactionActive: boolean;
   readonly transactionDepth: number;
@@ -37,8 +43,8 @@ export function followTypeOrm(dataSource: DataSource): void {
   wrapDerived(dataSource, ['createEntityManager'], followManager);
   wrapDerived<QueryRunner>(dataSource, ['createQueryRunner'], (runner) => {
     // SQLite has one runner for all callers, and hands it out with a new manager.
-    if (transactionOf(runner)) handles.set(runner.manager, transactionOf(runner)!);
-    if (isNew(runner)) followRunner(runner, database, dataSource.options.isolationLevel);
+    if (!(LATEST in runner)) followRunner(runner, database, dataSource.options.isolationLevel);
+    else if (runner[LATEST]?.byHand) handles.set(runner.manager, runner[LATEST]);
   });
 }
 
@@ -50,13 +56,15 @@ function followManager(manager: Manager): void {
 }
 
 function followRunner(runner: QueryRunner, database: Database, defaultIsolation: string | undefined): void {
-  wrap<Promise<void>>(runner, 'startTransaction', async (start, [isolation]) => {
+  Object.defineProperty(runner, LATEST, { writable: true });
+  wrap<Promise<void>>(runner, 'startTransaction', (start, [isolation]) => {
     // A savepoint, which shows in its SQL.
     if (runner.isTransactionActive) return start();
-    if (!handles.has(runner)) followStatements(runner);
+    if (runner[LATEST] === undefined) followStatements(runner);
     const transaction = begin(database, (isolation as string | undefined) ?? defaultIsolation);
     transaction.ask = (sql) => runner.query(sql);
-    handles.set(runner, transaction).set(runner.manager, transaction);
+    runner[LATEST] = transaction;
+    if (transaction.byHand) handles.set(runner, transaction).set(runner.manager, transaction);
     return start().catch(async (error: unknown) => {
       await transaction.end(false);
       throw error;
@@ -66,10 +74,10 @@ function followRunner(runner: QueryRunner, database: Database, defaultIsolation:
 
 /** Only for a runner that begins a transaction. Most send one query, and should not pay for this. */
 function followStatements(runner: QueryRunner): void {
-  const outermost = (): ReturnType<typeof transactionOf> =>
-    runner.transactionDepth > 1 ? undefined : handles.get(runner);
+  const outermost = (): FollowedTransaction | undefined =>
+    runner.transactionDepth > 1 ? undefined : runner[LATEST];
 
-  wrap(runner, 'query', (send, [sql]) => transactionOf(runner)?.send(sql, send) ?? send());
+  wrap(runner, 'query', (send, [sql]) => runner[LATEST]!.send(sql, send));
   wrap<Promise<void>>(runner, 'commitTransaction', (commit) => {
     const transaction = outermost();
     if (transaction === undefined || transaction.released) return commit();
@@ -85,9 +93,7 @@ function followStatements(runner: QueryRunner): void {
   wrap(runner, 'release', (release) => {
     // SQLite's one runner is released by every query, and keeps its connection.
     const result = release();
-    const transaction = transactionOf(runner);
-    return transaction && Reflect.get(runner, 'isReleased')
-      ? transaction.end(false).then(() => result)
-      : result;
+    const transaction = runner[LATEST]!;
+    return !transaction.released && runner.isReleased ? transaction.end(false).then(() => result) : result;
   });
 }

@@ -92,7 +92,7 @@ describe('a mistake in a decorator is reported when the class is defined', () =>
     [RateLimited(1, { per: 'often' }), 'per'],
     [RateLimited(1, { key: ['a', 'b'] as never }), 'one'],
     [Cached('a', {} as never), 'ttl'],
-    [Cached('a', undefined as never), 'must be an object'],
+    [Cached('a', undefined as never), 'needs options with a ttl'],
     [CacheEvict('a', null as never), 'must be an object'],
   ])('case %#', (decorator, cause) => {
     const define = () => {

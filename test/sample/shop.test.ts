@@ -362,6 +362,6 @@ test('on a given server it prints no password, and SIGTERM removes its own keys 
   expect(await shop.ended).toBe(0);
   expect(await redis.keys('*')).toEqual(['not-the-samples']);
   expect(shop.output).not.toContain(PASSWORD);
-  // A busy machine can stretch a scenario's wait until it draws that one warning.
-  expect(shop.output).not.toMatch(/ERROR|WARN(?!.*Waited over 5 s)/);
+  // The database outage is logged, and a busy machine can stretch a scenario's wait until that is too.
+  expect(shop.output).not.toMatch(/ERROR|WARN(?!.*(serves expired entries|Waited over 5 s))/);
 });

@@ -80,6 +80,13 @@ export function eachWay(
       const end = () => (ended = true);
       call.then(end, end);
       await listenedTo(redis.topology, /[\da-f]{8}/.exec(name)![0]);
+      // A new waiter's attempt first blocks in Redis, and then runs whether or not anything has woken it.
+      await until(async () => {
+        await atRest(redis.topology, () => worker.run('ping'));
+        const masters = await redis.topology.masters();
+        const clients = await Promise.all(masters.map(({ admin }) => admin.info('clients')));
+        return clients.every((info) => info.includes('blocked_clients:0'));
+      });
       await atRest(redis.topology, () => worker.run('ping'));
       expect({ ended }).toEqual({ ended: false });
       return { woken: () => until(() => ended, { what: `the waiter for ${name} to wake` }).then(() => call) };

@@ -1,6 +1,6 @@
 import { checkObject } from '../../core/arguments.js';
 import { InvalidArgumentError } from '../../core/errors.js';
-import { type DataSource, followTypeOrm } from '../databases/typeorm.js';
+import { type DataSource, followTypeOrm, isDataSource } from '../databases/typeorm.js';
 
 /** What is needed of TypeORM's `DataSource`. */
 export interface TypeOrmDataSource {
@@ -14,7 +14,7 @@ export interface TypeOrmDataSource {
  */
 export function followTransactions<Source extends TypeOrmDataSource>(dataSource: Source): Source {
   checkObject(dataSource, 'The argument of followTransactions()');
-  if (typeof dataSource.createEntityManager !== 'function' || typeof dataSource.manager !== 'object') {
+  if (!isDataSource(dataSource as object as Record<string, unknown>)) {
     throw new InvalidArgumentError(
       "followTransactions() from 'nestjs-redisson/typeorm' takes a DataSource, not its options, a manager or a promise. " +
         "For an adapter of @nestjs-cls/transactional, import it from 'nestjs-redisson/nestjs-cls'.",

@@ -1,4 +1,4 @@
-// The adapters' entry points, on objects of the right shape. The real libraries are in test/transactions.
+// The adapters' entry points load without their libraries. The real libraries are in test/transactions.
 import assert from 'node:assert/strict';
 import { RedissonClient } from 'nestjs-redisson';
 import { followTransactions as followAdapter } from 'nestjs-redisson/nestjs-cls';
@@ -11,9 +11,8 @@ async function main(): Promise<void> {
   const lock = client.getLock('kept');
   const keepsLock: Work = () => lock.withLock(() => {}).then(() => lock.isLocked());
 
-  const createEntityManager = () => ({ transaction: (work: Work) => work() });
-  const { manager } = followDataSource({ manager: createEntityManager(), createEntityManager });
-  assert.deepEqual([await manager.transaction(keepsLock), await lock.isLocked()], [true, false]);
+  const lookalike = { manager: {}, createEntityManager: () => ({}) };
+  assert.throws(() => followDataSource(lookalike), /takes a DataSource/);
 
   const { wrapWithTransaction } = followAdapter({
     optionsFactory: () => ({ wrapWithTransaction: (_options: object, work: Work) => work() }),

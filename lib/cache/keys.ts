@@ -8,9 +8,12 @@ function escape(text: string, special: RegExp): string {
 }
 
 const MAX_PLAIN_BYTES = 1024;
+/** Most keys are like this, and one test is quicker than the checks and the escaping. */
+const PLAIN = /^[\w:.-]{1,256}$/;
 
 /** A key or a tag. Text that cannot stand in a name gets a digest, behind an escape that no plain text has. */
 function nameOf(text: string): string {
+  if (PLAIN.test(text)) return text;
   const isShort = text.length * 3 <= MAX_PLAIN_BYTES || Buffer.byteLength(text) <= MAX_PLAIN_BYTES;
   if (text !== '' && isShort && text.isWellFormed()) return escape(text, /[%{}]/g);
   return `%#${createHash('sha256').update(text, 'utf16le').digest('base64url')}`;

@@ -7,7 +7,7 @@ import { repeat, sampleThroughput, times } from './shared.mjs';
 
 const NEAR = 'ours-near';
 /** Long enough for a process to notice the flush between two samples, and to fill its memory again. */
-const SETTLE_SECONDS = 0.5;
+const SETTLE_SECONDS = 1.6;
 /** Milliseconds, so that every reader has a copy before the next write. */
 const PAUSE_BETWEEN_WRITES = 8;
 const IDLE_ENTRIES = 10_000;

@@ -3,7 +3,7 @@ import { quote } from '../core/errors.js';
 import type { Holds } from '../core/holds/holds.js';
 import { batchLoader, MAX_BATCH_KEYS } from './batch.js';
 import type { CacheParts } from './fill-waiter.js';
-import { Lookup, Query } from './lookup.js';
+import { Lookup, type Query } from './lookup.js';
 import { Reads } from './reads.js';
 import { Report, reportOn } from './report.js';
 import { type CacheOptions, CacheSettings } from './settings.js';
@@ -142,7 +142,13 @@ export class ConsistentCache<T> implements Cache<T> {
   }
 
   #query(key: CacheKey, options: CallOptions | undefined, tags = tagsIn(options)): Query {
-    return new Query(key, this.redisKey(key), tags, options?.[CALLER], options?.[HAS_SAME_KEY]);
+    return {
+      key,
+      entry: this.redisKey(key),
+      tags,
+      caller: options?.[CALLER],
+      hasSameKey: options?.[HAS_SAME_KEY],
+    };
   }
 
   #reportOnMany(tags?: CacheKey | readonly CacheKey[]): Report {

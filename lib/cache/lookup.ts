@@ -7,22 +7,15 @@ import type { CacheStore, Reading } from './store.js';
 import type { CacheKey } from './tags.js';
 import { hasWritten, isPending } from './transaction-writes.js';
 
-/**
- * What one call asks of one entry. It is a class because V8 learns from a burst of misses that such a literal lives
- * long, and then puts every hit's in the old generation too.
- */
-export class Query {
-  /**
-   * @param entry The key in the store.
-   * @param hasSameKey Whether a decorated call's arguments still make this key. Its caller may change them before the load.
-   */
-  constructor(
-    readonly key: CacheKey,
-    readonly entry: string,
-    readonly tags: readonly string[],
-    readonly caller: Caller | undefined,
-    readonly hasSameKey?: () => boolean,
-  ) {}
+/** What one call asks of one entry. */
+export interface Query {
+  readonly key: CacheKey;
+  /** The key in the store. */
+  readonly entry: string;
+  readonly tags: readonly string[];
+  readonly caller: Caller | undefined;
+  /** Whether a decorated call's arguments still make this key. Its caller may change them before the load. */
+  readonly hasSameKey?: () => boolean;
 }
 
 export interface Found {

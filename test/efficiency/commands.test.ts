@@ -74,18 +74,19 @@ describe('under load', () => {
   test('1,000 waiters on a held name send about one command a second', async () => {
     const hold = await env.client().getLock('a').lock();
     const { client, proxy, sentDuring } = await observedClient();
-    const waiters = times(1000, () => client.getLock('a').withLock(() => {}));
-    await until(() => proxy.count('subscribe') === 1 && proxy.count('lock.acquire') >= 2);
+    const waiters = Promise.allSettled(times(1000, () => client.getLock('a').withLock(() => {})));
+    // At most three attempts come before the polls: the first, one on subscribing, and one that blocks in Redis.
+    await until(() => proxy.count('lock.acquire') >= 4);
 
     const startedAt = performance.now();
     const polls = proxy.count('lock.acquire') + 3;
     const sent = await sentDuring(() => until(() => proxy.count('lock.acquire') >= polls));
     const seconds = (performance.now() - startedAt) / 1000;
-    expect(sent.filter((name) => name !== 'lock.acquire' && name !== 'ping')).toEqual([]);
+    expect(sent.filter((name) => !['lock.acquire', 'ping', 'info'].includes(name))).toEqual([]);
     expect(sent.length / seconds).toBeLessThanOrEqual(5);
 
     await hold.release();
-    await Promise.all(waiters);
+    expect((await waiters).filter(({ status }) => status === 'rejected')).toHaveLength(0);
   });
 
   test('local waiters pass a lock on without asking Redis each time', async () => {

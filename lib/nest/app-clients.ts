@@ -2,8 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import type { RedissonClient } from '../client.js';
 import type { Log } from '../core/log.js';
-import { type Binding, openBindings } from './binding.js';
-import type { BindingHost, ClientBinding } from './client-binding.js';
+import { type BindingHost, type ClientBinding, openBindings } from './client-binding.js';
 import { getRedissonToken } from './tokens.js';
 
 type Provider = ReturnType<DiscoveryService['getProviders']>[number];
@@ -79,7 +78,7 @@ export class AppClients implements BindingHost {
     for (const binding of this.all) openBindings.delete(binding);
   }
 
-  #providerOf(binding: Binding): Provider {
+  #providerOf(binding: ClientBinding): Provider {
     return this.#discovery.getProviders().find((provider) => provider.instance === binding)!;
   }
 }

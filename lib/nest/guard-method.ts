@@ -4,11 +4,11 @@ import { InvalidArgumentError } from '../core/errors.js';
 import { currentHold } from '../core/holds/hold.js';
 import { onAbort } from '../core/waiting/abort.js';
 import { inTransactionsOf } from '../transactions/begin.js';
-import { bindingOf, requestBinding } from './binding.js';
-import { needsNoEviction, requireNoEviction } from './eviction-check.js';
+import { bindingOf, requestBinding } from './client-binding.js';
 import type { Invocation, MethodSite } from './method-key.js';
+import { markSkippable } from './skippable-methods.js';
+import { needsNoEviction, requireNoEviction } from './start-up-checks.js';
 import { bindingToken } from './tokens.js';
-import { watchSkips } from './unanswered.js';
 import { isObservableType, keepIdentity, type Method, refusingSubscribers } from './wrapping.js';
 
 /** Calls `proceed` under some protection, and keeps that up until its promise settles. */
@@ -52,7 +52,7 @@ export function requireParentheses(decorator: string, args: IArguments): void {
 
 /**
  * The one wrapper behind every decorator. It checks that `options` has only `known` ones and `client`, and
- * itself heeds `client` and `observable`. `makeGuard` runs once, when the class is defined.
+ * itself handles `client` and `observable`. `makeGuard` runs once, when the class is defined.
  */
 export function guardMethod<Args extends unknown[], Result = Guardable>(
   decorator: string,
@@ -75,7 +75,7 @@ export function guardMethod<Args extends unknown[], Result = Guardable>(
     const declaresObservable = observable || isObservableType(returnType);
     const site = { prototype, name, title, declaresObservable };
     const guard = withContext(context, () => makeGuard(site));
-    const checkCall = watchSkips(decorator, site);
+    const checkCall = markSkippable(decorator, site);
     if (declaresObservable) Reflect.defineMetadata(RETURNS_OBSERVABLE, true, prototype, property);
     if (needsNoEviction(decorator, options)) requireNoEviction(prototype, context, client);
     const token = bindingToken(client);

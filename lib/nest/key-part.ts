@@ -35,22 +35,22 @@ export function optionalPart(value: unknown, toText: typeof textOf): string | un
 /** The same for equal data, whatever the order of its properties. Keys in Redis depend on this never changing. */
 export function hashOf(value: unknown): string | undefined {
   if (value === undefined || value === null) return undefined;
-  return createHash('sha256').update(spell(value, 0)).digest('base64url');
+  return createHash('sha256').update(serialize(value, 0)).digest('base64url');
 }
 
-function spell(value: unknown, depth: number): string {
+function serialize(value: unknown, depth: number): string {
   if (depth > MAX_DEPTH) throw new InvalidArgumentError(`data that is circular or over ${MAX_DEPTH} deep`);
   if (typeof value === 'string') return JSON.stringify(value);
   if (typeof value === 'bigint') return `${value}n`;
   if (typeof value === 'function' || typeof value === 'symbol') throw unhashable(`a ${typeof value}`);
   if (typeof value !== 'object' || value === null) return String(value);
-  if (Array.isArray(value)) return `[${Array.from(value, (item) => spell(item, depth + 1)).join()}]`;
+  if (Array.isArray(value)) return `[${Array.from(value, (item) => serialize(item, depth + 1)).join()}]`;
   const text = textOf(value);
   if (text !== undefined) return `<${JSON.stringify(text)}>`;
   if (hidesData(value)) throw unhashable('an object whose contents are not named properties');
   const properties = Object.entries(value)
     .filter(([, item]) => item !== undefined)
-    .map(([name, item]) => `${JSON.stringify(name)}:${spell(item, depth + 1)}`);
+    .map(([name, item]) => `${JSON.stringify(name)}:${serialize(item, depth + 1)}`);
   return `{${properties.sort().join()}}`;
 }
 

@@ -23,7 +23,7 @@ type Expansion = (args: readonly unknown[], instance?: object, parts?: Part[]) =
 
 interface Placeholder {
   find(args: readonly unknown[], instance: object | undefined): unknown;
-  spell(value: unknown): string;
+  toText(value: unknown): string;
 }
 
 /** Compiles `'order:#{0.id}'`, where 0 is the method's first argument, or `'#{this.tenant}'`. */
@@ -55,7 +55,7 @@ export function compileTemplate(template: string, use: KeyUse = 'name'): Expansi
         continue;
       }
       const [value, start] = [piece.find(args, instance), key.length];
-      key += piece.spell(value);
+      key += piece.toText(value);
       parts?.push({ value, start, end: key.length });
     }
     return key;
@@ -71,7 +71,7 @@ function compilePlaceholder(template: string, content: string, use: KeyUse): Pla
   const [, path, optional, hash] = CONTENT.exec(content)!;
   const steps = path!.split('.');
   const isOnInstance = steps[0] === 'this' && steps.shift() !== undefined;
-  const toText = hash ? hashOf : textOf;
+  const convert = hash ? hashOf : textOf;
   const refusal = (found: string, advice: string, cause?: unknown): InvalidArgumentError =>
     new InvalidArgumentError(
       `#{${content}} in the key found ${found}, so the method was not run. ${advice}`,
@@ -90,10 +90,10 @@ function compilePlaceholder(template: string, content: string, use: KeyUse): Pla
       for (const step of steps) value = (value as Record<string, unknown> | null | undefined)?.[step];
       return value;
     },
-    spell(value) {
+    toText(value) {
       let text: string | undefined;
       try {
-        text = optional ? optionalPart(value, toText) : toText(value);
+        text = optional ? optionalPart(value, convert) : convert(value);
       } catch (error) {
         const advice = 'Pass plain data, or give a key function.';
         // A getter's error may say anything, so it stays out of the message.

@@ -1,6 +1,7 @@
 import { invalid } from '../core/arguments.js';
-import { type Binding, DERIVED_SUFFIXES } from './binding.js';
-import { compileTemplate, type KeyUse } from './key-template.js';
+import { quote } from '../core/errors.js';
+import type { Class, ClientBinding } from './client-binding.js';
+import { compileTemplate, type KeyUse, outlineOf, type Part } from './key-template.js';
 
 /** A template such as `'order:#{0.id}'`, or a function of the method's arguments, with the instance as `this`. */
 export type Key<Args extends unknown[]> = string | ((...args: Args) => string);
@@ -18,7 +19,7 @@ export interface MethodSite {
 }
 
 export interface Invocation {
-  readonly binding: Binding;
+  readonly binding: ClientBinding;
   readonly instance: object;
   readonly args: unknown[];
   /** Aborts when the subscriber of an Observable goes away. */
@@ -31,6 +32,15 @@ export interface MethodKey {
   /** Not validated here: the lock or limiter that receives the names does that. */
   names(invocation: Invocation): readonly string[];
 }
+
+/** For decorators that take exactly one name. */
+export interface SingleKey {
+  readonly label: string;
+  name(invocation: Invocation): string;
+}
+
+/** Metadata on a class: each `.method` that its decorators append to its name. */
+export const DERIVED_SUFFIXES = Symbol.for('nestjs-redisson.derived-suffixes');
 
 /** Whether a decorator's first argument is its options, with the key left out. */
 export function isOptions<First>(first: First): first is Exclude<First, Keys<never> | undefined> {
@@ -54,34 +64,116 @@ export function compileKey<Args extends unknown[]>(
 }
 
 /** Stops the start of an app in which another class of the same name has reserved the same suffix. */
-export function reserveSuffix({ prototype }: MethodSite, suffix: string): void {
+function reserveSuffix({ prototype }: MethodSite, suffix: string): void {
   const known = (Reflect.getMetadata(DERIVED_SUFFIXES, prototype.constructor) ?? []) as string[];
   Reflect.defineMetadata(DERIVED_SUFFIXES, [...known, suffix], prototype.constructor);
 }
 
-/** The name of the instance's own class, so that inherited and declared methods agree; then `suffix`. */
-export function deriveKey(site: MethodSite, suffix = ''): MethodKey {
-  // Only a class's lock has no suffix. Two classes may share that: it excludes too much, never too little.
-  if (suffix !== '') reserveSuffix(site, suffix);
+/** A lock's default key. Two classes of one name may share it: that excludes too much, never too little. */
+export function classKey(site: MethodSite): MethodKey {
+  return { label: site.prototype.constructor.name, names: ({ instance }) => [instance.constructor.name] };
+}
+
+/** `Class.method`, the default key of a limit or a job. */
+export function defaultKey(site: MethodSite): SingleKey {
+  reserveSuffix(site, `.${site.name}`);
   return {
-    label: site.prototype.constructor.name + suffix,
-    names: ({ binding, instance }) => {
-      const owner = instance.constructor as abstract new () => unknown;
-      const name = owner.name + suffix;
-      if (suffix !== '') binding.noteDerivedName(owner, name);
-      return [name];
+    label: site.title,
+    name({ binding, instance }) {
+      const name = methodOf(site, instance);
+      binding.noteDerivedName(instance.constructor as Class, name);
+      return name;
     },
   };
 }
 
-/** For decorators that take one key. What a function returns is checked by `onlyName`. */
-export function compileOneKey<Args extends unknown[]>(key: Key<Args>, site: MethodSite): MethodKey {
+export function compileSingleKey<Args extends unknown[]>(key: Key<Args>, site: MethodSite): SingleKey {
   if (Array.isArray(key)) throw invalid('The key', 'one string or a function', key);
-  return compileKey(key, site);
+  const methodKey = compileKey(key, site);
+  return {
+    label: methodKey.label,
+    name(invocation) {
+      const names = methodKey.names(invocation);
+      if (names.length !== 1) throw invalid(`The key of ${methodKey.label}`, 'one string', names);
+      return names[0]!;
+    },
+  };
 }
 
-export function onlyName(key: MethodKey, invocation: Invocation): string {
-  const names = key.names(invocation);
-  if (names.length !== 1) throw invalid(`The key of ${key.label}`, 'one string', names);
-  return names[0]!;
+/** A call's key, and what tells it from other calls whose keys have the same text. */
+interface CallKey {
+  readonly name: string;
+  /** Undefined for a key function, whose text is all that is known. */
+  readonly parts: readonly Part[] | undefined;
+}
+
+export function compileCallKey<Args extends unknown[]>(
+  key: Key<Args>,
+  site: MethodSite,
+  use: KeyUse,
+): (invocation: Invocation) => CallKey {
+  if (typeof key !== 'string') {
+    const singleKey = compileSingleKey(key, site);
+    return (invocation) => ({ name: singleKey.name(invocation), parts: undefined });
+  }
+  const expand = compileTemplate(key, use);
+  return ({ args, instance }) => {
+    const parts: Part[] = [];
+    return { name: expand(args, instance, parts), parts };
+  };
+}
+
+export function labelOf(key: Key<never>, site: MethodSite): string {
+  return typeof key === 'string' ? key : site.title;
+}
+
+/** Where the placeholders lie in the key. With the key's text, that gives back the text of each. */
+export function offsetsOf(parts: readonly Part[] | undefined): string | undefined {
+  if (parts === undefined) return undefined;
+  let offsets = '';
+  for (const { start, end } of parts) offsets += `${offsets && ','}${start}-${end}`;
+  return offsets;
+}
+
+/** By the instance's own class, so that two subclasses differ in a method that they inherit. */
+export function methodOf(site: MethodSite, instance: object): string {
+  return `${instance.constructor.name}.${site.name}`;
+}
+
+/**
+ * `methodOf` cannot tell two classes of one name apart, so the app does not start if they have the same method and
+ * template. Keys that may depend on the instance are not checked. `place` names the cache or records.
+ */
+export function refuseDuplicateClasses(key: Key<never>, site: MethodSite, place: string): void {
+  if (typeof key === 'string' && !key.includes('#{this.'))
+    reserveSuffix(site, `.${site.name} (${quote(outlineOf(key))} in ${place})`);
+}
+
+/**
+ * A limit stores nothing about its caller, so its name alone must tell calls apart. An unambiguous key is used as
+ * it is, so that `getRateLimiter` and other methods can share the limit. An ambiguous one gets its placeholders'
+ * offsets, and a template with no word of its own, such as `'#{0}'`, gets `Class.method`.
+ */
+export function compileLimitKey<Args extends unknown[]>(key: Key<Args>, site: MethodSite): SingleKey {
+  const keyOf = compileCallKey(key, site, 'name');
+  const isAnonymous =
+    typeof key === 'string' && /^(#\{[^{}]*\}|[^\p{L}\p{N}])+$/u.test(key) && key.includes('#{');
+  if (isAnonymous) refuseDuplicateClasses(key, site, 'the limits');
+  return {
+    label: labelOf(key, site),
+    name(invocation) {
+      const { name, parts = [] } = keyOf(invocation);
+      const distinct = isAmbiguous(name, parts) ? `${name}#${offsetsOf(parts)}` : name;
+      return isAnonymous ? `${methodOf(site, invocation.instance)}:${distinct}` : distinct;
+    },
+  };
+}
+
+/** Whether other arguments could give the same key: a value contains `:`, `#` or the separator that follows it. */
+function isAmbiguous(name: string, parts: readonly Part[]): boolean {
+  return parts.some(({ start, end }, index) => {
+    const next = parts[index + 1];
+    if (/[:#]/.test(name.slice(start, end))) return true;
+    return next !== undefined && name.indexOf(name.slice(end, next.start), start) < end;
+  });
 }

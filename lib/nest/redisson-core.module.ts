@@ -18,16 +18,15 @@ import { AppClients } from './app-clients.js';
 import { endWaitsOnDisconnect } from './disconnects.js';
 import { HttpErrors } from './errors/http-errors.js';
 import { mapMessageErrors } from './errors/messages.js';
-import { checkEvictionNeeds } from './eviction-check.js';
 import { prepareIdempotentRoutes } from './idempotent/routes.js';
 import { loadMicroservices, loadWebsockets } from './optional-peers.js';
 import { RedissonHealthIndicator } from './redisson.health.js';
 import { startJobs } from './schedule/start-jobs.js';
 import { isolateClientProxies } from './scopes/client-proxies.js';
 import { detachEventListeners } from './scopes/event-listeners.js';
-import { checkDerivedNames, checkSameServer } from './start-up-checks.js';
+import { checkHandlers } from './skippable-methods.js';
+import { checkDerivedNames, checkEvictionNeeds, checkSameServer } from './start-up-checks.js';
 import { HEALTH_INDICATOR } from './tokens.js';
-import { checkHandlers } from './unanswered.js';
 
 /** What an app has once, however many clients it has. */
 @Global()
@@ -104,7 +103,7 @@ export class RedissonCoreModule implements NestModule, OnModuleInit, OnApplicati
 }
 
 /** Follows every database client among the app's providers. A transaction covers all clients, so any of them can turn this off. */
-export function followTransactions({ all }: AppClients, discovery: DiscoveryService): void {
+function followTransactions({ all }: AppClients, discovery: DiscoveryService): void {
   if (all.every(({ runtime }) => runtime.settings.followTransactions))
     followClientsIn(discovery.getProviders().map(({ instance }): unknown => instance));
 }

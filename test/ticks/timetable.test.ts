@@ -1,6 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { cronTimetable } from '../../lib/nest/schedule/cron-timetable.js';
-import { every, lastTick, onlyAt, ticksBetween } from '../../lib/nest/schedule/timetable.js';
+import { cronTimetable, every, lastTick, onlyAt, ticksBetween } from '../../lib/nest/schedule/timetable.js';
 
 const at = (text: string) => Date.parse(`${text}Z`);
 const shown = (ticks: number[]) => ticks.map((tick) => new Date(tick).toISOString().slice(5, 16));

@@ -4,32 +4,23 @@ import { CALLER, type CallOptions, HAS_SAME_KEY } from '../../cache/tags.js';
 import { checkName } from '../../core/arguments.js';
 import { InvalidArgumentError, quote } from '../../core/errors.js';
 import { sharedByBuilds } from '../../core/shared-by-builds.js';
-import type { Binding } from '../binding.js';
-import { compileCallKey, methodOf, offsetsOf, refuseDuplicateClasses } from '../call-key.js';
+import type { ClientBinding } from '../client-binding.js';
 import { type ClientOptions, type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
 import { outlineOf, type Part } from '../key-template.js';
-import { compileKey, type Invocation, type Key, type Keys, type MethodSite } from '../method-key.js';
-
-type CacheRole = 'reader' | 'writer';
+import {
+  compileCallKey,
+  compileKey,
+  type Invocation,
+  type Key,
+  type Keys,
+  methodOf,
+  type MethodSite,
+  offsetsOf,
+  refuseDuplicateClasses,
+} from '../method-key.js';
 
 /** The caches that `@Cached` methods read. */
-const read = sharedByBuilds('read-caches', () => new Set<string>());
-
-/**
- * A writer that forgets the `cache` option would evict nothing that is read. The returned check is meant for the
- * method's first call, when the app's other classes are defined too. A process that reads no cache, such as a
- * worker, cannot tell.
- */
-function watchDefaultCache(role: CacheRole, cache: string | undefined, site: MethodSite): () => void {
-  if (role === 'reader') read.add(cache ?? 'default');
-  return () => {
-    if (cache !== undefined || read.size === 0 || read.has('default')) return;
-    throw new InvalidArgumentError(
-      `${site.title} would change the default cache, but every @Cached method reads another, so it was not run. ` +
-        "Name the cache in the `cache` option, or write cache: 'default' if this is meant.",
-    );
-  };
-}
+const readCaches = sharedByBuilds('read-caches', () => new Set<string>());
 
 /** A put or an eviction reaches the entry with the same `cache` and key. Share one constant between them. */
 export interface CachedOptions<T = unknown> extends CacheOptions<T>, ClientOptions {
@@ -55,7 +46,8 @@ export function Cached<Args extends unknown[] = [], T = unknown>(
   requireParentheses('Cached', arguments);
   return guardMethod('Cached', options, TAGGED_OPTIONS, (site) => {
     const keyOf = compileCallKey(key, site, 'cache');
-    const cacheOf = compileCache('reader', options, site);
+    const cacheOf = compileCache(options, site);
+    readCaches.add(options.cache ?? 'default');
     refuseDuplicateClasses(key, site, `the cache ${quote(options.cache ?? 'default')}`);
     const tagsOf = compileTags(options, site);
     return (invocation, proceed) => {
@@ -79,7 +71,7 @@ export function CachePut<Args extends unknown[] = [], T = unknown>(
   requireParentheses('CachePut', arguments);
   return guardMethod('CachePut', options, TAGGED_OPTIONS, (site) => {
     const keyOf = compileCallKey(key, site, 'cache');
-    const cacheOf = compileCache('writer', options, site);
+    const cacheOf = compileCache(options, site);
     const tagsOf = compileTags(options, site);
     return (invocation, proceed) => {
       const { name, parts } = keyOf(invocation);
@@ -169,29 +161,40 @@ function compileTags<Args extends unknown[]>(
 function compileEvictor<T>(
   options: Partial<CachedOptions<T>>,
   site: MethodSite,
-): (binding: Binding) => Cache {
+): (binding: ClientBinding) => Cache {
   // It stores nothing, so any TTL will do.
-  return compileCache('writer', { ...options, ttl: options.ttl ?? (() => 0) }, site);
+  return compileCache({ ...options, ttl: options.ttl ?? (() => 0) }, site);
 }
 
 function compileCache<T>(
-  role: CacheRole,
   options: CachedOptions<T> & { tags?: unknown },
   site: MethodSite,
-): (binding: Binding) => Cache {
+): (binding: ClientBinding) => Cache {
   if (site.declaresObservable)
     throw new InvalidArgumentError('An Observable cannot be cached. Return a Promise.');
   const { cache: name = 'default', client: _client, tags: _tags, ...cacheOptions } = options;
   checkName(name, 'cache');
   new CacheSettings(cacheOptions);
-  const checkUse = watchDefaultCache(role, options.cache, site);
-  const caches = new WeakMap<Binding, Cache>();
+  const isImplicit = options.cache === undefined;
+  const caches = new WeakMap<ClientBinding, Cache>();
   return (binding) => {
     let cache = caches.get(binding);
     if (cache === undefined) {
-      checkUse();
+      if (isImplicit) checkDefaultCacheIsRead(site);
       caches.set(binding, (cache = binding.client.openCache(name, cacheOptions as CacheOptions, site.title)));
     }
     return cache;
   };
+}
+
+/**
+ * A writer that forgets the `cache` option would evict nothing that is read. This runs at the method's first call,
+ * when the app's other classes are defined too. A process that reads no cache, such as a worker, cannot tell.
+ */
+function checkDefaultCacheIsRead(site: MethodSite): void {
+  if (readCaches.size === 0 || readCaches.has('default')) return;
+  throw new InvalidArgumentError(
+    `${site.title} would change the default cache, but every @Cached method reads another, so it was not run. ` +
+      "Name the cache in the `cache` option, or write cache: 'default' if this is meant.",
+  );
 }

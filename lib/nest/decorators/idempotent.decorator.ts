@@ -3,11 +3,11 @@ import { mixin, UseInterceptors } from '@nestjs/common';
 import { checkFunction, checkName, checkOptions, type Duration, toFlag } from '../../core/arguments.js';
 import { InvalidArgumentError } from '../../core/errors.js';
 import { OnceSettings } from '../../once/once.js';
-import { requestBinding } from '../binding.js';
-import { requireNoEviction } from '../eviction-check.js';
+import { requestBinding } from '../client-binding.js';
 import { type ClientOptions, requireParentheses, withContext } from '../guard-method.js';
 import { IdempotentInterceptor, type IdempotentRoute } from '../idempotent/interceptor.js';
 import { declaredOn, IDEMPOTENT_METHODS } from '../idempotent/routes.js';
+import { requireNoEviction } from '../start-up-checks.js';
 import { bindingToken } from '../tokens.js';
 
 /** What `caller` gets, unless its parameter names the app's own type of request. */

@@ -2,11 +2,11 @@ import { RedisUnavailableError } from '../../core/errors.js';
 import type { PermitOptions } from '../../primitives/permits.js';
 import type { Rate } from '../../primitives/rate-limiter/store.js';
 import type { Guard } from '../guard-method.js';
-import { type Invocation, type MethodKey, onlyName } from '../method-key.js';
+import type { Invocation, SingleKey } from '../method-key.js';
 
 /** What one `@RateLimited` asks for. */
 export interface Limit {
-  readonly key: MethodKey;
+  readonly key: SingleKey;
   readonly permits: number;
   /** Undefined for a limit on calls at once. */
   readonly rate: Rate | undefined;
@@ -97,21 +97,21 @@ function withPermits(
 ): Promise<unknown> {
   const { client } = invocation.binding;
   const call = callOf(limit, invocation);
-  const semaphore = client.getPermitExpirableSemaphore(onlyName(limit.key, invocation), {
+  const semaphore = client.getPermitExpirableSemaphore(limit.key.name(invocation), {
     permits: limit.permits,
   });
   return call.permits === 0 ? proceed() : semaphore.withPermit(proceed, call);
 }
 
 function chargeOne(limit: Limit, invocation: Invocation): Promise<void> {
-  const limiter = invocation.binding.client.getRateLimiter(onlyName(limit.key, invocation), limit.rate!);
+  const limiter = invocation.binding.client.getRateLimiter(limit.key.name(invocation), limit.rate!);
   return limiter.acquire(callOf(limit, invocation));
 }
 
 function chargeAll(limits: Limit[], invocation: Invocation): Promise<() => Promise<unknown>> {
   const parts = limits.map((limit) => {
     const { permits, waitTime } = callOf(limit, invocation);
-    return { name: onlyName(limit.key, invocation), rate: limit.rate!, cost: permits, waitTime };
+    return { name: limit.key.name(invocation), rate: limit.rate!, cost: permits, waitTime };
   });
   return invocation.binding.client.chargeLimits(parts, {
     // Finite, so that the wait queue asks whether each limit can be met within its own time.

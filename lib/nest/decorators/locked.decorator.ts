@@ -9,7 +9,7 @@ import {
   type GuardOptions,
   requireParentheses,
 } from '../guard-method.js';
-import { compileKey, deriveKey, isOptions, type Keys } from '../method-key.js';
+import { classKey, compileKey, isOptions, type Keys } from '../method-key.js';
 
 export interface ReadLockedOptions extends GuardOptions {
   /** Default: the module's `waitTime`, else 60 s. 0 is one attempt. */
@@ -55,7 +55,7 @@ function lockDecorator(decorator: string, side: LockVariant['side']): LockDecora
       };
       if (options.tokenTtl !== undefined && !variant.fenced)
         throw new InvalidArgumentError('tokenTtl needs fenced.');
-      const methodKey = key === undefined ? deriveKey(site) : compileKey(key, site);
+      const methodKey = key === undefined ? classKey(site) : compileKey(key, site);
       const { label } = methodKey;
 
       const guard: Guard = (invocation, proceed) => {

@@ -1,5 +1,5 @@
 import { type ClientOptions, type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
-import { compileOneKey, deriveKey, isOptions, type Key, onlyName } from '../method-key.js';
+import { compileSingleKey, defaultKey, isOptions, type Key } from '../method-key.js';
 
 /**
  * For scheduled jobs: runs the method on the one replica that leads the election `key`, and resolves
@@ -18,7 +18,7 @@ export function OnOneInstance(
   requireParentheses('OnOneInstance', arguments);
   const [key, options] = isOptions(first) ? [undefined, first] : [first, second];
   return guardMethod('OnOneInstance', options, [], (site) => {
-    const methodKey = key === undefined ? deriveKey(site, `.${site.name}`) : compileOneKey(key, site);
-    return (invocation, proceed) => invocation.binding.runOnLeader(onlyName(methodKey, invocation), proceed);
+    const election = key === undefined ? defaultKey(site) : compileSingleKey(key, site);
+    return (invocation, proceed) => invocation.binding.runOnLeader(election.name(invocation), proceed);
   });
 }

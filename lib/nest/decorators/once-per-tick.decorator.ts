@@ -1,16 +1,15 @@
 import { checkName, type Duration, toFlag, toTimeLimit } from '../../core/arguments.js';
 import { InvalidArgumentError } from '../../core/errors.js';
 import type { TickSettings } from '../../primitives/ticks/ticks.js';
-import { type Binding, bindingOf } from '../binding.js';
+import { type ClientBinding, bindingOf } from '../client-binding.js';
 import { type ClientOptions, type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
 import {
-  compileOneKey,
-  deriveKey,
+  compileSingleKey,
+  defaultKey,
   type Invocation,
   isOptions,
   type Key,
   type MethodSite,
-  onlyName,
 } from '../method-key.js';
 import { timetableOf } from '../schedule/schedule.js';
 import { ScheduledJob } from '../schedule/scheduled-job.js';
@@ -50,7 +49,7 @@ export function OncePerTick(
       const settings = toSettings(options);
       const nameOf = compileName(name, site);
       const jobs = new WeakMap<object, Promise<NamedJob>>();
-      const open = async (instance: object, binding: Binding): Promise<NamedJob> => {
+      const open = async (instance: object, binding: ClientBinding): Promise<NamedJob> => {
         // The outermost wrapper has the schedule, whichever decorator came first.
         const method = Reflect.get(instance, property) as object;
         const timetable = await timetableOf(method, site.title);
@@ -77,8 +76,8 @@ export function OncePerTick(
 
 function compileName(name: Key<[]> | undefined, site: MethodSite): (invocation: Invocation) => string {
   if (name !== undefined && typeof name !== 'function' && !checkName(name).includes('#{')) return () => name;
-  const key = name === undefined ? deriveKey(site, `.${site.name}`) : compileOneKey(name, site);
-  return (invocation) => checkName(onlyName(key, invocation));
+  const key = name === undefined ? defaultKey(site) : compileSingleKey(name, site);
+  return (invocation) => checkName(key.name(invocation));
 }
 
 function toSettings({ overlap = false, rerun = false, waitTime }: OncePerTickOptions): TickSettings {

@@ -2,9 +2,15 @@ import { CALLER } from '../../cache/tags.js';
 import { checkName } from '../../core/arguments.js';
 import { InvalidArgumentError, quote } from '../../core/errors.js';
 import { ONCE_OPTIONS, type OnceOptions, OnceSettings } from '../../once/once.js';
-import { compileCallKey, offsetsOf, labelOf, methodOf, refuseDuplicateClasses } from '../call-key.js';
 import { type ClientOptions, type GuardDecorator, guardMethod, requireParentheses } from '../guard-method.js';
-import type { Key } from '../method-key.js';
+import {
+  compileCallKey,
+  type Key,
+  labelOf,
+  methodOf,
+  offsetsOf,
+  refuseDuplicateClasses,
+} from '../method-key.js';
 
 export interface OnceMethodOptions extends OnceOptions, ClientOptions {
   /** Shares its records with `getOnce(name)`. Default: `'default'`. */

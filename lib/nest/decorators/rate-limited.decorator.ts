@@ -1,9 +1,8 @@
 import { type Duration, toCount, toFlag, toTimeLimit } from '../../core/arguments.js';
 import { InvalidArgumentError } from '../../core/errors.js';
 import { toRate } from '../../primitives/rate-limiter/rate-limiter.js';
-import { compileLimitKey } from '../call-key.js';
 import { type GuardDecorator, guardMethod, type GuardOptions, requireParentheses } from '../guard-method.js';
-import { deriveKey, type Key, type MethodSite } from '../method-key.js';
+import { compileLimitKey, defaultKey, type Key, type MethodSite } from '../method-key.js';
 import { type Limit, LimitStack } from './limit-stack.js';
 
 export interface RateLimitedOptions<Args extends unknown[] = []> extends GuardOptions {
@@ -63,7 +62,7 @@ function toLimit<Args extends unknown[]>(
   const rate = per === undefined ? undefined : toRate({ rate: permits, per, burst });
   if (typeof cost !== 'function') toCount(cost, 'cost', 0, rate?.burst ?? permits);
   return {
-    key: key === undefined ? deriveKey(site, `.${site.name}`) : compileLimitKey(key, site),
+    key: key === undefined ? defaultKey(site) : compileLimitKey(key, site),
     permits,
     rate,
     waitTime: waitTime === undefined ? undefined : toTimeLimit(waitTime, 'waitTime'),

@@ -8,17 +8,16 @@ import {
 } from '../../core/errors.js';
 import { currentScope, runInScope, type Scope } from '../../core/holds/scope.js';
 import type { OnceSettings } from '../../once/once.js';
-import { type Binding, bindingOf } from '../binding.js';
+import { type ClientBinding, bindingOf } from '../client-binding.js';
 import { hashOf } from '../key-part.js';
 import { bindingToken } from '../tokens.js';
-import { contentOf } from './content.js';
-import { type HttpRequest, type HttpResponse, rawOf, refusal } from './exchange.js';
+import { type HttpRequest, type HttpResponse, rawOf, refusal } from './http.js';
 import { callHandler, MAY_RUN_AGAIN, runHandler } from './first-run.js';
-import { callerOf, hostOf, keyOf } from './identity.js';
+import { callerOf, contentOf, hostOf, keyOf } from './request.js';
 import { replay, ResponseTap, type SentResponse } from './response-tap.js';
 import { notARoute } from './routes.js';
 
-export interface Outcome {
+interface Outcome {
   /** A hash of the first request's content. */
   readonly fingerprint: string;
   readonly response: SentResponse | undefined;
@@ -105,7 +104,7 @@ export abstract class IdempotentInterceptor implements NestInterceptor {
     key: string,
     request: HttpRequest,
     controller: object,
-    binding: Binding,
+    binding: ClientBinding,
   ): Promise<{ id: string; fingerprint: string }> {
     const { title, caller } = this.route;
     const [path, query = ''] = request.originalUrl.split(/\?(.*)/s);
@@ -129,7 +128,7 @@ export abstract class IdempotentInterceptor implements NestInterceptor {
   }
 }
 
-/** Puts the scopes that were opened apart from the request's back inside it, so that the handler sees both. */
+/** Makes the request's scope the parent of the lock's, which was opened outside it, so that the handler sees both. */
 function attachTo(outer: Scope | undefined): void {
   let outermost = currentScope()!;
   while (outermost.outer) outermost = outermost.outer;

@@ -1,5 +1,5 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import { type HttpResponse, rawOf } from './exchange.js';
+import { type HttpResponse, rawOf } from './http.js';
 
 export interface SentResponse {
   readonly status: number;

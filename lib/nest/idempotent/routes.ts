@@ -7,7 +7,7 @@ import { awaitingObservables } from './first-run.js';
 /** Metadata on a prototype: for each method with `@Idempotent`, inherited ones included, a `Declared`. */
 export const IDEMPOTENT_METHODS = Symbol.for('nestjs-redisson.idempotent-methods');
 
-export interface Declared {
+interface Declared {
   readonly prototype: object;
   readonly property: string | symbol;
   readonly title: string;

@@ -1,8 +1,7 @@
 import type { DiscoveryService } from '@nestjs/core';
 import { toLifetime } from '../../core/arguments.js';
 import { InvalidArgumentError } from '../../core/errors.js';
-import { cronTimetable } from './cron-timetable.js';
-import { every, onlyAt, type Timetable } from './timetable.js';
+import { cronTimetable, every, onlyAt, type Timetable } from './timetable.js';
 
 // What @nestjs/schedule keeps on a method and in its registry. It is not imported, as most apps lack it.
 

@@ -36,15 +36,15 @@ export async function startJobs(discovery: DiscoveryService, { log, holds }: Run
     const fail = (error: unknown): void => {
       if (!holds.isShuttingDown) log.error(`${title} failed: ${messageOf(error)}`);
     };
-    const look = ([delay, ...later]: number[]): void => {
+    const poll = ([delay, ...later]: number[]): void => {
       if (delay === undefined || holds.isShuttingDown) return;
       new Alarm(
         now() + delay,
-        () => (isScheduled(method, discovery) ? void start().catch(fail) : look(later)),
+        () => (isScheduled(method, discovery) ? void start().catch(fail) : poll(later)),
         false,
       );
     };
-    look(POLL_DELAYS);
+    poll(POLL_DELAYS);
   }
 }
 

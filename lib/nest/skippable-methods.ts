@@ -17,7 +17,7 @@ const PASSTHROUGH = '__responsePassthrough__';
  * Records a skippable method for `checkHandlers`. Returns a check that rejects any call which passes it an HTTP
  * response, as a call of middleware does.
  */
-export function watchSkips(decorator: string, site: MethodSite): ((call: Invocation) => void) | undefined {
+export function markSkippable(decorator: string, site: MethodSite): ((call: Invocation) => void) | undefined {
   if (!SKIPPING_DECORATORS.includes(decorator)) return undefined;
   const { prototype, name, title } = site;
   Reflect.defineMetadata(

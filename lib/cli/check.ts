@@ -16,7 +16,7 @@ export interface Finding {
   fix?: string;
 }
 
-type Verdict = Omit<Finding, 'check'>;
+type Result = Omit<Finding, 'check'>;
 
 /** What one master says of itself. A field is missing where it would not say. */
 interface Facts {
@@ -34,7 +34,7 @@ export async function check(client: RedissonClient): Promise<Finding[]> {
   const writable = await checkWritable(client);
   const slots = topology.sampleSlots().filter((slot) => topology.masterOf(slot) !== undefined);
   const masters = await Promise.all(slots.map((slot) => factsOf(runtime, slot)));
-  const verdicts: Record<Finding['check'], Verdict[]> = {
+  const results: Record<Finding['check'], Result[]> = {
     version: masters.map(checkVersion),
     writable: [writable],
     eviction: masters.map(checkEviction),
@@ -42,10 +42,10 @@ export async function check(client: RedissonClient): Promise<Finding[]> {
     slots: [checkSlots(runtime)],
     rights: masters.map((facts) => checkRights(facts, topology.clustered)),
   };
-  return Object.entries(verdicts).flatMap(([name, all]) =>
-    [...new Map(all.map((verdict) => [verdict.detail, verdict])).values()].map((verdict) => ({
+  return Object.entries(results).flatMap(([name, all]) =>
+    [...new Map(all.map((result) => [result.detail, result])).values()].map((result) => ({
       check: name as Finding['check'],
-      ...verdict,
+      ...result,
     })),
   );
 }
@@ -69,7 +69,7 @@ async function readInfo(redis: Redis): Promise<Facts['info']> {
   return { redis_version: hello[hello.indexOf('version') + 1], ...Object.fromEntries(fields) };
 }
 
-function checkVersion({ info }: Facts): Verdict {
+function checkVersion({ info }: Facts): Result {
   const version = info.valkey_version ?? info.redis_version;
   const fix = 'Use Redis 6.2 or later, or Valkey.';
   if (version === undefined) return { status: 'warn', detail: 'The server does not tell its version.', fix };
@@ -78,7 +78,7 @@ function checkVersion({ info }: Facts): Verdict {
   return isOld ? { status: 'fail', detail, fix } : { status: 'ok', detail };
 }
 
-async function checkWritable(client: RedissonClient): Promise<Verdict> {
+async function checkWritable(client: RedissonClient): Promise<Result> {
   try {
     await client.ping();
     const lock = client.getLock(`nestjs-redisson:check:${randomUUID()}`);
@@ -92,7 +92,7 @@ async function checkWritable(client: RedissonClient): Promise<Verdict> {
   }
 }
 
-function checkEviction({ info: { maxmemory, maxmemory_policy: policy } }: Facts): Verdict {
+function checkEviction({ info: { maxmemory, maxmemory_policy: policy } }: Facts): Result {
   if (policy === undefined)
     return {
       status: 'warn',
@@ -112,7 +112,7 @@ function checkEviction({ info: { maxmemory, maxmemory_policy: policy } }: Facts)
 function checkReplicas(
   { info: { connected_slaves: count }, waitRefusal }: Facts,
   failsOver: boolean,
-): Verdict {
+): Result {
   if (count === '0') return { status: 'ok', detail: 'No replicas: locks last as long as this server does.' };
   if (count === undefined && !failsOver) {
     if (waitRefusal === undefined)
@@ -134,7 +134,7 @@ function checkReplicas(
   return { status: 'warn', detail, fix: ALLOW_INFO };
 }
 
-function checkSlots({ transport }: Runtime): Verdict {
+function checkSlots({ transport }: Runtime): Result {
   const { topology } = transport.connections;
   if (!topology.clustered) {
     const detail = topology.sharded
@@ -155,14 +155,14 @@ function checkSlots({ transport }: Runtime): Verdict {
 
 const FOR_CLUSTERS = ['+asking', '+cluster|slots', '+spublish', '+ssubscribe', '+sunsubscribe'];
 /** Locks work without these, though with less safety, speed or insight. */
-const DISPENSABLE =
+const OPTIONAL_RULE =
   /^(&|\+(info|wait|ping|select|scan|lindex|b?lpop|lpush|pubsub|s?publish|s?(un)?subscribe)$)/;
 
-function checkRights(facts: Facts, clustered: boolean): Verdict {
+function checkRights(facts: Facts, clustered: boolean): Result {
   const rules = facts.missingRules.filter((rule) => clustered || !FOR_CLUSTERS.includes(rule));
   if (rules.length === 0) return { status: 'ok', detail: 'The user has every right that the library uses.' };
   return {
-    status: rules.every((rule) => DISPENSABLE.test(rule)) ? 'warn' : 'fail',
+    status: rules.every((rule) => OPTIONAL_RULE.test(rule)) ? 'warn' : 'fail',
     detail: `The user lacks ${rules.join(' ')}.`,
     fix: `Add these with ACL SETUSER${rules.includes('~*') ? ", or give the app's keyPrefix with --prefix" : ''}.`,
   };

@@ -23,21 +23,21 @@ export async function run(client: RedissonClient, commandLine: CommandLine): Pro
     const outcome = unlocked ? `Unlocked ${quote(name)}.` : `${quote(name)} is not locked.`;
     return console.log(json ? toJson({ name, unlocked }) : outcome + (unlocked ? '' : hint));
   }
-  const look = async (): Promise<string> => {
+  const render = async (): Promise<string> => {
     if (command === 'locks') return (json ? toJson : describeLocks)(await client.listLocks());
     const lock = await client.inspect(name);
     return json ? toJson(lock) : describeLock(lock) + (lock.mode === 'free' ? hint : '');
   };
-  console.log(await look());
-  if (commandLine.watch) await watch(look, json);
+  console.log(await render());
+  if (commandLine.watch) await watch(render, json);
 }
 
 /** Carries on through an outage, which is when an operator is most likely to be watching. */
-async function watch(look: () => Promise<string>, json: boolean): Promise<never> {
+async function watch(render: () => Promise<string>, json: boolean): Promise<never> {
   for (;;) {
     await sleep(WATCH_INTERVAL);
     try {
-      const text = await look();
+      const text = await render();
       if (!json) console.clear();
       console.log(json ? text : `\n${text}`);
     } catch (error) {

@@ -43,8 +43,8 @@ function ruleFor([name, argument]: string[]): string {
 export const COMMAND_RULES = trialsOn('').map(ruleFor).sort();
 
 /** The ACL rules that the connection's user lacks. It tries them on `key`, over a connection of its own. */
-export async function missingRules(model: Redis, key: string, prefix: string): Promise<string[]> {
-  const redis = model.duplicate().on('error', () => {});
+export async function missingRules(original: Redis, key: string, prefix: string): Promise<string[]> {
+  const redis = original.duplicate().on('error', () => {});
   const missing = new Set<string>();
   const pattern = `${prefix.replace(/[\\*?[\]]/g, '\\$&')}*`;
   try {

@@ -2,7 +2,7 @@ import { RefusedError } from '../core/redis/failures.js';
 import { command, type Operation } from '../core/redis/operation.js';
 import { Script } from '../core/redis/script.js';
 import type { Transport } from '../core/redis/transport.js';
-import { parseInfo, readInfo } from './info.js';
+import { countReplicas } from './info.js';
 import { ReplicaSync } from './replica-sync.js';
 
 /** A script that writes, so that a replica, or a user without the right to run one, fails at start. */
@@ -32,7 +32,7 @@ export async function checkReplicaSync(transport: Transport): Promise<void> {
   if (!(replicaSync instanceof ReplicaSync)) return;
   const tryWait = command(async (connection) => {
     if (!replicaSync.isNeeded) return undefined;
-    const { replicas } = parseInfo((await readInfo(connection.redis, 'replication')) ?? '');
+    const replicas = await countReplicas(connection.redis);
     return replicas === 0 ? undefined : replicaSync.tryWait(connection);
   });
   const refusals = await onEveryMaster(transport, tryWait);
@@ -45,7 +45,7 @@ export async function checkEviction(transport: Transport): Promise<void> {
   await onEveryMaster(transport, durable);
 }
 
-/** A master that is down does not stop the start. Its first grant meets the same checks. */
+/** A master that is down does not stop the start. The same checks run at its first grant. */
 function onEveryMaster<Reply>(
   transport: Transport,
   operation: Operation<[Reply], [], []>,

@@ -12,7 +12,7 @@ export function isCluster(redis: Redis | Cluster): redis is Cluster {
 export class Credentials {
   private latest: RedisCredentials | undefined;
 
-  /** @param own The users' connection, unless it is borrowed. ioredis reconnects it without asking. */
+  /** @param own The connection for the app's commands, unless it is borrowed. ioredis reconnects it by itself. */
   constructor(
     private readonly provide: RedissonOptions['credentials'],
     private readonly own: Redis | Cluster | undefined,

@@ -31,15 +31,15 @@ export function toEndpoint(options: RedissonOptions): Endpoint {
     throw new InvalidArgumentError('client must be an ioredis Redis or Cluster instance.');
   }
   if (credentials !== undefined) checkFunction(credentials, 'credentials');
-  const model = client ?? (cluster === undefined ? createRedis(url, redis) : createCluster(cluster));
-  if (!isCluster(model) && model.options.sentinels && model.options.role !== 'master') {
-    throw invalid("The ioredis option 'role'", "'master', as locks are written", model.options.role);
+  const ioredis = client ?? (cluster === undefined ? createRedis(url, redis) : createCluster(cluster));
+  if (!isCluster(ioredis) && ioredis.options.sentinels && ioredis.options.role !== 'master') {
+    throw invalid("The ioredis option 'role'", "'master', as locks are written", ioredis.options.role);
   }
   return {
-    redis: model,
+    redis: ioredis,
     borrowed: client !== undefined,
-    prefix: (model.options.keyPrefix ?? '') + keyPrefix,
-    credentials: new Credentials(credentials, client === undefined ? model : undefined),
+    prefix: (ioredis.options.keyPrefix ?? '') + keyPrefix,
+    credentials: new Credentials(credentials, client === undefined ? ioredis : undefined),
   };
 }
 

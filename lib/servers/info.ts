@@ -12,7 +12,7 @@ export interface ServerInfo {
   readonly evictionPolicy: string | undefined;
 }
 
-export function parseInfo(text: string): ServerInfo {
+function parseInfo(text: string): ServerInfo {
   const field = (name: string): string | undefined => new RegExp(`^${name}:(\\S+)`, 'm').exec(text)?.[1];
   const replicas = field('connected_slaves');
   const policy = field('maxmemory_policy');
@@ -31,6 +31,11 @@ export async function describeServer(redis: Redis): Promise<ServerInfo> {
   if (text !== undefined) return parseInfo(text);
   const hello = ((await redis.call('HELLO').catch(undefinedIfRefused)) ?? []) as unknown[];
   return { ...parseInfo(''), isReplica: hello[hello.indexOf('role') + 1] === 'replica' };
+}
+
+/** Resolves to undefined if the server does not tell this user. */
+export async function countReplicas(redis: Redis): Promise<number | undefined> {
+  return parseInfo((await readInfo(redis, 'replication')) ?? '').replicas;
 }
 
 /** Resolves to undefined if the server refuses INFO to this user. */

@@ -3,13 +3,13 @@ import { isRefusal, SendFailure } from '../core/redis/failures.js';
 import type { Connection } from '../core/redis/connection.js';
 import type { Inspector, Lane, Connections } from '../core/redis/connections.js';
 import type { Settings } from '../options.js';
-import { describeServer, parseInfo, readInfo, type ServerInfo } from './info.js';
+import { countReplicas, describeServer, type ServerInfo } from './info.js';
 
 /** How often a connection in use rereads INFO, if its server could fail over or may evict keys. */
 const SHORT_INTERVAL = 1000;
 const LONG_INTERVAL = 10_000;
 /** How long after a replica has left the address may still be moved to it. */
-export const HANDOVER_TIME = 120_000;
+export const FAILOVER_TIME = 120_000;
 /** How long a replica has to show itself through WAIT, for a user who may not run INFO. */
 const WAIT_PROBE_TIMEOUT = 50;
 
@@ -62,7 +62,7 @@ export class ServerWatch implements Inspector {
 
     if (before === undefined) return this.closeOutdated(connection, address);
     if (reading.replicas! < before.replicas!) this.replicaLeftAt = now();
-    if (now() < this.replicaLeftAt + HANDOVER_TIME) void this.checkAddress(address);
+    if (now() < this.replicaLeftAt + FAILOVER_TIME) void this.checkAddress(address);
   }
 
   /**
@@ -74,7 +74,7 @@ export class ServerWatch implements Inspector {
   }
 
   /** Looks for a replica where INFO does not tell. It blocks the connection for a moment if there is none. */
-  async probeWithWait(connection: Connection): Promise<void> {
+  private async probeWithWait(connection: Connection): Promise<void> {
     if (this.hasSeenReplica || this.connections.topology.failsOver || this.settings.replicaSync !== undefined)
       return;
     const answered = await connection.redis.wait(1, WAIT_PROBE_TIMEOUT).catch((error: unknown) => {
@@ -89,7 +89,7 @@ export class ServerWatch implements Inspector {
     const connection = this.connections.get('grants', address);
     if (connection.state !== 'ready') return;
     const look = async (): Promise<void> => {
-      const { replicas } = parseInfo((await readInfo(connection.redis, 'replication')) ?? '');
+      const replicas = await countReplicas(connection.redis);
       if (replicas === undefined) await this.probeWithWait(connection);
       else this.noteReplicas(replicas);
     };

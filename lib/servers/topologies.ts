@@ -2,10 +2,10 @@ import type { Redis } from 'ioredis';
 import { PLAIN_CONNECTION } from '../core/redis/connection.js';
 import { Topology } from '../core/redis/topology.js';
 import type { Settings } from '../options.js';
-import { ClusterTopology } from './cluster.js';
+import { ClusterTopology } from './cluster-topology.js';
 import { type Credentials, isCluster } from './credentials.js';
 import type { Endpoint } from './endpoint.js';
-import { SentinelTopology } from './sentinels.js';
+import { SentinelTopology } from './sentinel-topology.js';
 
 export function topologyOf({ redis, credentials }: Endpoint, settings: Settings): Topology {
   if (isCluster(redis)) return new ClusterTopology(redis, credentials, settings.commandTimeout);
@@ -22,11 +22,11 @@ class SingleEndpoint extends Topology {
   private readonly address: string;
 
   constructor(
-    private readonly model: Redis,
+    private readonly ioredis: Redis,
     private readonly credentials: Credentials,
   ) {
     super();
-    const { sentinels, path, host, port } = model.options;
+    const { sentinels, path, host, port } = ioredis.options;
     this.failsOver = Boolean(sentinels);
     this.address = path ?? `${host}:${port}`;
     this.name = `Redis at ${this.address}`;
@@ -37,7 +37,7 @@ class SingleEndpoint extends Topology {
   }
 
   open(): Redis {
-    return this.model.duplicate(PLAIN_CONNECTION);
+    return this.ioredis.duplicate(PLAIN_CONNECTION);
   }
 
   prepare(redis: Redis): Promise<void> {

@@ -30,7 +30,7 @@ export class ClusterTopology extends Topology {
   private closed = false;
 
   constructor(
-    private readonly model: Cluster,
+    private readonly ioredis: Cluster,
     private readonly credentials: Credentials,
     private readonly timeout: number,
   ) {
@@ -50,13 +50,13 @@ export class ClusterTopology extends Topology {
   override translate(announced: string, source: string): string {
     const { host, port } = splitAddress(announced);
     // An empty host stands for the one that answered.
-    return mapAddress(this.model.options.natMap, `${host || splitAddress(source).host}:${port}`);
+    return mapAddress(this.ioredis.options.natMap, `${host || splitAddress(source).host}:${port}`);
   }
 
   /** A seed, or an entry of `natMap`, may bring options of its own, which ioredis has given to that node. */
   open(address: string): Redis {
     const node = this.map?.nodes().find(({ options }) => `${options.host}:${options.port}` === address);
-    const options = node?.options ?? { ...this.model.options.redisOptions, ...splitAddress(address) };
+    const options = node?.options ?? { ...this.ioredis.options.redisOptions, ...splitAddress(address) };
     return new Redis({ ...options, ...PLAIN_CONNECTION });
   }
 
@@ -89,12 +89,12 @@ export class ClusterTopology extends Topology {
   }
 
   private async startFromSeeds(): Promise<Cluster> {
-    const map = this.model.duplicate([], {
+    const map = this.ioredis.duplicate([], {
       lazyConnect: true,
       enableReadyCheck: false,
       shardedSubscribers: false,
       clusterRetryStrategy: () => null,
-      redisOptions: { ...this.model.options.redisOptions, stringNumbers: false, disconnectTimeout: 50 },
+      redisOptions: { ...this.ioredis.options.redisOptions, stringNumbers: false, disconnectTimeout: 50 },
     });
     let cause: unknown;
     let seed: Redis | undefined;
@@ -106,7 +106,7 @@ export class ClusterTopology extends Topology {
       await (this.candidate = map).connect();
       return map;
     } catch (error) {
-      // ioredis drops the reason why it could not reach a node, so we dial one to hear it.
+      // ioredis drops the reason why it could not reach a node, so we connect to one to learn it.
       const probe = seed && !this.closed && new Connection(seed.duplicate(PLAIN_CONNECTION), PROBE_TIMEOUT);
       const reason = probe && (await probe.probe());
       throw reason ? SendFailure.from(reason, 'outage') : (cause ?? error);

@@ -34,12 +34,12 @@ export class SentinelTopology extends Topology {
   private closed = false;
 
   constructor(
-    private readonly model: Redis,
+    private readonly ioredis: Redis,
     private readonly credentials: Credentials,
     private readonly settings: Pick<Settings, 'commandTimeout' | 'replicaSync'>,
   ) {
     super();
-    this.name = `The Sentinel master ${quote(model.options.name!)}`;
+    this.name = `The Sentinel master ${quote(ioredis.options.name!)}`;
   }
 
   masterOf(): string | undefined {
@@ -47,13 +47,13 @@ export class SentinelTopology extends Topology {
   }
 
   open(address: string): Redis {
-    const { tls, enableTLSForSentinelMode } = this.model.options;
+    const { tls, enableTLSForSentinelMode } = this.ioredis.options;
     const server = {
       ...splitAddress(address),
       sentinels: undefined,
       tls: enableTLSForSentinelMode ? tls : undefined,
     };
-    return this.model.duplicate({ ...PLAIN_CONNECTION, ...server });
+    return this.ioredis.duplicate({ ...PLAIN_CONNECTION, ...server });
   }
 
   /** What listens at the last known address may no longer be the master. If so, the lookup closes the connection. */
@@ -87,7 +87,7 @@ export class SentinelTopology extends Topology {
     const newest = views.filter((view) => view.epoch === epoch);
     // Sentinels may know one server under different names.
     const announced = (newest.find((view) => view.master === master?.announced) ?? newest[0]!).master;
-    const address = mapAddress(this.model.options.natMap, announced);
+    const address = mapAddress(this.ioredis.options.natMap, announced);
     const isPromoting = newest.some((view) => view.isPromoting);
     this.master = isPromoting ? undefined : { announced, address };
     if (master !== undefined && (isPromoting || master.announced !== announced || master.address !== address))
@@ -101,7 +101,7 @@ export class SentinelTopology extends Topology {
     const sentinels = [...this.sentinels.values()];
     const views = new Map<Sentinel, View>();
     const answers = sentinels.map(async (sentinel) => {
-      views.set(sentinel, await sentinel.viewOf(this.model.options.name!));
+      views.set(sentinel, await sentinel.viewOf(this.ioredis.options.name!));
     });
     const expected = answers.filter((_, index) => now() - sentinels[index]!.missedAt > SKIP_AFTER_MISS);
     await Promise.any(answers);
@@ -113,7 +113,7 @@ export class SentinelTopology extends Topology {
   /** Keeps the listed sentinels, their peers, and any other that still answers. True if one is new. */
   private updateSentinels(peers: string[]): boolean {
     if (this.closed) return false;
-    const { options } = this.model;
+    const { options } = this.ioredis;
     const wanted = new Map<string, number | undefined>();
     if (options.updateSentinels)
       for (const peer of peers) wanted.set(mapAddress(options.natMap, peer), undefined);

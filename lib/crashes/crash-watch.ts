@@ -14,11 +14,11 @@ import type { Waiter } from '../core/waiting/waiter.js';
 import { LockKeys } from '../primitives/lock/keys.js';
 import type { StoredLock } from '../primitives/lock/stored-lock.js';
 import type { StoredPermits } from '../primitives/permit-semaphore/permit-semaphore.js';
+import { lockBlockers, permitBlockers } from './blockers.js';
 import { Evictor } from './evictor.js';
-import { lockOccupants, permitOccupants } from './occupants.js';
 import { Presence } from './presence.js';
 
-/** `crashTimeout`: ties a client's leases to its presence, and has its waiters evict the dead. */
+/** `crashTimeout`: ties a client's leases to its presence, and has its waiters evict dead clients. */
 export class CrashWatch {
   private readonly presence: Presence;
   private readonly evictor: Evictor;
@@ -53,18 +53,18 @@ export class CrashWatch {
   /** Changes a new lock or semaphore in place, so that it keeps whatever its kind adds to the contract. */
   watch<Kind extends StoredLock | StoredPermits>(lockable: Kind): Kind {
     const { transport, presence } = this;
-    const occupants =
+    const blockers =
       lockable.mode === 'pooled'
-        ? permitOccupants(transport, lockable)
-        : lockOccupants(transport, new LockKeys(this.keys, lockable.name));
+        ? permitBlockers(transport, lockable)
+        : lockBlockers(transport, new LockKeys(this.keys, lockable.name));
     const take = lockable.take.bind(lockable);
     const renew = lockable.renew.bind(lockable);
     lockable.take = (lease, waiter) =>
-      this.attempt(lease, waiter, take, (holder) => this.evictor.look(lockable.key, occupants, holder));
+      this.attempt(lease, waiter, take, (holder) => this.evictor.evictDead(lockable.key, blockers, holder));
     // Every attempt must pass through here.
     lockable.takeFirst = undefined;
     lockable.renew = (lease, duration) => {
-      presence.outlast(duration);
+      presence.keepFor(duration);
       return renew(lease, duration);
     };
     if ('used' in lockable) {
@@ -96,12 +96,12 @@ export class CrashWatch {
     lease: Lease,
     waiter: Waiter,
     take: Lockable['take'],
-    look: (holder: string | undefined) => Promise<number>,
+    evictDead: (holder: string | undefined) => Promise<number>,
   ): SentAttempt {
     const { presence } = this;
     this.watched.add(lease);
     lease.checkOwner = presence.checkDeadline;
-    presence.outlast(lease.duration);
+    presence.keepFor(lease.duration);
     let request: SentAttempt | undefined;
     let askedAt = Infinity;
     let resends = 0;
@@ -113,7 +113,7 @@ export class CrashWatch {
         const reply = await request.reply;
         if (isGrant(reply)) return reply;
         const [retryIn, holder] = reply;
-        const wait = await look(holder ?? undefined);
+        const wait = await evictDead(holder ?? undefined);
         if (wait === Infinity) return reply;
         if (wait > 0 || waiter.queue.id !== '') return [retryIn < 0 ? wait : Math.min(retryIn, wait), holder];
         // A caller who does not wait has no next attempt.
@@ -126,9 +126,9 @@ export class CrashWatch {
       get sends() {
         return (request?.sends ?? 0) + resends;
       },
-      // A grant that a verdict may yet undo is one whose time has run out: the core gives it up and asks again.
+      // A grant from before the current term may be evicted. Reported as expired, it is released and retried.
       get sentAt() {
-        return request && presence.covers(askedAt) ? request.sentAt : -Infinity;
+        return request && presence.isInTerm(askedAt) ? request.sentAt : -Infinity;
       },
     };
   }

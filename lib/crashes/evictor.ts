@@ -3,20 +3,20 @@ import { messageOf } from '../core/errors.js';
 import type { Log } from '../core/log.js';
 import type { Transport } from '../core/redis/transport.js';
 import { POLL_INTERVAL } from '../core/waiting/wait-queue.js';
-import type { Occupant, Occupants } from './occupants.js';
-import { judge, Verdict } from './presence.lua.js';
+import type { Blocker, Blockers } from './blockers.js';
+import { checkLiveness, Liveness } from './presence.lua.js';
 
 const CLIENT = /^[^/]*\/\d+\/[\w-]{11}(?=\/)/;
 const MAX_REMEMBERED = 10_000;
 
 /** Removes the leases and queue entries of dead clients that block this client's waiters. */
 export class Evictor {
-  /** By client, or by lockable if it has many occupants: the earliest time at which another check is useful. */
+  /** By client, or by lockable if it has many blockers: the earliest time at which another check is useful. */
   private readonly clients = new Map<string, number>();
   private readonly lockables = new Map<string, number>();
   /** The liveness checks in flight, by client. */
   private readonly pending = new Map<string, Promise<number>>();
-  /** The time between looks where no holder's setting is known. A long `crashTimeout` here must not delay a short one. */
+  /** The time between checks where no holder's setting is known. A long `crashTimeout` here must not delay a short one. */
   private readonly interval: number;
 
   constructor(
@@ -29,33 +29,33 @@ export class Evictor {
     this.interval = Math.min(timeout, POLL_INTERVAL);
   }
 
-  /** Follows a refusal. Resolves to the milliseconds until the next look, or 0 after an eviction. Never rejects. */
-  async look(key: string, occupants: Occupants, holder: string | undefined): Promise<number> {
-    const sole = holder === undefined ? undefined : occupants.sole(holder);
+  /** Runs after a refusal. Resolves to the milliseconds until the next check, or 0 after an eviction. Never rejects. */
+  async evictDead(key: string, blockers: Blockers, holder: string | undefined): Promise<number> {
+    const sole = holder === undefined ? undefined : blockers.sole(holder);
     const known = sole ? this.timeUntilCheck(clientOf(sole)) : remaining(this.lockables, key);
     if (known > 0) return known;
     let wait = this.interval;
-    const looking = (sole ? this.clear([sole]) : this.clearAmong(key, occupants)).then(
+    const evicting = (sole ? this.evictAmong([sole]) : this.evictSampled(key, blockers)).then(
       (result) => (wait = result),
       (error: unknown) =>
         this.log.warn('eviction of the dead', `Could not look for dead holders. ${messageOf(error)}`, 30_000),
     );
     // On a cluster the answer may depend on a master that is down. An eviction that comes later wakes the waiters.
-    await settleWithin(this.timeout / 2, looking);
+    await settleWithin(this.timeout / 2, evicting);
     return wait;
   }
 
-  private async clearAmong(key: string, occupants: Occupants): Promise<number> {
-    const wait = await this.clear(await occupants.sample());
+  private async evictSampled(key: string, blockers: Blockers): Promise<number> {
+    const wait = await this.evictAmong(await blockers.sample());
     remember(this.lockables, key, wait);
     return wait;
   }
 
-  private async clear(occupants: Occupant[]): Promise<number> {
-    const byClient = new Map<string | undefined, Occupant[]>();
-    for (const occupant of occupants) {
-      const client = clientOf(occupant);
-      if (!byClient.get(client)?.push(occupant)) byClient.set(client, [occupant]);
+  private async evictAmong(blockers: Blocker[]): Promise<number> {
+    const byClient = new Map<string | undefined, Blocker[]>();
+    for (const blocker of blockers) {
+      const client = clientOf(blocker);
+      if (!byClient.get(client)?.push(blocker)) byClient.set(client, [blocker]);
     }
     const waits = [...byClient].map(
       async ([client, own]) => this.timeUntilCheck(client) || this.evictIfDead(client!, own),
@@ -65,27 +65,27 @@ export class Evictor {
 
   /**
    * Waiters share a check that finds a client alive. But a client that was found dead may come back and take new
-   * leases, so an eviction needs a check that was sent after its occupants were read.
+   * leases, so an eviction needs a check that was sent after its blockers were read.
    */
-  private async evictIfDead(client: string, occupants: Occupant[]): Promise<number> {
+  private async evictIfDead(client: string, blockers: Blocker[]): Promise<number> {
     const shared = this.pending.get(client);
-    const wait = (shared && (await shared)) || (await this.judge(client));
-    if (wait === Verdict.dead) await Promise.all(occupants.map((occupant) => occupant.evict()));
+    const wait = (shared && (await shared)) || (await this.check(client));
+    if (wait === Liveness.dead) await Promise.all(blockers.map((blocker) => blocker.evict()));
     return wait;
   }
 
-  /** Resolves to the milliseconds until the client is worth another look, or 0 if it is dead. */
-  private judge(client: string): Promise<number> {
-    const judging = this.transport
-      .run(judge, [this.presenceOf(client)], [])
-      .then((verdict) => {
-        const wait = verdict === Verdict.unknown ? this.interval : verdict;
+  /** Resolves to the milliseconds until the client is worth another check, or 0 if it is dead. */
+  private check(client: string): Promise<number> {
+    const checking = this.transport
+      .run(checkLiveness, [this.presenceOf(client)], [])
+      .then((liveness) => {
+        const wait = liveness === Liveness.unknown ? this.interval : liveness;
         remember(this.clients, client, wait);
         return wait;
       })
       .finally(() => this.pending.delete(client));
-    this.pending.set(client, judging);
-    return judging;
+    this.pending.set(client, checking);
+    return checking;
   }
 
   private timeUntilCheck(client: string | undefined): number {
@@ -93,7 +93,7 @@ export class Evictor {
   }
 }
 
-function clientOf({ id }: Occupant): string | undefined {
+function clientOf({ id }: Blocker): string | undefined {
   return CLIENT.exec(id)?.[0];
 }
 

@@ -7,7 +7,7 @@ import { CLOCK } from '../core/redis/shared.lua.js';
  *   term    counts up each time that the client has given up all its holds
  *   due     when its last heartbeat stops protecting it
  *   grace   how long each heartbeat protects it
- *   server  the replication id of the master that may judge it, and
+ *   server  the replication id of the master that may declare it dead, and
  *   run     that master's run id. Any other master never had the client's subscription
  *   ended   the last term in which it was found dead
  */
@@ -50,14 +50,14 @@ export const findMissingRights = new Script<string[], [unused: string], []>({
   return missing`,
 });
 
-export const Beat = { heard: 0, unheard: 1, unknowable: 2, ended: 3 } as const;
+export const HeartbeatReply = { subscribed: 0, notSubscribed: 1, lacksRights: 2, ended: 3 } as const;
 
 /**
  * Records a heartbeat. This master may declare the client dead later only if it sees the subscription now, or if
  * the client knows that it has none and relies on heartbeats alone.
  */
 export const heartbeat = new Script<
-  (typeof Beat)[keyof typeof Beat],
+  (typeof HeartbeatReply)[keyof typeof HeartbeatReply],
   [presence: string],
   [term: number, subscribed: 0 | 1, grace: number, life: number]
 >({
@@ -68,7 +68,7 @@ export const heartbeat = new Script<
   body: `
   local latest, ended = unpack(redis.call('HMGET', presence, 'term', 'ended'))
   if tonumber(term) < tonumber(latest or 0) or term == ended then
-    return ${Beat.ended}
+    return ${HeartbeatReply.ended}
   end
   -- A write that Redis allows when out of memory; after one, it allows the rest.
   redis.call('PEXPIRE', presence, life)
@@ -76,42 +76,42 @@ export const heartbeat = new Script<
   redis.call('PEXPIRE', presence, life)
   local server, listeners = info('replication', 'master_replid'), subscribers(presence)
   if not server or not listeners then
-    return ${Beat.unknowable}
+    return ${HeartbeatReply.lacksRights}
   end
   if subscribed == '0' or listeners > 0 then
     redis.call('HSET', presence, 'server', server, 'run', info('server', 'run_id') or '')
   end
-  return subscribed == '1' and listeners > 0 and ${Beat.heard} or ${Beat.unheard}`,
+  return subscribed == '1' and listeners > 0 and ${HeartbeatReply.subscribed} or ${HeartbeatReply.notSubscribed}`,
 });
 
-/** Any other verdict is the number of milliseconds after which to ask again. It follows the judged client's setting. */
-export const Verdict = { dead: 0, unknown: -1 } as const;
+/** Any other reply is the number of milliseconds after which to ask again. It follows the checked client's setting. */
+export const Liveness = { dead: 0, unknown: -1 } as const;
 
 /** Checks whether a client is dead. That needs replica confirmation, since a replaced master sees every client leave. */
-export const judge = new Script<number, [presence: string], []>({
+export const checkLiveness = new Script<number, [presence: string], []>({
   name: 'presence.judge',
   keys: ['presence'],
   args: [],
   uses: [PRESENCE],
-  needsReplicas: (verdict) => verdict === Verdict.dead,
+  needsReplicas: (reply) => reply === Liveness.dead,
   body: `
   local term, due, grace, server, run, ended =
     unpack(redis.call('HMGET', presence, 'term', 'due', 'grace', 'server', 'run', 'ended'))
   if not server or not is_this_master(server, run) then
-    return ${Verdict.unknown}
+    return ${Liveness.unknown}
   elseif ended ~= term and tonumber(due) > now_ms() then
     return due - now_ms()
   elseif ended ~= term and subscribers(presence) ~= 0 then
     -- Its event loop is blocked, and it may be killed at any time. Version 0.2.0 stores no grace.
-    return grace and math.ceil(grace / 3) or ${Verdict.unknown}
+    return grace and math.ceil(grace / 3) or ${Liveness.unknown}
   end
   -- A write that Redis allows when out of memory; after one, it allows the rest.
   redis.call('PEXPIRE', presence, math.max(1, redis.call('PTTL', presence)))
   redis.call('HSET', presence, 'ended', term)
-  return ${Verdict.dead}`,
+  return ${Liveness.dead}`,
 });
 
-export const depart = new Script<number, [presence: string], []>({
+export const deletePresence = new Script<number, [presence: string], []>({
   name: 'presence.depart',
   keys: ['presence'],
   args: [],
@@ -119,7 +119,7 @@ export const depart = new Script<number, [presence: string], []>({
   return redis.call('DEL', presence)`,
 });
 
-/** The most that one look returns. It picks holders at random, so that repeated looks find them all. */
+/** The size of one sample. Holders are picked at random, so that repeated samples find them all. */
 const SAMPLE = 1000;
 
 /** The lock's fields, and the first tickets in its queue. */

@@ -3,7 +3,7 @@ import { RedisUnavailableError } from '../core/errors.js';
 import { RefusedError } from '../core/redis/failures.js';
 import type { Connection } from '../core/redis/connection.js';
 import type { Transport } from '../core/redis/transport.js';
-import { Beat, depart, findMissingRights, heartbeat } from './presence.lua.js';
+import { deletePresence, findMissingRights, heartbeat, HeartbeatReply } from './presence.lua.js';
 import { Subscription } from './subscription.js';
 
 // These durations are multiples of `crashTimeout`.
@@ -25,7 +25,7 @@ const MAX_TRIES = 3;
  * Shows Redis that this client is alive, with one heartbeat and one subscription for all its holds. A term is
  * the period between two losses of all those holds.
  *
- * The invariant: a lease is evicted only after a `judge` script, run later than the grant, found its client
+ * The invariant: a lease is evicted only after a `checkLiveness` script, run later than the grant, found its client
  * dead, and by then the client has given the lease up or will never use it. Dead means that the subscription is
  * gone from the very master that saw it, with no heartbeat for GRACE. So a client whose event loop is blocked,
  * which keeps its subscription, is never found dead. A running client ends its term, and every lease that it has
@@ -70,7 +70,7 @@ export class Presence {
   }
 
   /** Whether a lease first requested at this time belongs to the current term, and so cannot have been evicted. */
-  covers(time: number): boolean {
+  isInTerm(time: number): boolean {
     this.checkDeadline();
     return this.isRegistered && time >= this.termStart;
   }
@@ -84,7 +84,7 @@ export class Presence {
   };
 
   /** Keeps the record in Redis for as long as a lease of this duration could be left behind. */
-  outlast(duration: number): void {
+  keepFor(duration: number): void {
     if (duration <= this.longestLease) return;
     this.longestLease = duration;
     // The process may not live to see its next tick.
@@ -112,7 +112,7 @@ export class Presence {
   close(): void {
     this.closed = true;
     clearInterval(this.ticker);
-    if (this.isRegistered) this.transport.run(depart, [this.key], []).catch(ignore);
+    if (this.isRegistered) this.transport.run(deletePresence, [this.key], []).catch(ignore);
   }
 
   private async register(): Promise<void> {
@@ -170,19 +170,19 @@ export class Presence {
     const answer = await this.transport.run(heartbeat, [this.key], [term, connection ? 1 : 0, grace, life]);
     this.checkDeadline();
     if (term !== this.term) return;
-    if (answer === Beat.ended)
+    if (answer === HeartbeatReply.ended)
       return this.endTerm('this process was cut off, and taken for dead (crashTimeout)');
     this.deadline = Math.max(this.deadline, deadline);
-    if (answer === Beat.unknowable) this.hasRights = false;
-    else if (connection !== undefined) this.review(connection, answer);
+    if (answer === HeartbeatReply.lacksRights) this.hasRights = false;
+    else if (connection !== undefined) this.updateSubscription(connection, answer);
     if (this.runningTime - askedAt >= MAX_SILENCE) return;
     this.provenAt = Math.max(this.provenAt, askedAt);
     if (!this.isRegistered && term > 1) this.termStart = now();
     this.isRegistered = true;
   }
 
-  private review(connection: Connection, answer: number): void {
-    if (answer === Beat.unheard) return this.subscription.doubt(connection);
+  private updateSubscription(connection: Connection, answer: number): void {
+    if (answer === HeartbeatReply.notSubscribed) return this.subscription.discard(connection);
     this.subscription.confirm(connection);
     if (connection === this.subscription.current) this.deadline = Infinity;
   }

@@ -12,7 +12,7 @@ export class Subscription {
   refusal: string | undefined;
   private connection: Connection | undefined;
   /** The connection that a heartbeat has found in Redis. */
-  private proven: Connection | undefined;
+  private confirmed: Connection | undefined;
   private opening: Promise<void> | undefined;
   private pinging: Connection | undefined;
 
@@ -36,16 +36,16 @@ export class Subscription {
 
   /** Called when a heartbeat saw the subscription. The ping stops proxies from dropping the idle connection. */
   confirm(connection: Connection): void {
-    this.proven = connection;
+    this.confirmed = connection;
     if (this.pinging === connection) return;
     this.pinging = connection;
     connection.redis.ping().then(() => (this.pinging = undefined), ignore);
   }
 
   /** Called when a heartbeat did not see the subscription: the connection was cut, or leads to a former master. */
-  doubt(connection: Connection): void {
+  discard(connection: Connection): void {
     if (this.connection === connection) this.connection = undefined;
-    if (this.proven === connection) connection.reset('Redis no longer has its subscription');
+    if (this.confirmed === connection) connection.reset('Redis no longer has its subscription');
   }
 
   private async subscribe(): Promise<void> {

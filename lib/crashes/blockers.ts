@@ -6,24 +6,24 @@ import { RedisReadLock, RedisWriteLock } from '../primitives/lock/redis-lock.js'
 import { sampleLock, samplePermits } from './presence.lua.js';
 
 /** A lease, or a place in a queue, that may keep a waiter out. */
-export interface Occupant {
+export interface Blocker {
   /** Starts with the id of its client, if that is one of this library's. */
   readonly id: string;
   evict(): Promise<unknown>;
 }
 
 /** Lists the holders and queued waiters that block one lockable. */
-export interface Occupants {
+export interface Blockers {
   /** The holder that a refused attempt reported, if it holds exclusively. */
-  sole(holder: string): Occupant | undefined;
-  sample(): Promise<Occupant[]>;
+  sole(holder: string): Blocker | undefined;
+  sample(): Promise<Blocker[]>;
 }
 
 const WRITER = ':write';
 
-export function lockOccupants(transport: Transport, keys: LockKeys): Occupants {
+export function lockBlockers(transport: Transport, keys: LockKeys): Blockers {
   const { main, queue, tag } = keys;
-  const toOccupant = (entry: string): Occupant => {
+  const toBlocker = (entry: string): Blocker => {
     // A dead process's place in a fair queue would otherwise keep the freed lock idle for seconds.
     if (entry.includes('#'))
       return { id: entry, evict: () => transport.run(leaveQueue, [main, queue], [entry, 1, tag]) };
@@ -32,12 +32,12 @@ export function lockOccupants(transport: Transport, keys: LockKeys): Occupants {
     return holderOf(lock, entry.slice(0, -WRITER.length), 1);
   };
   return {
-    sole: (holder) => (holder.endsWith(WRITER) ? toOccupant(holder) : undefined),
-    sample: async () => (await transport.run(sampleLock, [main, queue], [])).map(toOccupant),
+    sole: (holder) => (holder.endsWith(WRITER) ? toBlocker(holder) : undefined),
+    sample: async () => (await transport.run(sampleLock, [main, queue], [])).map(toBlocker),
   };
 }
 
-export function permitOccupants(transport: Transport, semaphore: Lockable): Occupants {
+export function permitBlockers(transport: Transport, semaphore: Lockable): Blockers {
   return {
     sole: () => undefined,
     sample: async () =>
@@ -50,7 +50,7 @@ export function permitOccupants(transport: Transport, semaphore: Lockable): Occu
 }
 
 /** Evicting a holder is the release that it would have sent itself. */
-function holderOf(lockable: () => Lockable, id: string, permits: number): Occupant {
+function holderOf(lockable: () => Lockable, id: string, permits: number): Blocker {
   const lease: Lease = { id, permits, duration: 0, renewed: false, changed: false };
   return { id, evict: () => lockable().release(lease).reply };
 }

@@ -111,9 +111,5 @@ export class ServerWatch implements Inspector {
 
 function refusalFor(policy: string | undefined): SendFailure | undefined {
   if (policy === undefined) return undefined;
-  return new SendFailure(
-    'refused',
-    `it has maxmemory and the maxmemory-policy ${policy}`,
-    'A server that can evict a held lock or a @Once record serves only caches and rate limits. Set its maxmemory-policy to noeviction, keep locks on another server, or accept that risk with allowEviction: true',
-  );
+  return new SendFailure('evicting', `it evicts keys when it is full (maxmemory-policy ${policy})`);
 }

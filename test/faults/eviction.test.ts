@@ -7,8 +7,8 @@ import { callEverything, everyCall, holdKinds } from './primitives.js';
 const EVICTING = ['--maxmemory', '1gb', '--maxmemory-policy', 'allkeys-lru'];
 const refusal = (policy: string) => ({
   code: 'REDIS_UNAVAILABLE',
-  message: expect.stringMatching(/noeviction.*allowEviction: true/),
-  detail: expect.stringContaining(`maxmemory-policy ${policy}`),
+  message: expect.stringMatching(/^Redis is set to evict keys.*noeviction.*allowEviction: true/),
+  detail: expect.stringMatching(`cannot safely keep ".+": it evicts keys.*maxmemory-policy ${policy}`),
 });
 
 describe.each(['standalone', 'cluster'] as const)('on %s', (topology) => {

@@ -35,8 +35,10 @@ function shopWith(...decorators: MethodDecorator[]) {
 
 const refusalOf = (context: string) => ({
   code: 'REDIS_UNAVAILABLE',
-  message: expect.stringMatching(`^${context} cannot work.*noeviction.*allowEviction: true`),
-  detail: expect.stringContaining('volatile-lru'),
+  message: expect.stringMatching(
+    `^${context} cannot work on this server. Redis is set to evict keys.*noeviction.*allowEviction: true`,
+  ),
+  detail: expect.stringMatching(/cannot safely keep locks: it evicts keys.*volatile-lru/),
 });
 
 describe('an app on a server that evicts', () => {

@@ -8,7 +8,7 @@ export class CallerLimitError extends RedisUnavailableError {
 /** A transient state of the server delayed the request. A caller with time left asks again. */
 export class DelayedError extends CallerLimitError {}
 
-/** Redis answered, and said no. Unlike in an outage, asking again is unlikely to help. */
+/** Redis said no, or its settings rule the request out. Unlike in an outage, asking again is unlikely to help. */
 export class RefusedError extends RedisUnavailableError {
   override name = 'RedisUnavailableError';
 }
@@ -24,6 +24,9 @@ const ADVICE = {
   /** No retry with the same settings can succeed. */
   misconfigured: 'Check the password, user and other connection options',
   refused: 'Check the server and the rights of its user, then retry',
+  /** The library's own refusal: the server may drop what the request would store. */
+  evicting:
+    'Set its maxmemory-policy to noeviction, keep locks on another server, or accept the risk with allowEviction: true',
 };
 
 /** What each kind says in a `message`. The reason itself may name a host, a user or a key. */
@@ -33,6 +36,8 @@ const CAUSES: Record<keyof typeof ADVICE, string> = {
   demoted: 'Redis takes no writes',
   misconfigured: 'Redis cannot be used with these settings',
   refused: 'Redis refused the request',
+  evicting:
+    'Redis is set to evict keys, even a held lock or a @Once record, so it is used only for caches and rate limits',
 };
 
 /** The codes and words of Node and Redis that tell one cause from another. */
@@ -62,7 +67,7 @@ export class SendFailure extends Error {
   }
 
   get isFinal(): boolean {
-    return this.kind === 'refused' || this.kind === 'misconfigured';
+    return this.kind === 'refused' || this.kind === 'misconfigured' || this.kind === 'evicting';
   }
 
   /** @param mayHaveRun Prevents a `RefusedError`, which callers take as proof that nothing has changed. */
@@ -75,14 +80,18 @@ export class SendFailure extends Error {
         },
       );
     }
-    const subject = key === undefined ? 'is unavailable' : `could not serve ${quote(key)}`;
-    const detail = `${server} ${subject}: ${this.message.replace(/\.$/, '')}. ${this.advice}.`;
+    const detail = `${server} ${this.outcomeFor(key)}: ${this.message.replace(/\.$/, '')}. ${this.advice}.`;
     const code = ERROR_CODE.exec(this.message)?.[0];
     const message = `${CAUSES[this.kind]}${code ? ` (${code})` : ''}. ${this.advice}.`;
     if (this.kind === 'passing') return new DelayedError(message, { detail });
     return this.isFinal && !mayHaveRun
       ? new RefusedError(message, { detail })
       : new RedisUnavailableError(message, { detail });
+  }
+
+  private outcomeFor(key: string | undefined): string {
+    if (this.kind === 'evicting') return `cannot safely keep ${key === undefined ? 'locks' : quote(key)}`;
+    return key === undefined ? 'is unavailable' : `could not serve ${quote(key)}`;
   }
 }
 

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
-import type { Hold, HoldOptions, Lock, RedissonClient } from 'nestjs-redisson';
+import type { HoldOptions, Lock, RedissonClient } from 'nestjs-redisson';
+import { atRest, listenedTo } from '../support/at-rest.js';
 import { until } from '../support/until.js';
 import { blocked, range } from './helpers.js';
 import { useRedis } from './use-redis.js';
@@ -59,25 +60,21 @@ describe('an attempt that is blocked in Redis', () => {
     const [client, rival] = [redis.client({ url: proxy.url }), redis.client()];
     const blockedClients = async () =>
       Number(/blocked_clients:(\d+)/.exec(await redis.admin.info('clients'))![1]);
-    const passOnce = async (name: string) => {
-      const hold = await plain(rival, name).lock();
-      const waiter = await blocked(name, () => plain(client, name).withLock(() => {}));
-      await sleep(10);
-      await hold.release();
-      await waiter.result;
-    };
-    // Connections for blocking are opened as they are found missing, for the next time.
-    await until(async () => {
-      const before = proxy.count('blpop');
-      await Promise.all(names.map(passOnce));
-      const keys = proxy.requests.filter(({ command }) => command === 'blpop').slice(before);
-      return names.every((name) => keys.some(({ args }) => args[0]!.includes(`{${name}}`)));
-    });
     proxy.rewrite('blpop', ([key]) => [key!, '0']);
-    const holds: Hold[] = await Promise.all(names.map((name) => plain(rival, name).lock()));
-    const results = names.map((name) => plain(client, name).tryLock({ waitTime: '1m', ...options }));
-    for (const result of results) result.catch(() => {});
-    await until(async () => (await blockedClients()) === names.length);
+    // Connections for blocking are opened as they are found missing, for the next time. And a subscription
+    // that comes up interrupts the attempt, which blocks again only if its holder is still new.
+    const { holds, results } = await until(async () => {
+      const holds = await Promise.all(names.map((name) => plain(rival, name).lock()));
+      const wait = (name: string) => plain(client, name).tryLock({ waitTime: '1m', ...options });
+      const waiters = await Promise.all(names.map((name) => blocked(name, () => wait(name))));
+      const results = waiters.map(({ result }) => result);
+      for (const name of names) await listenedTo(redis.topology, `{${name}}`);
+      await atRest(redis.topology, () => client.redis.ping());
+      if ((await blockedClients()) === names.length) return { holds, results };
+      await Promise.all(holds.map((hold) => hold.release()));
+      await Promise.all(results.map(async (result) => (await result)!.release()));
+      return undefined;
+    });
     return { proxy, client, rival, holds, hold: holds[0]!, results, result: results[0]!, blockedClients };
   }
 

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
 import { type Lock, type RedissonClient, unitOfWork } from 'nestjs-redisson';
+import { atRest } from '../support/at-rest.js';
 import { until } from '../support/until.js';
 import { blocked, freezeUntil, range } from './helpers.js';
 import { useRedis } from './use-redis.js';
@@ -36,12 +37,32 @@ test('a holder that blocks the event loop as it enters a hot lock has its whole 
   expect(outcome.left).toBeGreaterThan(20_000);
 });
 
+/** Holds the lock until that many others have been refused, and wait for a message or their next poll. */
+async function outlastBlockingAttempts(waiters: number) {
+  const client = redis.client();
+  await client.getLock('a').withLock(async () => {
+    await until(async () => (await client.inspect('a')).waiting === waiters);
+    await until(async () => {
+      await atRest(redis.topology);
+      return (await redis.admin.info('clients')).includes('blocked_clients:0');
+    });
+    await atRest(redis.topology);
+  });
+}
+
 /** Turns come in order of arrival, so a client that keeps up has a third of them. One that polls once a second has none. */
 async function turnsOutOf150(deaf: Lock, others: Lock[], deafen = async () => {}) {
   const { turns, stop } = takeTurns([deaf, ...others]);
+  const deafHasTurns = async () => {
+    const start = turns.length;
+    await until(() => timesIn(turns.slice(start), 0) >= 5);
+  };
   await deafen();
-  const start = turns.length;
-  await until(() => timesIn(turns.slice(start), 0) >= 5);
+  await deafHasTurns();
+  // Blocking attempts hide the lack of messages until one hold outlasts them. The first release that is
+  // missed then costs a whole poll, so it must come before the count.
+  await outlastBlockingAttempts(others.length + 1);
+  await deafHasTurns();
   const from = turns.length;
   await until(() => turns.length >= from + 150);
   await stop();
@@ -81,6 +102,8 @@ test('a client goes back to polling once a second when messages arrive again', a
   await redis.admin.set('a', 'hand-written');
   const first = await blocked('a', () => lock.withLock(() => {}));
   await until(() => proxy.count('lock.acquire') >= 2);
+  // The attempt on subscribing must have been refused, so that it is a poll that finds the lock free.
+  await atRest(redis.topology);
   await redis.admin.del('a');
   await first.result;
 

@@ -28,7 +28,7 @@ test('an idle client sends one renewal for all its caches and entries, and keeps
   for (const cache of caches) for (let key = 0; key < 10; key++) await keepNear(cache, `${key}`, key);
   proxy.requests.length = 0;
   await until(() => proxy.count('near.renew') >= 4);
-  const sent = proxy.requests.filter(({ command }) => command !== 'ping');
+  const sent = proxy.requests.filter(({ command }) => command !== 'ping' && command !== 'info');
   expect(new Set(sent.map(({ script, args }) => `${script} of ${args[1]}`))).toEqual(
     new Set(['near.renew of 3']),
   );

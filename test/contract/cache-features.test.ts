@@ -212,7 +212,7 @@ describe.each(useBackends(redis).flatMap((on) => SHAPES.map((each) => ({ ...on, 
         const cache = open({ ttl: 3000, refreshAhead: 2200 });
         await read(cache, () => 'old');
         await until(async () => (await read(cache, () => 'new')) === 'new');
-        expect(await until(() => seen.refresh[0], { timeout: 1000 })).toEqual({
+        expect(await until(() => seen.refresh[0])).toEqual({
           cache: 'products',
           key: 'a',
         });

@@ -1,6 +1,8 @@
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
 import { HOUR, stalled } from '../cache/support.js';
+import { atRest } from '../support/at-rest.js';
 import { until } from '../support/until.js';
 import { useRedis } from '../support/use-redis.js';
 import { useBackends } from './backends.js';
@@ -12,20 +14,26 @@ describe.each(useBackends(redis))("waiting for another's load on $backend", (on)
 
   /** Reads with a loader that throws. `depth` is the longest chain of loads that ran one after another. */
   async function failing(caches: ReturnType<typeof open>[], errorOf: (reader: number) => Error) {
-    let [loads, depth] = [0, 0];
+    let [loads, depth, misses] = [0, 0, 0];
+    const countMiss = () => misses++;
     const read = async (reader: number) => {
       // Some come while the first load is running.
       if (reader % 2 === 1) await until(() => loads > 0);
       const load = async (): Promise<string> => {
         const before = depth;
         loads++;
-        await sleep(200);
+        // A load lasts until every reader has come, and every client has acted on it.
+        await Promise.all([sleep(200), until(() => misses >= 25)]);
+        await atRest(redis.topology);
         depth = Math.max(depth, before + 1);
         throw errorOf(reader);
       };
       return caches[reader % caches.length]!.getOrLoad('a', load).catch((error) => error.message);
     };
-    const messages = await Promise.all(Array.from({ length: 25 }, (_, reader) => read(reader)));
+    subscribe('nestjs-redisson:cache-miss', countMiss);
+    const messages = await Promise.all(Array.from({ length: 25 }, (_, reader) => read(reader))).finally(() =>
+      unsubscribe('nestjs-redisson:cache-miss', countMiss),
+    );
     return { messages, loads, depth };
   }
 

@@ -1,8 +1,7 @@
 import { messageOf, quote } from '../core/errors.js';
 import { events } from '../core/events.js';
 import { MISS, paceDecoding } from './codec.js';
-import type { CacheParts } from './fill-waiter.js';
-import { NOT_FOUND, type Query } from './lookup.js';
+import { type CacheParts, NOT_FOUND, type Query } from './lookup.js';
 
 interface WithStatus {
   status?: unknown;

@@ -1,25 +1,14 @@
 import { ignore, now } from '../core/clock.js';
-import type { Holds } from '../core/holds/holds.js';
 import { Busy, type Call, type Grant } from '../core/waiting/call.js';
 import { Waiter } from '../core/waiting/waiter.js';
 import { checkNotClearing, Fill, replacing, takeFill } from './fill.js';
 import { MISS } from './codec.js';
-import type { Lookup, Query } from './lookup.js';
-import type { CacheSettings } from './settings.js';
-import { type CacheStore, FILLING, isForOthers, type LockableFill, WRITING } from './store.js';
+import type { CacheParts, Query } from './lookup.js';
+import { FILLING, isWriteOrOtherLoad, type LockableFill } from './store.js';
 import { stamp } from './tags.js';
 
 /** No message tells an entry's readers that a tag has changed. */
 const TAG_POLL_INTERVAL = 50;
-
-/** The parts of one cache. */
-export interface CacheParts<T> {
-  readonly name: string;
-  readonly holds: Holds;
-  readonly store: CacheStore;
-  readonly lookup: Lookup;
-  readonly settings: CacheSettings<T>;
-}
 
 export interface Failure {
   readonly error: unknown;
@@ -57,7 +46,7 @@ export interface Waits {
  * A reader of a missing entry. It gets its value from a request or a load that began after it arrived,
  * and never from an earlier one, which may predate a write that it must see.
  */
-export class FillWaiter<T> extends Waiter<Step<T>> {
+export class FillWaiter<T = unknown> extends Waiter<Step<T>> {
   loadsAlone = false;
 
   constructor(
@@ -84,9 +73,8 @@ export class FillWaiter<T> extends Waiter<Step<T>> {
       const answer = await takeFill(holds, this, lockable, stamps, () => checkNotClearing(holds, store));
       if (answer instanceof Fill) return this.lead(answer);
       const stored = answer.holder!;
-      if (stored === WRITING) return this.awaitWriter();
+      if (isWriteOrOtherLoad(stored, lockable.reader)) return this.awaitWriter();
       if (stored.startsWith(FILLING)) {
-        if (isForOthers(stored, lockable.reader)) return this.awaitWriter();
         if (now() < this.call.deadline) return this.awaitFill(stored, answer);
         lockable.takesOver = 'now';
         continue;

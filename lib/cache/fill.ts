@@ -1,17 +1,20 @@
 import { createHash } from 'node:crypto';
-import { now } from '../core/clock.js';
+import { ignore, now } from '../core/clock.js';
+import { startCall } from '../core/holds/acquisition.js';
 import type { Holds } from '../core/holds/holds.js';
 import { attemptLease } from '../core/holds/lease-waiter.js';
 import { ActiveLease } from '../core/holds/lease.js';
-import { Busy } from '../core/waiting/call.js';
-import type { Waiter } from '../core/waiting/waiter.js';
-import type { Found, Query } from './lookup.js';
-import type { ReadSettings } from './settings.js';
-import { ANY_READER, type CacheStore, type LockableFill } from './store.js';
-import { basisOf, type Stamps } from './tags.js';
+import { Busy, type Call, type Grant } from '../core/waiting/call.js';
+import { Waiter } from '../core/waiting/waiter.js';
+import type { CacheParts, Found, Query } from './lookup.js';
+import type { CacheSettings } from './settings.js';
+import { ANY_READER, type CacheStore, type LockableFill, WRITING } from './store.js';
+import { basisOf, stamp, type Stamps } from './tags.js';
 
 /** Short, because every reader waits this long when a loader dies. It is renewed while the loader runs. */
 const FILL_LEASE = 3000;
+/** Thousands of short leases would run out while they are being taken. A takeover still ends any wait for them. */
+const LARGE_BATCH = { keys: 100, lease: 30_000 };
 
 /** A load whose result may be stored. */
 export class Fill {
@@ -70,14 +73,66 @@ export async function takeFill(
   }
 }
 
+class FillAttempt extends Waiter<Fill> {
+  readonly channels = [];
+
+  constructor(
+    call: Call,
+    private readonly take: (waiter: Waiter) => Promise<Fill | Busy>,
+  ) {
+    super(call);
+  }
+
+  async attempt(): Promise<Grant<Fill> | Busy> {
+    const answer = await this.take(this);
+    return answer instanceof Fill ? { value: answer, room: 1 } : answer;
+  }
+
+  override discard(fill: Fill): void {
+    void fill.end();
+  }
+}
+
+/** Asks for many fills at once, and waits for none. If one request fails, it gives the others back. */
+export async function tryFills(
+  { name, holds, store, settings }: CacheParts,
+  lockables: readonly LockableFill[],
+  tags: readonly string[],
+): Promise<(Fill | Busy)[]> {
+  const stamps = await stamp(store, tags, settings.expectedLife);
+  if (stamps === undefined) return lockables.map(() => new Busy(0, WRITING));
+  const call = Object.assign(startCall(holds.queues, 'lock', name, {}, 0), { silent: true });
+  // One check for a running `clear()` covers all the fills, if it is sent after the last marker is in place.
+  let answer: (escapes: Promise<boolean>) => void = ignore;
+  const mayStore = new Promise<boolean>((resolve) => (answer = resolve));
+  const lease = lockables.length > LARGE_BATCH.keys ? LARGE_BATCH.lease : undefined;
+  const outcomes = await Promise.allSettled(
+    lockables.map(async (lockable) => {
+      const attempt = new FillAttempt(call, (self) =>
+        takeFill(holds, self, lockable, stamps, () => mayStore, lease),
+      );
+      return holds.queues.wait(lockable.queue, attempt);
+    }),
+  );
+  const answers = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value] : []));
+  const fills = answers.filter((each) => each instanceof Fill);
+  const failure = outcomes.find((outcome) => outcome.status === 'rejected');
+  if (failure) {
+    for (const fill of fills) void fill.end();
+    throw failure.reason;
+  }
+  if (fills.length > 0) answer(checkNotClearing(holds, store));
+  return answers;
+}
+
 /** Tells a fill what to do with what the reader found: keep an entry that may yet be served, or else replace it. */
-export function replacing(found: Found, { isTimed }: ReadSettings): Partial<LockableFill> {
+export function replacing(found: Found, { isTimed }: CacheSettings): Partial<LockableFill> {
   const kept = isTimed && found.text === null ? found.entry?.mark.id : undefined;
   return { kept, unusable: kept === undefined ? (found.stored ?? undefined) : undefined };
 }
 
 /** A digest of the method and version. Readers with the same one can use each other's loads. */
-export function readerOf({ caller }: Query, { version }: ReadSettings): string {
+export function readerOf({ caller }: Query, { version }: CacheSettings): string {
   if (caller === undefined && version === undefined) return ANY_READER;
   const who = JSON.stringify([version, caller?.method, caller?.cuts]);
   return createHash('sha1').update(who).digest('base64url');

@@ -1,9 +1,9 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { staleValues } from './failures.js';
 import { type Fill, readerOf, replacing } from './fill.js';
-import { type CacheParts, type FillWaiter, Follow, type Lead } from './fill-waiter.js';
-import type { Found, Query } from './lookup.js';
-import { pack, type Packed } from './pack.js';
+import { type FillWaiter, Follow, type Lead } from './fill-waiter.js';
+import type { CacheParts, Found, Query } from './lookup.js';
+import { NOTHING, pack, type Packed, type Storable } from './pack.js';
 import type { EntryReport } from './report.js';
 import type { LockableFill } from './store.js';
 import { isInTransaction, isWriting, watchLoad } from './transaction-writes.js';
@@ -31,7 +31,7 @@ const loading = new AsyncLocalStorage<readonly ReadonlyMap<string, Fill>[]>();
  * Whether to load without waiting or storing: inside the same key's loader, which would wait for itself; during
  * shutdown; and inside a write or a transaction, whose load may see uncommitted rows or an old snapshot.
  */
-export function mustLoadAlone<T>({ holds, store }: CacheParts<T>, { entry, tags }: Query): boolean {
+export function mustLoadAlone({ holds, store }: CacheParts, { entry, tags }: Query): boolean {
   return (
     loading.getStore()?.some((fills) => fills.get(entry)?.isOpen) ||
     isInTransaction() ||
@@ -40,8 +40,8 @@ export function mustLoadAlone<T>({ holds, store }: CacheParts<T>, { entry, tags 
   );
 }
 
-export function fillFor<T>(
-  { store, settings }: CacheParts<T>,
+export function fillFor(
+  { store, settings }: CacheParts,
   { query, found }: Miss,
   takesOver: LockableFill['takesOver'],
 ): LockableFill {
@@ -81,8 +81,7 @@ export async function runLoads<T>(
     const values = loader.valuesIn(result, queries);
     packed = loads.map(({ query, fill }, index) => pack(cache, query, values[index]!, fill?.stamps ?? []));
   } catch (error) {
-    const nothing = { text: undefined, ttl: 0, stored: '', life: 0 };
-    await Promise.all(loads.map((load) => finish(cache, load, nothing)));
+    await Promise.all(loads.map((load) => finish(cache, load, NOTHING)));
     throw error;
   }
   await Promise.all(
@@ -108,7 +107,7 @@ function whileLoading(loads: readonly Load[], load: () => unknown): unknown {
   return loading.run([...outer, fills], load);
 }
 
-async function fail<T>(cache: CacheParts<T>, { fill, share }: Load, error: unknown): Promise<void> {
+async function fail(cache: CacheParts, { fill, share }: Load, error: unknown): Promise<void> {
   const failed = (fill?.end() ?? Promise.resolve()).then(() => ({ error }));
   // Readers that arrived after the load began cannot use its value, but they do learn of its failure.
   const follow = new Follow(failed);
@@ -120,13 +119,13 @@ async function fail<T>(cache: CacheParts<T>, { fill, share }: Load, error: unkno
 }
 
 /** Neither stores nor shares the outcome: the load ran in a manual transaction, or its key has changed. */
-async function withhold<T>(cache: CacheParts<T>, { fill, share }: Load): Promise<void> {
+async function withhold(cache: CacheParts, { fill, share }: Load): Promise<void> {
   for (const waiter of waitingFor(cache, fill)) waiter.loadsAlone = true;
   await fill?.end();
   share('alone');
 }
 
-async function finish<T>(cache: CacheParts<T>, load: Load, packed: Omit<Packed<T>, 'value'>): Promise<void> {
+async function finish(cache: CacheParts, load: Load, packed: Storable): Promise<void> {
   const { text, ttl } = packed;
   // Those who waited for a value that is not cached must not now wait for each other.
   if (ttl === 0) for (const waiter of waitingFor(cache, load.fill)) waiter.loadsAlone = true;
@@ -136,6 +135,6 @@ async function finish<T>(cache: CacheParts<T>, load: Load, packed: Omit<Packed<T
 }
 
 /** This client's readers who came after the load had begun. */
-function waitingFor<T>({ holds }: CacheParts<T>, fill: Fill | undefined): FillWaiter<T>[] {
-  return ((fill && holds.queues.find(fill.lockable.queue)?.back()) ?? []) as FillWaiter<T>[];
+function waitingFor({ holds }: CacheParts, fill: Fill | undefined): FillWaiter[] {
+  return ((fill && holds.queues.find(fill.lockable.queue)?.back()) ?? []) as FillWaiter[];
 }

@@ -2,10 +2,19 @@ import type { Holds } from '../core/holds/holds.js';
 import { currentScope } from '../core/holds/scope.js';
 import { transactionsIn } from '../core/holds/transactions.js';
 import { type Caller, type Entry, hasHeader, parseEntry, suits } from './entry.js';
-import type { ReadSettings } from './settings.js';
+import type { CacheSettings } from './settings.js';
 import type { CacheStore, Reading } from './store.js';
 import type { CacheKey } from './tags.js';
 import { hasWritten, isPending } from './transaction-writes.js';
+
+/** The parts of one cache. */
+export interface CacheParts<T = unknown> {
+  readonly name: string;
+  readonly holds: Holds;
+  readonly store: CacheStore;
+  readonly lookup: Lookup;
+  readonly settings: CacheSettings<T>;
+}
 
 /** What one call asks of one entry. */
 export interface Query {
@@ -39,7 +48,7 @@ export class Lookup {
   constructor(
     private readonly holds: Holds,
     private readonly store: CacheStore,
-    private readonly settings: ReadSettings,
+    private readonly settings: CacheSettings,
   ) {}
 
   /** The caller's tags are read beside the entry. Only others that the entry names cost a second trip. */

@@ -2,14 +2,11 @@ import { randomUUID } from 'node:crypto';
 import { ignore } from '../core/clock.js';
 import { quote } from '../core/errors.js';
 import { formatEntry } from './entry.js';
-import type { CacheParts } from './fill-waiter.js';
-import type { Query } from './lookup.js';
+import type { CacheParts, Query } from './lookup.js';
 import { stamp, type Stamps } from './tags.js';
 
-/** A result, ready to be stored and returned. */
-export interface Packed<T> {
-  /** As a hit would return it. */
-  readonly value: T;
+/** A result, as it goes to the store. */
+export interface Storable {
   /** The value's text, unless it cannot be copied. */
   readonly text: string | undefined;
   /** How long it is fresh. 0 if it is not to be stored. */
@@ -19,6 +16,14 @@ export interface Packed<T> {
   readonly life: number;
 }
 
+export interface Packed<T> extends Storable {
+  /** As a hit would return it. */
+  readonly value: T;
+}
+
+/** Storing it empties the entry. */
+export const NOTHING: Storable = { text: undefined, ttl: 0, stored: '', life: 0 };
+
 /** Throws if the user's `codec` or `ttl` function fails. */
 export function pack<T>(cache: CacheParts<T>, query: Query, result: T, stamps: Stamps): Packed<T> {
   const { name, holds, store, settings } = cache;
@@ -26,7 +31,7 @@ export function pack<T>(cache: CacheParts<T>, query: Query, result: T, stamps: S
   const { text, value, warning } = settings.values.encode(result, subject);
   if (warning) holds.log.warnOnce(`${name} ${warning}`, `${subject} ${warning}`);
   const ttl = settings.ttlOf(value, subject);
-  if (text === undefined || ttl === 0) return { value, text, ttl: 0, stored: '', life: 0 };
+  if (text === undefined || ttl === 0) return { ...NOTHING, value, text };
 
   const { version, staleIfError: grace } = settings;
   // The id comes first, where the scripts look for it.

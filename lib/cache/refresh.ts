@@ -5,10 +5,9 @@ import { messageOf, quote } from '../core/errors.js';
 import type { Holds } from '../core/holds/holds.js';
 import { currentScope, runInScope } from '../core/holds/scope.js';
 import { openByHand, transactionsIn } from '../core/holds/transactions.js';
-import { Fill } from './fill.js';
-import type { CacheParts } from './fill-waiter.js';
+import { Fill, tryFills } from './fill.js';
 import { fillFor, hasKeyChanged, type Loader, type Miss, runLoads } from './loads.js';
-import { tryFills } from './try-fills.js';
+import type { CacheParts } from './lookup.js';
 
 /** After a try, a client leaves that entry alone for half its remaining time, within these bounds. */
 const PAUSE = { shortest: 100, longest: 5000 };

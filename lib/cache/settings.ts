@@ -43,7 +43,7 @@ export const CACHE_OPTIONS = [
 const LIKELY_TTL = 3_600_000;
 const MAX_VERSION_LENGTH = 200;
 
-export class CacheSettings<T> {
+export class CacheSettings<T = unknown> {
   readonly values: Values<T>;
   readonly waitTime: number;
   readonly near: NearSettings | undefined;
@@ -93,9 +93,6 @@ export class CacheSettings<T> {
     return this.refreshAhead < ttl ? this.refreshAhead : ttl / 2;
   }
 }
-
-/** Those that do not depend on the values' type. */
-export type ReadSettings = Pick<CacheSettings<unknown>, 'version' | 'isTimed' | 'refreshTimeOf'>;
 
 function toLifetimeOrNone(value: unknown, what: string): number {
   return toTimeLimit(value, what) && toLifetime(value, what);

@@ -22,9 +22,10 @@ export const LONGEST_TAKEOVER = 60_000;
 /** An entry's text, and perhaps how long the store will keep it, as of one moment. */
 export type Reading = readonly [text: string | null, life?: number];
 
-/** Whether the fill with this marker will store a value that is of no use to the reader. */
-export function isForOthers(marker: string, reader: string): boolean {
-  const loader = / @\d+:\d+:(\S+)/.exec(marker)?.[1];
+/** Whether a fill was refused for a write, or for a load whose value will be of no use to this reader. */
+export function isWriteOrOtherLoad(holder: string, reader: string): boolean {
+  if (!holder.startsWith(FILLING)) return holder === WRITING;
+  const loader = / @\d+:\d+:(\S+)/.exec(holder)?.[1];
   return loader !== undefined && reader !== ANY_READER && loader !== reader;
 }
 

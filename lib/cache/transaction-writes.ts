@@ -15,11 +15,6 @@ const WAIT_FOR_WRITER = 1000;
 /** How long the last eviction is retried through an outage. */
 const RETRY_TIME = 60_000;
 
-type Steps = Pick<Report, 'hidden' | 'evicted' | 'onWait'>;
-
-/** For a step that belongs to a write which has been reported already. */
-const UNREPORTED: Steps = { hidden: ignore, evicted: ignore, onWait: undefined };
-
 export function isInTransaction(): boolean {
   return transactionsIn(currentScope()).length > 0;
 }
@@ -74,11 +69,11 @@ export function sharedWriters(
   holds: Holds,
   store: CacheStore,
   keys: readonly string[],
-  { onWait }: Steps,
+  report: Report | undefined,
   confirmBy?: number,
 ): NamedLock {
   const lockables = keys.map((key) => store.writers(key, 'read'));
-  return new NamedLock(holds, lockables, { side: 'read', internal: true, onWait, confirmBy });
+  return new NamedLock(holds, lockables, { side: 'read', internal: true, onWait: report?.onWait, confirmBy });
 }
 
 /**
@@ -89,14 +84,11 @@ export class TransactionWrites {
   constructor(
     private readonly holds: Holds,
     private readonly store: CacheStore,
+    private readonly waitTime: number,
   ) {}
 
-  async write<R>(
-    keys: readonly string[],
-    waitTime: number,
-    write: () => R | Promise<R>,
-    report: Steps,
-  ): Promise<R> {
+  /** @param report Left out for a write that has been reported already. */
+  async write<R>(keys: readonly string[], write: () => R | Promise<R>, report?: Report): Promise<R> {
     const transactions = transactionsIn(currentScope());
     // Usually the outermost transaction ends last, but an inner one or this write may outlive it if it is not awaited.
     const haveEnded = (): boolean => transactions.every(({ released }) => released);
@@ -107,8 +99,8 @@ export class TransactionWrites {
     let finish = ignore;
     const written = new Promise<void>((resolve) => (finish = resolve));
     try {
-      await this.hide(keys, waitTime, report, written);
-      report.hidden();
+      await this.hide(keys, this.waitTime, report, written);
+      report?.hidden();
       return await write();
     } finally {
       if (haveEnded()) await this.empty(keys, report).catch((error: unknown) => this.warn(error));
@@ -122,15 +114,14 @@ export class TransactionWrites {
    *
    * @param used The transactions that the write has sent statements to. They hide the keys before they commit.
    */
-  followByHand(keys: readonly string[], waitTime: number, used?: ReadonlySet<Transaction>): void {
+  followByHand(keys: readonly string[], used?: ReadonlySet<Transaction>): void {
     for (const transaction of openByHand as Set<FollowedTransaction>) {
       for (const key of keys) {
         transaction.atEnd(this.holds, `after ${key}`, () =>
           settleWithin(WAIT_FOR_WRITER, this.empty([key]).catch(ignore)),
         );
         if (!used?.has(transaction)) continue;
-        const hide = (): Promise<void> =>
-          transaction.run(() => this.write([key], waitTime, ignore, UNREPORTED));
+        const hide = (): Promise<void> => transaction.run(() => this.write([key], ignore));
         transaction.preparations.set(idOf(this.holds, key), hide);
       }
     }
@@ -140,7 +131,7 @@ export class TransactionWrites {
   private async hide(
     keys: readonly string[],
     waitTime: number,
-    report: Steps,
+    report: Report | undefined,
     written: Promise<void>,
   ): Promise<void> {
     const deadline = now() + waitTime;
@@ -171,7 +162,7 @@ export class TransactionWrites {
   }
 
   /** The last eviction, which is retried through an outage. */
-  private async empty(keys: readonly string[], report?: Steps): Promise<void> {
+  private async empty(keys: readonly string[], report?: Report): Promise<void> {
     const evict = (): Promise<unknown> => empty(this.store, keys);
     await evict().catch((error: unknown) => {
       void this.holds.transport.persist(now() + RETRY_TIME, evict);

@@ -6,7 +6,6 @@ import { MISS, paceDecoding } from './codec.js';
 import { is4xxError, isSameFault, staleValues } from './failures.js';
 import {
   ALONE,
-  type CacheParts,
   type Failure,
   FillWaiter,
   Follow,
@@ -15,6 +14,7 @@ import {
   type Waits,
 } from './fill-waiter.js';
 import { fillFor, type Miss, mustLoadAlone } from './loads.js';
+import type { CacheParts } from './lookup.js';
 import { FIRST_TAKEOVER } from './store.js';
 
 /** Waits for another's load of a missing entry, or for the turn to run one. */

@@ -7,9 +7,8 @@ import { hasJustCommitted, markCommitted } from '../core/holds/transactions.js';
 import { NamedLock } from '../primitives/lock/lock.js';
 import { checkNotClearing } from './fill.js';
 import { MARKER } from './codec.js';
-import type { CacheParts } from './fill-waiter.js';
-import type { Query } from './lookup.js';
-import { pack } from './pack.js';
+import type { CacheParts, Query } from './lookup.js';
+import { NOTHING, pack, type Storable } from './pack.js';
 import type { EntryReport, Report } from './report.js';
 import { empty } from './store.js';
 import { stamp } from './tags.js';
@@ -22,13 +21,13 @@ export class Writes<T> {
   private readonly inTransaction: TransactionWrites;
 
   constructor(private readonly cache: CacheParts<T>) {
-    this.inTransaction = new TransactionWrites(cache.holds, cache.store);
+    this.inTransaction = new TransactionWrites(cache.holds, cache.store, cache.settings.waitTime);
   }
 
   /** Empties entries, tags or everything, for a change that is made already. */
   async evict(keys: readonly string[], report: Report): Promise<void> {
     if (isInTransaction()) return this.emptyAround(keys, report, ignore);
-    this.inTransaction.followByHand(keys, this.cache.settings.waitTime);
+    this.inTransaction.followByHand(keys);
     await empty(this.cache.store, keys);
     report.evicted();
   }
@@ -36,15 +35,14 @@ export class Writes<T> {
   /** Runs `write` as the entry's only writer. With `put`, it stores the result. */
   writeEntry<R>(entry: string, report: EntryReport, write: Write<R>, put?: Query): Promise<R> {
     const { holds, store, settings } = this.cache;
-    const { waitTime } = settings;
-    if (isInTransaction()) return this.inTransaction.write([entry], waitTime, write, report);
+    if (isInTransaction()) return this.inTransaction.write([entry], write, report);
     // The write around this one may change the row again and then crash, so nothing is stored yet.
     const stores = put !== undefined && !isWriting(holds, store, [entry]);
 
     const marked = async (hold: ActiveHold): Promise<R> => {
       const { lease } = hold.heldNames[0]!;
       const marker = `${MARKER}write ${holds.identity.next()}`;
-      const end = async ({ stored: text, life, ttl } = { stored: '', life: 0, ttl: 0 }): Promise<void> => {
+      const end = async ({ stored: text, life, ttl } = NOTHING): Promise<void> => {
         const [stored] = await store.endWrite(entry, lease, marker, text, life);
         if (ttl > 0) report.offered(stored === 1, ttl);
         if (stored === 0) report.evicted();
@@ -57,24 +55,23 @@ export class Writes<T> {
       const mayStore = wasSentOnce && stamps && checkNotClearing(holds, store);
       return this.run(hold, [entry], write, end, async (result) => {
         // The row is not committed yet.
-        if ([...(hold.usedByHand ?? [])].some(({ released }) => !released)) return end;
+        if ([...(hold.usedByHand ?? [])].some(({ released }) => !released)) return undefined;
         const packed = put && pack(this.cache, put, result as unknown as T, stamps ?? []);
-        return packed && (await mayStore) ? () => end(packed) : end;
+        return packed && (await mayStore) ? packed : undefined;
       });
     };
     const writers = new NamedLock(holds, [store.writers(entry, 'write')], {
       internal: true,
       onWait: report.onWait,
     });
-    return writers.withLock((hold) => marked(hold as ActiveHold), { waitTime });
+    return writers.withLock((hold) => marked(hold as ActiveHold), { waitTime: settings.waitTime });
   }
 
   /** Runs `write` while tags, or the whole cache, are hidden. Such writers store nothing, so they share the lock. */
   async emptyAround<R>(keys: readonly string[], report: Report, write: Write<R>): Promise<R> {
     const { holds, store, settings } = this.cache;
-    const { waitTime } = settings;
     if (keys.length === 0) return write();
-    if (isInTransaction()) return this.inTransaction.write(keys, waitTime, write, report);
+    if (isInTransaction()) return this.inTransaction.write(keys, write, report);
     const evict = (): Promise<void> => empty(store, keys);
     let done: { result: R } | undefined;
     try {
@@ -85,7 +82,7 @@ export class Writes<T> {
           const end = (): Promise<void> => evict().then(() => report.evicted());
           done = { result: await this.run(hold as ActiveHold, keys, write, end) };
         },
-        { waitTime },
+        { waitTime: settings.waitTime },
       );
     } catch (error) {
       // Whatever was cached while the lock was lost, the last eviction has ended it.
@@ -102,13 +99,13 @@ export class Writes<T> {
     return request.sends === 1;
   }
 
-  /** Runs `write`, and then `evict` whatever happens, unless `endFor` has a better end for its result. */
+  /** Runs `write`, and then `end` whatever happens. That stores what `toStore` makes of the result, or else evicts. */
   private async run<R>(
     hold: ActiveHold,
     keys: readonly string[],
     write: Write<R>,
-    evict: () => Promise<unknown>,
-    endFor?: (result: R) => Promise<() => Promise<unknown>>,
+    end: (value?: Storable) => Promise<void>,
+    toStore?: (result: R) => Promise<Storable | undefined>,
   ): Promise<R> {
     let hasCommitted = false;
     const fail = (error: unknown): undefined => {
@@ -117,20 +114,20 @@ export class Writes<T> {
       this.cache.holds.log.warn('committed', message);
     };
     let result: R;
-    let end: typeof evict | undefined;
+    let value: Storable | undefined;
     try {
       try {
         result = await write();
       } finally {
-        this.inTransaction.followByHand(keys, this.cache.settings.waitTime, hold.usedByHand);
+        this.inTransaction.followByHand(keys, hold.usedByHand);
       }
       hasCommitted = hasJustCommitted(hold);
-      end = await endFor?.(result).catch(fail);
+      value = await toStore?.(result).catch(fail);
     } catch (error) {
-      await evict().catch(ignore);
+      await end().catch(ignore);
       throw error;
     }
-    await (end ?? evict)().catch((cause: unknown) => {
+    await end(value).catch((cause: unknown) => {
       if (!(cause instanceof RedisUnavailableError)) return fail(cause);
       const outcome = 'The write has run, but the cache could not be told.';
       return fail(

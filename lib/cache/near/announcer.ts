@@ -3,7 +3,7 @@ import { ignore, now } from '../../core/clock.js';
 import type { Messages } from '../../core/waiting/wait-queue.js';
 import { Confirmations } from './confirmations.js';
 import { WARM_UP } from './registry.lua.js';
-import type { Registry, Roster } from './registry.js';
+import type { Registry } from './registry.js';
 
 /** How long an empty member list is trusted: less than the warm-up, to allow for clock drift and rounding. */
 const TRUST_EMPTY_FOR = 0.9 * WARM_UP;
@@ -67,7 +67,10 @@ export class Announcer {
 
   private checkMembers(): MemberCheck {
     if (this.memberCheck === undefined || now() > this.memberCheck.askedAt + ASK_AGAIN_AFTER) {
-      this.memberCheck = { askedAt: now(), hasNoMembers: this.registry.roster().then(isEmpty) };
+      this.memberCheck = {
+        askedAt: now(),
+        hasNoMembers: this.registry.roster().then(({ members }) => members.size === 0),
+      };
       this.memberCheck.hasNoMembers.catch(ignore);
     }
     return this.memberCheck;
@@ -92,8 +95,4 @@ export class Announcer {
     this.confirmations.listen();
     await this.confirmations.of(await this.registry.announce([this.name, keys]));
   }
-}
-
-function isEmpty({ members }: Roster): boolean {
-  return members.size === 0;
 }

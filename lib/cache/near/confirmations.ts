@@ -7,14 +7,10 @@ const POLL_INTERVAL = 20;
 /** The subscription stays for this long after the last announcement. */
 const LINGER = 60_000;
 
-interface Wait {
-  readonly announced: Roster;
-  resolve(): void;
-}
-
 /** Waits for the members of one cache to deal with one client's announcements. */
 export class Confirmations {
-  private readonly waits = new Set<Wait>();
+  /** Each unconfirmed announcement, with the function that ends the wait for it. */
+  private readonly waits = new Map<Roster, () => void>();
   /** Each member's last message, which may come before the reply to the announcement. */
   private readonly heard = new Map<string, number>();
   private polled: Roster | undefined;
@@ -40,7 +36,7 @@ export class Confirmations {
     for (const id of this.heard.keys()) if (!announced.members.has(id)) this.heard.delete(id);
     return new Promise((resolve) => {
       if (this.isOver(announced)) return resolve();
-      this.waits.add({ announced, resolve });
+      this.waits.set(announced, resolve);
       this.poller ??= setInterval(() => this.poll(), POLL_INTERVAL);
     });
   }
@@ -66,7 +62,8 @@ export class Confirmations {
   }
 
   private settle(): void {
-    for (const wait of this.waits) if (this.isOver(wait.announced) && this.waits.delete(wait)) wait.resolve();
+    for (const [announced, resolve] of this.waits)
+      if (this.isOver(announced) && this.waits.delete(announced)) resolve();
     if (this.waits.size > 0) return;
     clearInterval(this.poller);
     this.poller = undefined;

@@ -5,7 +5,7 @@ import { openByHand } from '../../core/holds/transactions.js';
 import { isValue, paceDecoding } from '../codec.js';
 import { NO_MARK, suits } from '../entry.js';
 import type { Found, Lookup, Query } from '../lookup.js';
-import type { ReadSettings } from '../settings.js';
+import type { CacheSettings } from '../settings.js';
 import type { CacheStore } from '../store.js';
 import type { NearMember } from './member.js';
 
@@ -30,7 +30,7 @@ export class NearLookup {
     private readonly member: NearMember,
     private readonly lookup: Lookup,
     private readonly store: CacheStore,
-    private readonly settings: ReadSettings,
+    private readonly settings: CacheSettings,
   ) {}
 
   /** The copy, on the same terms as `Lookup` gives an entry. */
@@ -50,8 +50,8 @@ export class NearLookup {
     const copies = member.copiesAt(askedAt);
     if (copies === undefined || lookup.isHidden(query.entry)) return lookup.find(query);
     const { moment } = copies;
-    const reading = member.read(query.entry);
-    const [found, [, life]] = await Promise.all([lookup.find(query, reading), reading]);
+    const reading = store.readTimed(query.entry);
+    const [found, [, life = -1]] = await Promise.all([lookup.find(query, reading), reading]);
     const { text, entry, left = life < 0 ? Infinity : life } = found;
     if (text === null || !isValue(text)) return found;
     const mark = entry?.mark ?? NO_MARK;

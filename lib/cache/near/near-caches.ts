@@ -3,8 +3,9 @@ import type { Holds } from '../../core/holds/holds.js';
 import type { Transport } from '../../core/redis/transport.js';
 import { readWithTtl } from '../cache.lua.js';
 import { SharedReads } from '../shared-reads.js';
+import type { Reading } from '../store.js';
 import { Announcer } from './announcer.js';
-import { NearMember, type TimedEntry } from './member.js';
+import { NearMember } from './member.js';
 import { Registry } from './registry.js';
 import type { NearSettings } from './settings.js';
 
@@ -14,7 +15,7 @@ const MAX_CACHES = 10_000;
 export interface NearCache {
   readonly announcer: Announcer;
   member(settings: NearSettings): NearMember;
-  read(key: string): Promise<TimedEntry>;
+  read(key: string): Promise<Reading>;
   /** Call it before submitting an eviction, so that this client's later reads see it even if it is not awaited. */
   divide(key: string): void;
 }
@@ -22,7 +23,7 @@ export interface NearCache {
 /** What one client's `getCache` calls with the same name share, since an app may make one for each request. */
 export class NearCaches {
   private readonly byKey = new LRUCache<string, NearCache>({ maxSize: MAX_CACHES, sizeCalculation: () => 1 });
-  private readonly reads: SharedReads<TimedEntry>;
+  private readonly reads: SharedReads<[text: string | null, life: number]>;
 
   constructor(
     private readonly transport: Transport,
@@ -50,8 +51,7 @@ export class NearCaches {
       },
       member(settings) {
         const id = JSON.stringify(settings);
-        if (!members.has(id))
-          members.set(id, new NearMember(holds, registry, settings, (key) => reads.read(key)));
+        if (!members.has(id)) members.set(id, new NearMember(holds, registry, settings));
         return members.get(id)!;
       },
     };

@@ -7,7 +7,7 @@ export const WARM_UP = 100;
 export const REGISTRY_RETENTION = 300_000;
 
 /** A member's id, the rest of its lease, and the last announcement that it has confirmed. */
-export type MemberReply = [id: string, remaining: number, confirmed: number];
+type MemberReply = [id: string, remaining: number, confirmed: number];
 /** All zero if there is no registry. */
 export type RosterReply = [epoch: number, age: number, last: number, members: MemberReply[]];
 

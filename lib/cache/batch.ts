@@ -4,15 +4,15 @@ import { invalid } from '../core/arguments.js';
 import type { Busy } from '../core/waiting/call.js';
 import { MISS, paceDecoding } from './codec.js';
 import { Fill, tryFills } from './fill.js';
-import { ALONE, type Step } from './fill-waiter.js';
+import { ALONE, type NextStep } from './fill-waiter.js';
 import { fillFor, type Loader, type Miss, mustLoadAlone } from './loads.js';
 import type { CacheParts, Found } from './lookup.js';
 import { FILLING, isWriteOrOtherLoad, type LockableFill, WRITING } from './store.js';
 import type { CacheKey } from './tags.js';
-import { waitForLoad } from './turns.js';
+import { waitForLoad } from './wait-for-load.js';
 
 export const MAX_BATCH_KEYS = 10_000;
-/** One wait resolves two batches that began together, and a second waits for the other batch's load. */
+/** Two batches that began together need one wait to settle who loads which key, and one for the other's load. */
 const MAX_WAITS = 2;
 
 export function batchLoader<K extends CacheKey, T>(load: (missing: K[]) => unknown): Loader<T> {
@@ -33,12 +33,12 @@ export function batchLoader<K extends CacheKey, T>(load: (missing: K[]) => unkno
  */
 export class BatchFills<T> {
   /** A miss that has none is loaded and not stored. */
-  readonly steps = new Map<Miss, Step<T>>();
+  readonly steps = new Map<Miss, NextStep<T>>();
   private readonly lastFound = new Map<Miss, Found>();
 
   constructor(private readonly cache: CacheParts<T>) {}
 
-  /** If it rejects, it has no fills. */
+  /** If it rejects, it has released every fill that it took. */
   async take(misses: readonly Miss[]): Promise<void> {
     const { cache, steps } = this;
     const sorted = misses
@@ -49,27 +49,29 @@ export class BatchFills<T> {
         await this.tryAll(sorted.filter((miss) => !steps.has(miss)));
         const busy = sorted.findIndex((miss) => !steps.has(miss));
         if (busy < 0 || waits === MAX_WAITS) return;
-        await this.giveBack(sorted.slice(busy));
-        const turn = await waitForLoad(cache, sorted[busy]!);
-        steps.set(sorted[busy]!, 'error' in turn ? ALONE : turn);
+        await this.releaseFills(sorted.slice(busy));
+        const step = await waitForLoad(cache, sorted[busy]!);
+        steps.set(sorted[busy]!, 'error' in step ? ALONE : step);
       }
     } catch (error) {
-      void this.giveBack(sorted);
+      void this.releaseFills(sorted);
       throw error;
     }
   }
 
-  /** Leaves those that another is loading without a step. */
+  /** Gives each miss a step, unless it has to be asked for again, as when another caller is loading it. */
   private async tryAll(misses: readonly Miss[]): Promise<void> {
     if (misses.length === 0) return;
     const lockables = misses.map((miss) =>
       fillFor(this.cache, { ...miss, found: this.lastFound.get(miss) ?? miss.found }, 'when due'),
     );
     const answers = await tryFills(this.cache, lockables, misses[0]!.query.tags);
-    await Promise.all(misses.map((miss, index) => this.note(miss, lockables[index]!, answers[index]!)));
+    await Promise.all(
+      misses.map((miss, index) => this.recordAnswer(miss, lockables[index]!, answers[index]!)),
+    );
   }
 
-  private async note(miss: Miss, { reader }: LockableFill, answer: Fill | Busy): Promise<void> {
+  private async recordAnswer(miss: Miss, { reader }: LockableFill, answer: Fill | Busy): Promise<void> {
     const { steps, cache } = this;
     if (answer instanceof Fill) return void steps.set(miss, { fill: answer, share: ignore });
     const stored = answer.holder ?? WRITING;
@@ -82,7 +84,7 @@ export class BatchFills<T> {
     else steps.set(miss, { hit });
   }
 
-  private async giveBack(misses: readonly Miss[]): Promise<void> {
+  private async releaseFills(misses: readonly Miss[]): Promise<void> {
     const ends = misses.map(async (miss) => {
       const step = this.steps.get(miss);
       if (step === undefined || 'hit' in step || step === ALONE) return;

@@ -120,12 +120,12 @@ export class ConsistentCache<T> implements Cache<T> {
 
   async evictTagsAfter<R>(tags: CacheKey | readonly CacheKey[], write: () => R | Promise<R>): Promise<R> {
     checkFunction(write, 'The write');
-    return this.#writes.emptyAround(this.#tagsToEvict(tags), this.#reportOnMany(tags), write);
+    return this.#writes.evictAround(this.#tagsToEvict(tags), this.#reportOnMany(tags), write);
   }
 
   async clearAfter<R>(write: () => R | Promise<R>): Promise<R> {
     checkFunction(write, 'The write');
-    return this.#writes.emptyAround([this.#parts.store.everything], this.#reportOnMany(), write);
+    return this.#writes.evictAround([this.#parts.store.everything], this.#reportOnMany(), write);
   }
 
   async evict(key: CacheKey): Promise<void> {

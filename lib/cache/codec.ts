@@ -61,7 +61,7 @@ export class Values<T> {
   private readonly known: KnownClasses;
   /** The classes of `type`, if plain rows are to become instances of the first. */
   private readonly rowClasses: readonly Class[] | undefined;
-  private readonly opening: string;
+  private readonly prefix: string;
   private readonly usesJson: boolean;
   private readonly maxBytes: number;
 
@@ -72,7 +72,7 @@ export class Values<T> {
     const { roots } = this.known;
     this.rowClasses = roots.length === 0 || [type].flat()[0] === Object ? undefined : roots;
     this.usesJson = codec === undefined && (type === undefined || [type].flat()[0] === Object);
-    this.opening = this.usesJson || roots.length > 0 ? TYPED : RICH;
+    this.prefix = this.usesJson || roots.length > 0 ? TYPED : RICH;
     this.maxBytes = toCount(maxValueBytes, 'maxValueBytes', 1, MAX_BYTES);
   }
 
@@ -117,7 +117,7 @@ export class Values<T> {
 
   private write(value: T): string {
     if (this.usesJson && isJson(value, budgetOf(this.maxBytes))) return JSON.stringify(value);
-    return this.opening + encodeTyped(value, this.known, budgetOf(this.maxBytes));
+    return this.prefix + encodeTyped(value, this.known, budgetOf(this.maxBytes));
   }
 
   private adopt(value: unknown): T {

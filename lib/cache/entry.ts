@@ -9,7 +9,7 @@ export interface Caller {
 }
 
 /** The metadata stored with a value. */
-export interface Mark extends Caller {
+export interface Metadata extends Caller {
   /** Never used twice. An entry that has one can stay in place while a load replaces it. */
   readonly id?: string;
   readonly version?: string;
@@ -19,27 +19,28 @@ export interface Mark extends Caller {
   readonly grace?: number;
 }
 
-export interface Entry {
+export interface ParsedEntry {
   readonly text: string;
-  readonly mark: Mark;
+  readonly metadata: Metadata;
   /** Its tags, each with the token that it had before the load. */
-  readonly stamps: readonly (readonly [tag: string, token: string])[];
+  readonly tokens: readonly (readonly [tag: string, token: string])[];
 }
 
-export const NO_MARK: Mark = {};
+export const NO_METADATA: Metadata = {};
 
 /** Version 0.1.0 takes a text that starts so for a miss. */
 const HEADER = `${MARKER}tagged `;
 
 /**
- * A value with no mark and no tags is stored bare. Any other follows a header line that lists its stamps. The mark
- * comes first, posing as the stamp of a tag that never exists, for the sake of version 0.2.0: that compares the
- * token with null, so null lets it serve the entry, and '' makes it miss one with a version or a grace period.
+ * A value with no metadata and no tags is stored bare. Any other follows a header line that lists its tags and
+ * their tokens. The metadata comes first, as the third field of a tag that never exists, for the sake of version
+ * 0.2.0: that compares the token with null, so null lets it serve the entry, and '' makes it miss one with a
+ * version or a grace period.
  */
-export function formatEntry({ text, mark, stamps }: Entry): string {
-  const token = mark.version === undefined && mark.grace === undefined ? null : '';
-  const hasMark = Object.values(mark).some((field) => field !== undefined);
-  const list = hasMark ? [[MARKER, token, mark], ...stamps] : stamps;
+export function formatEntry({ text, metadata, tokens }: ParsedEntry): string {
+  const token = metadata.version === undefined && metadata.grace === undefined ? null : '';
+  const hasMetadata = Object.values(metadata).some((field) => field !== undefined);
+  const list = hasMetadata ? [[MARKER, token, metadata], ...tokens] : tokens;
   return list.length === 0 ? text : `${HEADER}${JSON.stringify(list)}\n${text}`;
 }
 
@@ -48,14 +49,14 @@ export function hasHeader(stored: string): boolean {
 }
 
 /** Undefined for a header that `formatEntry` did not make. */
-export function parseEntry(stored: string): Entry | undefined {
-  if (!hasHeader(stored)) return { text: stored, mark: NO_MARK, stamps: [] };
+export function parseEntry(stored: string): ParsedEntry | undefined {
+  if (!hasHeader(stored)) return { text: stored, metadata: NO_METADATA, tokens: [] };
   const end = stored.indexOf('\n');
   try {
-    const list = JSON.parse(stored.slice(HEADER.length, Math.max(end, 0))) as [string, string, Mark?][];
+    const list = JSON.parse(stored.slice(HEADER.length, Math.max(end, 0))) as [string, string, Metadata?][];
     if (!list.every((item) => Array.isArray(item) && typeof item[0] === 'string')) return undefined;
-    const mark = list[0]?.[2] ? list.shift()![2]! : NO_MARK;
-    return { text: stored.slice(end + 1), mark, stamps: list as unknown as Entry['stamps'] };
+    const metadata = list[0]?.[2] ? list.shift()![2]! : NO_METADATA;
+    return { text: stored.slice(end + 1), metadata, tokens: list as unknown as ParsedEntry['tokens'] };
   } catch {
     return undefined;
   }
@@ -65,10 +66,14 @@ export function parseEntry(stored: string): Entry | undefined {
  * Whether the caller may use the entry. Versions must be equal. Method and `cuts` are compared only if both have
  * them.
  */
-export function suits(mark: Mark, version: string | undefined, caller: Caller | undefined): boolean {
-  if (mark.version !== version) return false;
+export function isUsableBy(
+  metadata: Metadata,
+  version: string | undefined,
+  caller: Caller | undefined,
+): boolean {
+  if (metadata.version !== version) return false;
   if (caller === undefined) return true;
-  const { method = caller.method, cuts } = mark;
+  const { method = caller.method, cuts } = metadata;
   if (caller.method !== undefined && method !== caller.method) return false;
   if (cuts === caller.cuts || !cuts || caller.cuts === undefined) return true;
   // A put may spell out what the reader has a placeholder for: 'list:#{0}:1' is one of 'list:#{0}:#{1}'.

@@ -17,7 +17,7 @@ export function is4xxError(error: unknown): boolean {
 }
 
 /** Whether two loads failed with the same error, which is then not specific to one caller. An abort always is. */
-export function isSameFault(one: unknown, other: unknown): boolean {
+export function isSameError(one: unknown, other: unknown): boolean {
   const [first, second] = [Object(one), Object(other)] as [Error, Error];
   if (typeof first.message !== 'string' || first.name === 'AbortError') return false;
   return first.name === second.name && first.message === second.message;
@@ -36,8 +36,8 @@ export async function staleValues<T>(
   if (staleIfError === undefined || is4xxError(error)) return undefined;
   const found = await Promise.all(queries.map((query) => lookup.find(query).catch(() => NOT_FOUND)));
   const stale: T[] = [];
-  for (const { text: fresh, entry, left = 0 } of found) {
-    const text = fresh ?? (entry && -left < staleIfError ? entry.text : null);
+  for (const { text: fresh, parsed, left = 0 } of found) {
+    const text = fresh ?? (parsed && -left < staleIfError ? parsed.text : null);
     await paceDecoding(text);
     const value = values.decode(text);
     if (value === MISS) return undefined;

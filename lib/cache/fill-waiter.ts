@@ -1,11 +1,11 @@
 import { ignore, now } from '../core/clock.js';
 import { Busy, type Call, type Grant } from '../core/waiting/call.js';
 import { Waiter } from '../core/waiting/waiter.js';
-import { checkNotClearing, Fill, replacing, takeFill } from './fill.js';
+import { checkNotClearing, Fill, keepOrReplace, takeFill } from './fill.js';
 import { MISS } from './codec.js';
 import type { CacheParts, Query } from './lookup.js';
 import { FILLING, isWriteOrOtherLoad, type LockableFill } from './store.js';
-import { stamp } from './tags.js';
+import { ensureTagTokens } from './tags.js';
 
 /** No message tells an entry's readers that a tag has changed. */
 const TAG_POLL_INTERVAL = 50;
@@ -15,11 +15,11 @@ export interface Failure {
 }
 
 /** A load's outcome: the value's text, its error, `alone` if it cannot be shared, or `dropped` if it never ran. */
-export type Result = { text: string } | Failure | 'alone' | 'dropped';
+export type LoadResult = { text: string } | Failure | 'alone' | 'dropped';
 
 /** Ends a reader's wait with the shared result of a read or a load that began after the reader arrived. */
 export class Follow extends Busy {
-  constructor(readonly result: Promise<Result>) {
+  constructor(readonly result: Promise<LoadResult>) {
     super(0);
   }
 }
@@ -27,15 +27,17 @@ export class Follow extends Busy {
 /** This reader runs the load, stores the result if it has a fill, and shares it with the readers that follow it. */
 export interface Lead {
   readonly fill: Fill | undefined;
-  readonly share: (result: Result) => void;
+  readonly share: (result: LoadResult) => void;
 }
 
+/** Loads without storing or sharing the result. */
 export const ALONE: Lead = { fill: undefined, share: ignore };
 
-export type Step<T> = { hit: T } | Lead;
+/** What a reader does after a miss: return a value that has turned up, or run the load. */
+export type NextStep<T> = { hit: T } | Lead;
 
 /** What one reader has waited for so far. */
-export interface Waits {
+export interface WaitHistory {
   /** The fills that it has waited for, except those that it knows to have thrown. */
   readonly fills: Set<string>;
   /** A load of this client that it waited for has thrown. */
@@ -46,7 +48,7 @@ export interface Waits {
  * A reader of a missing entry. It gets its value from a request or a load that began after it arrived,
  * and never from an earlier one, which may predate a write that it must see.
  */
-export class FillWaiter<T = unknown> extends Waiter<Step<T>> {
+export class FillWaiter<T = unknown> extends Waiter<NextStep<T>> {
   loadsAlone = false;
 
   constructor(
@@ -54,7 +56,7 @@ export class FillWaiter<T = unknown> extends Waiter<Step<T>> {
     private readonly cache: CacheParts<T>,
     private readonly lockable: LockableFill,
     private readonly query: Query,
-    readonly waits: Waits,
+    readonly waits: WaitHistory,
   ) {
     super(call);
   }
@@ -63,14 +65,15 @@ export class FillWaiter<T = unknown> extends Waiter<Step<T>> {
     return this.lockable.channels;
   }
 
-  async attempt(): Promise<Grant<Step<T>> | Busy> {
+  async attempt(): Promise<Grant<NextStep<T>> | Busy> {
     const { lockable, query } = this;
     const { holds, store, lookup, settings } = this.cache;
     while (!this.loadsAlone) {
       const lastArrival = this.queue.tail?.number ?? 0;
-      const stamps = query.tags.length === 0 ? [] : await stamp(store, query.tags, settings.expectedLife);
-      if (stamps === undefined) return this.awaitWriter();
-      const answer = await takeFill(holds, this, lockable, stamps, () => checkNotClearing(holds, store));
+      const tokens =
+        query.tags.length === 0 ? [] : await ensureTagTokens(store, query.tags, settings.expectedLife);
+      if (tokens === undefined) return this.awaitWriter();
+      const answer = await takeFill(holds, this, lockable, tokens, () => checkNotClearing(holds, store));
       if (answer instanceof Fill) return this.lead(answer);
       const stored = answer.holder!;
       if (isWriteOrOtherLoad(stored, lockable.reader)) return this.awaitWriter();
@@ -82,15 +85,15 @@ export class FillWaiter<T = unknown> extends Waiter<Step<T>> {
       const found = await lookup.check(query, [stored, answer.retryIn]);
       const hit = settings.values.decode(found.text);
       if (hit !== MISS) {
-        this.dismissFollowers(Promise.resolve({ text: found.text! }), lastArrival);
+        this.shareWithWaiters(Promise.resolve({ text: found.text! }), lastArrival);
         return { value: { hit }, room: 1 };
       }
-      Object.assign(lockable, replacing(found, settings));
+      Object.assign(lockable, keepOrReplace(found, settings));
     }
     return { value: ALONE, room: 1 };
   }
 
-  override discard(step: Step<T>): void {
+  override discard(step: NextStep<T>): void {
     if ('hit' in step) return;
     step.share('dropped');
     void step.fill?.end();
@@ -122,11 +125,11 @@ export class FillWaiter<T = unknown> extends Waiter<Step<T>> {
     for (const { waits } of this.queue.back() as FillWaiter<T>[])
       for (const other of this.waits.fills) waits.fills.add(other);
     let share: Lead['share'] = ignore;
-    this.dismissFollowers(new Promise((resolve) => (share = resolve)), Infinity);
+    this.shareWithWaiters(new Promise((resolve) => (share = resolve)), Infinity);
     return { value: { fill, share }, room: 1 };
   }
 
-  private dismissFollowers(result: Promise<Result>, lastArrival: number): void {
+  private shareWithWaiters(result: Promise<LoadResult>, lastArrival: number): void {
     const follow = new Follow(result);
     for (const waiter of this.queue.back())
       if (waiter !== this && waiter.number <= lastArrival) this.queue.refuse(waiter, follow);

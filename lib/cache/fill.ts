@@ -9,7 +9,7 @@ import { Waiter } from '../core/waiting/waiter.js';
 import type { CacheParts, Found, Query } from './lookup.js';
 import type { CacheSettings } from './settings.js';
 import { ANY_READER, type CacheStore, type LockableFill, WRITING } from './store.js';
-import { basisOf, stamp, type Stamps } from './tags.js';
+import { basisOf, ensureTagTokens, type TagTokens } from './tags.js';
 
 /** Short, because every reader waits this long when a loader dies. It is renewed while the loader runs. */
 const FILL_LEASE = 3000;
@@ -23,7 +23,7 @@ export class Fill {
   constructor(
     readonly lockable: LockableFill,
     private readonly lease: ActiveLease,
-    readonly stamps: Stamps,
+    readonly tokens: TagTokens,
     private readonly mayStore: Promise<boolean>,
   ) {}
 
@@ -57,16 +57,16 @@ export async function takeFill(
   holds: Holds,
   waiter: Waiter,
   lockable: LockableFill,
-  stamps: Stamps,
+  tokens: TagTokens,
   mayStore: () => Promise<boolean>,
   lease = FILL_LEASE,
 ): Promise<Fill | Busy> {
-  lockable.basis = basisOf(stamps);
+  lockable.basis = basisOf(tokens);
   for (;;) {
     const duration = Math.min(holds.watchdog, lease);
     const answer = await attemptLease(new ActiveLease(holds, lockable, 1, duration, true), waiter);
     if (answer instanceof Busy) return answer;
-    const fill = new Fill(lockable, answer.value, stamps, mayStore());
+    const fill = new Fill(lockable, answer.value, tokens, mayStore());
     if (!answer.value.resent) return fill;
     // The script was resent, and a late duplicate could restore this marker after a write had removed it.
     await fill.end();
@@ -99,17 +99,17 @@ export async function tryFills(
   lockables: readonly LockableFill[],
   tags: readonly string[],
 ): Promise<(Fill | Busy)[]> {
-  const stamps = await stamp(store, tags, settings.expectedLife);
-  if (stamps === undefined) return lockables.map(() => new Busy(0, WRITING));
+  const tokens = await ensureTagTokens(store, tags, settings.expectedLife);
+  if (tokens === undefined) return lockables.map(() => new Busy(0, WRITING));
   const call = Object.assign(startCall(holds.queues, 'lock', name, {}, 0), { silent: true });
   // One check for a running `clear()` covers all the fills, if it is sent after the last marker is in place.
-  let answer: (escapes: Promise<boolean>) => void = ignore;
-  const mayStore = new Promise<boolean>((resolve) => (answer = resolve));
+  let resolveMayStore: (mayStore: Promise<boolean>) => void = ignore;
+  const mayStore = new Promise<boolean>((resolve) => (resolveMayStore = resolve));
   const lease = lockables.length > LARGE_BATCH.keys ? LARGE_BATCH.lease : undefined;
   const outcomes = await Promise.allSettled(
     lockables.map(async (lockable) => {
       const attempt = new FillAttempt(call, (self) =>
-        takeFill(holds, self, lockable, stamps, () => mayStore, lease),
+        takeFill(holds, self, lockable, tokens, () => mayStore, lease),
       );
       return holds.queues.wait(lockable.queue, attempt);
     }),
@@ -121,13 +121,13 @@ export async function tryFills(
     for (const fill of fills) void fill.end();
     throw failure.reason;
   }
-  if (fills.length > 0) answer(checkNotClearing(holds, store));
+  if (fills.length > 0) resolveMayStore(checkNotClearing(holds, store));
   return answers;
 }
 
 /** Tells a fill what to do with what the reader found: keep an entry that may yet be served, or else replace it. */
-export function replacing(found: Found, { isTimed }: CacheSettings): Partial<LockableFill> {
-  const kept = isTimed && found.text === null ? found.entry?.mark.id : undefined;
+export function keepOrReplace(found: Found, { isTimed }: CacheSettings): Partial<LockableFill> {
+  const kept = isTimed && found.text === null ? found.parsed?.metadata.id : undefined;
   return { kept, unusable: kept === undefined ? (found.stored ?? undefined) : undefined };
 }
 

@@ -25,20 +25,20 @@ export class CacheKeys {
   readonly start: string;
   /** Stands for every entry, and is the key of none. */
   readonly everything: string;
-  /** The registry of those who keep the cache near. */
+  /** The registry of the clients that keep near copies. */
   readonly near: string;
   private readonly tagStart: string;
-  private readonly opening: string;
+  private readonly hashTagStart: string;
 
   constructor(
     private readonly keys: Keys,
     name: string,
   ) {
-    this.opening = `{${escape(name, /[%{}:]/g)}:`;
-    this.start = keys.internal(`cache:${this.opening}`);
+    this.hashTagStart = `{${escape(name, /[%{}:]/g)}:`;
+    this.start = keys.internal(`cache:${this.hashTagStart}`);
     this.everything = `${this.start}}`;
-    this.near = keys.internal(`cache-near:${this.opening}}`);
-    this.tagStart = keys.internal(`cache-tag:${this.opening}`);
+    this.near = keys.internal(`cache-near:${this.hashTagStart}}`);
+    this.tagStart = keys.internal(`cache-tag:${this.hashTagStart}`);
   }
 
   entry(key: string): string {
@@ -51,13 +51,13 @@ export class CacheKeys {
 
   /** Holds the marker of a fill while the entry stays in place. */
   beside(entry: string): string {
-    return this.keys.internal(`cache-fill:${this.opening}${entry.slice(this.start.length)}`);
+    return this.keys.internal(`cache-fill:${this.hashTagStart}${entry.slice(this.start.length)}`);
   }
 
   /** The lock that writers of this entry or tag take. An entry's readers listen on that lock's channels. */
   lockOf(key: string): LockKeys {
     const [kind, start] = key.startsWith(this.start) ? ['cache', this.start] : ['cache-tag', this.tagStart];
-    const lock = this.keys.internal(`${kind}-writers:${this.opening}${key.slice(start.length)}`);
+    const lock = this.keys.internal(`${kind}-writers:${this.hashTagStart}${key.slice(start.length)}`);
     return new LockKeys(this.keys, lock.slice(this.keys.prefix.length));
   }
 }

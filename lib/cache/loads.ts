@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { staleValues } from './failures.js';
-import { type Fill, readerOf, replacing } from './fill.js';
+import { type Fill, readerOf, keepOrReplace } from './fill.js';
 import { type FillWaiter, Follow, type Lead } from './fill-waiter.js';
 import type { CacheParts, Found, Query } from './lookup.js';
 import { NOTHING, pack, type Packed, type Storable } from './pack.js';
@@ -48,10 +48,10 @@ export function fillFor(
   const reader = readerOf(query, settings);
   // Readers with other tags cannot use each other's entries either.
   const queue = [query.entry, ...query.tags.map((tag) => store.tagKeyOf(tag)), reader].join('');
-  return Object.assign(store.fill(query.entry, queue), replacing(found, settings), { reader, takesOver });
+  return Object.assign(store.fill(query.entry, queue), keepOrReplace(found, settings), { reader, takesOver });
 }
 
-/** Calls the loader once, stores what may be stored, and passes the results to those who follow. */
+/** Calls the loader once, stores what may be stored, and passes the results to the readers that wait for them. */
 export async function runLoads<T>(
   cache: CacheParts<T>,
   loads: readonly Load[],
@@ -69,7 +69,9 @@ export async function runLoads<T>(
       ),
     );
   } catch (error) {
-    await Promise.all(loads.map((load) => (isPrivate ? withhold(cache, load) : fail(cache, load, error))));
+    await Promise.all(
+      loads.map((load) => (isPrivate ? endPrivately(cache, load) : endWithError(cache, load, error))),
+    );
     const stale = !isRefresh && (await staleValues(cache, queries, error));
     if (stale) return stale;
     throw error;
@@ -79,13 +81,15 @@ export async function runLoads<T>(
   let packed: Packed<T>[];
   try {
     const values = loader.valuesIn(result, queries);
-    packed = loads.map(({ query, fill }, index) => pack(cache, query, values[index]!, fill?.stamps ?? []));
+    packed = loads.map(({ query, fill }, index) => pack(cache, query, values[index]!, fill?.tokens ?? []));
   } catch (error) {
-    await Promise.all(loads.map((load) => finish(cache, load, NOTHING)));
+    await Promise.all(loads.map((load) => endWithValue(cache, load, NOTHING)));
     throw error;
   }
   await Promise.all(
-    loads.map((load, index) => (isPrivate ? withhold(cache, load) : finish(cache, load, packed[index]!))),
+    loads.map((load, index) =>
+      isPrivate ? endPrivately(cache, load) : endWithValue(cache, load, packed[index]!),
+    ),
   );
   return packed.map(({ value }) => value);
 }
@@ -107,7 +111,7 @@ function whileLoading(loads: readonly Load[], load: () => unknown): unknown {
   return loading.run([...outer, fills], load);
 }
 
-async function fail(cache: CacheParts, { fill, share }: Load, error: unknown): Promise<void> {
+async function endWithError(cache: CacheParts, { fill, share }: Load, error: unknown): Promise<void> {
   const failed = (fill?.end() ?? Promise.resolve()).then(() => ({ error }));
   // Readers that arrived after the load began cannot use its value, but they do learn of its failure.
   const follow = new Follow(failed);
@@ -119,18 +123,18 @@ async function fail(cache: CacheParts, { fill, share }: Load, error: unknown): P
 }
 
 /** Neither stores nor shares the outcome: the load ran in a manual transaction, or its key has changed. */
-async function withhold(cache: CacheParts, { fill, share }: Load): Promise<void> {
+async function endPrivately(cache: CacheParts, { fill, share }: Load): Promise<void> {
   for (const waiter of waitingFor(cache, fill)) waiter.loadsAlone = true;
   await fill?.end();
   share('alone');
 }
 
-async function finish(cache: CacheParts, load: Load, packed: Storable): Promise<void> {
+async function endWithValue(cache: CacheParts, load: Load, packed: Storable): Promise<void> {
   const { text, ttl } = packed;
   // Those who waited for a value that is not cached must not now wait for each other.
   if (ttl === 0) for (const waiter of waitingFor(cache, load.fill)) waiter.loadsAlone = true;
   const isStored = (await load.fill?.end(packed)) ?? false;
-  if (ttl > 0) load.report.offered(isStored, ttl);
+  if (ttl > 0) load.report.storeAttempted(isStored, ttl);
   load.share(text === undefined ? 'alone' : { text });
 }
 

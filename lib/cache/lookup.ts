@@ -1,7 +1,7 @@
 import type { Holds } from '../core/holds/holds.js';
 import { currentScope } from '../core/holds/scope.js';
 import { transactionsIn } from '../core/holds/transactions.js';
-import { type Caller, type Entry, hasHeader, parseEntry, suits } from './entry.js';
+import { type Caller, type ParsedEntry, hasHeader, parseEntry, isUsableBy } from './entry.js';
 import type { CacheSettings } from './settings.js';
 import type { CacheStore, Reading } from './store.js';
 import type { CacheKey } from './tags.js';
@@ -33,17 +33,17 @@ export interface Found {
   /** The raw text under the key: a value, a marker or null. */
   readonly stored: string | null;
   /** Set if the entry has a header and is valid for this query, even if it has expired. */
-  readonly entry?: Entry;
+  readonly parsed?: ParsedEntry;
   /** The time until it expires, if that was read. */
   readonly left?: number;
 }
 
-type Tokens = ReadonlyMap<string, string | null>;
+type CurrentTokens = ReadonlyMap<string, string | null>;
 
 export const NOT_FOUND: Found = { text: null, stored: null };
-const NO_TOKENS: Tokens = new Map();
+const NO_TOKENS: CurrentTokens = new Map();
 
-/** Reads entries, and checks their marks, tags and age. */
+/** Reads entries, and checks their metadata, tags and age. */
 export class Lookup {
   constructor(
     private readonly holds: Holds,
@@ -68,18 +68,19 @@ export class Lookup {
       return { text: tags.length === 0 && version === undefined ? stored : null, stored };
 
     const miss = { text: null, stored };
-    const entry = parseEntry(stored);
-    if (entry === undefined || !suits(entry.mark, version, caller)) return miss;
-    const { mark, stamps, text } = entry;
-    if (mark.grace !== undefined && life === undefined) return this.find(query, this.read(query.entry, true));
-    const left = life === undefined || life < 0 ? Infinity : life - (mark.grace ?? 0);
-    const found = { text: left > 0 ? text : null, stored, entry, left };
-    if (stamps.length === 0) return tags.length === 0 ? found : miss;
+    const parsed = parseEntry(stored);
+    if (parsed === undefined || !isUsableBy(parsed.metadata, version, caller)) return miss;
+    const { metadata, tokens, text } = parsed;
+    if (metadata.grace !== undefined && life === undefined)
+      return this.find(query, this.read(query.entry, true));
+    const left = life === undefined || life < 0 ? Infinity : life - (metadata.grace ?? 0);
+    const found = { text: left > 0 ? text : null, stored, parsed, left };
+    if (tokens.length === 0) return tags.length === 0 ? found : miss;
 
-    const names = new Set(stamps.map(([tag]) => tag));
+    const names = new Set(tokens.map(([tag]) => tag));
     if (!tags.every((tag) => names.has(tag))) return miss;
     return this.tokensOf([...names].filter((tag) => !known.has(tag))).then((others) =>
-      stamps.every(([tag, token]) => token === (known.get(tag) ?? others.get(tag))) ? found : miss,
+      tokens.every(([tag, token]) => token === (known.get(tag) ?? others.get(tag))) ? found : miss,
     );
   }
 
@@ -91,7 +92,7 @@ export class Lookup {
     return scope !== undefined && hasWritten(transactionsIn(scope), holds, store, key);
   }
 
-  private async tokensOf(tags: readonly string[]): Promise<Tokens> {
+  private async tokensOf(tags: readonly string[]): Promise<CurrentTokens> {
     const tokens = await Promise.all(tags.map((tag) => this.read(this.store.tagKeyOf(tag), false)));
     return new Map(tags.map((tag, index) => [tag, tokens[index]![0]]));
   }

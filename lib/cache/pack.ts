@@ -3,7 +3,7 @@ import { ignore } from '../core/clock.js';
 import { quote } from '../core/errors.js';
 import { formatEntry } from './entry.js';
 import type { CacheParts, Query } from './lookup.js';
-import { stamp, type Stamps } from './tags.js';
+import { ensureTagTokens, type TagTokens } from './tags.js';
 
 /** A result, as it goes to the store. */
 export interface Storable {
@@ -25,7 +25,7 @@ export interface Packed<T> extends Storable {
 export const NOTHING: Storable = { text: undefined, ttl: 0, stored: '', life: 0 };
 
 /** Throws if the user's `codec` or `ttl` function fails. */
-export function pack<T>(cache: CacheParts<T>, query: Query, result: T, stamps: Stamps): Packed<T> {
+export function pack<T>(cache: CacheParts<T>, query: Query, result: T, tokens: TagTokens): Packed<T> {
   const { name, holds, store, settings } = cache;
   const subject = `The value for the key ${quote(String(query.key))} of the cache ${quote(name)}`;
   const { text, value, warning } = settings.values.encode(result, subject);
@@ -36,8 +36,8 @@ export function pack<T>(cache: CacheParts<T>, query: Query, result: T, stamps: S
   const { version, staleIfError: grace } = settings;
   // The id comes first, where the scripts look for it.
   const timing = settings.isTimed && { id: randomUUID(), ttl, grace };
-  const mark = { ...timing, version, ...query.caller };
+  const metadata = { ...timing, version, ...query.caller };
   const life = ttl + (grace ?? 0);
-  if (life > settings.expectedLife) stamp(store, query.tags, life).catch(ignore);
-  return { value, text, ttl, stored: formatEntry({ text, mark, stamps }), life };
+  if (life > settings.expectedLife) ensureTagTokens(store, query.tags, life).catch(ignore);
+  return { value, text, ttl, stored: formatEntry({ text, metadata, tokens }), life };
 }

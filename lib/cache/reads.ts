@@ -2,13 +2,13 @@ import { RedisUnavailableError } from '../core/errors.js';
 import { events } from '../core/events.js';
 import { BatchFills } from './batch.js';
 import { MISS, paceDecoding } from './codec.js';
-import { ALONE, type Failure, type Step } from './fill-waiter.js';
+import { ALONE, type Failure, type NextStep } from './fill-waiter.js';
 import { type Load, type Loader, type Miss, runLoads } from './loads.js';
 import { type CacheParts, type Found, NOT_FOUND, type Query } from './lookup.js';
 import { NearLookup, paceNearHit } from './near/lookup.js';
 import { refresh } from './refresh.js';
 import { reportOn } from './report.js';
-import { waitForLoad } from './turns.js';
+import { waitForLoad } from './wait-for-load.js';
 
 type Read<T> = readonly [value: T | typeof MISS, found: Found];
 
@@ -34,13 +34,13 @@ export class Reads<T> {
   async getOrLoad(query: Query, load: () => T | Promise<T>): Promise<T> {
     const { cache, near } = this;
     let miss: Miss | undefined;
-    let step: Step<T> | Failure = ALONE;
+    let step: NextStep<T> | Failure = ALONE;
     try {
       // The steps of `read`, inlined: an extra promise would measurably slow a near-cache hit.
       const copy = near?.peek(query);
       const found = copy ?? (await (near ?? cache.lookup).find(query));
-      const turn = copy === undefined ? paceDecoding(found.text) : paceNearHit(copy.text);
-      if (turn) await turn;
+      const pause = copy === undefined ? paceDecoding(found.text) : paceNearHit(copy.text);
+      if (pause) await pause;
       const hit = this.decode(query, found.text, copy !== undefined);
       if (hit !== MISS) {
         if (this.isDue(found)) refresh(cache, [this.missOf(query, found)], oneLoader(load));
@@ -74,11 +74,11 @@ export class Reads<T> {
       if (value !== MISS && this.isDue(found)) due.push(this.missOf(query, found));
     }
 
-    const turns = new BatchFills(cache);
-    if (!isDown) await turns.take(misses).catch(tolerate);
+    const fills = new BatchFills(cache);
+    if (!isDown) await fills.take(misses).catch(tolerate);
     const loads: Load[] = [];
     for (const miss of misses) {
-      const step = turns.steps.get(miss) ?? ALONE;
+      const step = fills.steps.get(miss) ?? ALONE;
       if ('hit' in step) values.set(miss.query.entry, step.hit);
       else loads.push({ ...miss, ...step });
     }
@@ -91,8 +91,8 @@ export class Reads<T> {
   private async read(query: Query): Promise<Read<T>> {
     const copy = this.near?.peek(query);
     const found = copy ?? (await (this.near ?? this.cache.lookup).find(query));
-    const turn = copy === undefined ? paceDecoding(found.text) : paceNearHit(copy.text);
-    if (turn) await turn;
+    const pause = copy === undefined ? paceDecoding(found.text) : paceNearHit(copy.text);
+    if (pause) await pause;
     return [this.decode(query, found.text, copy !== undefined), found];
   }
 
@@ -109,8 +109,8 @@ export class Reads<T> {
     return hit;
   }
 
-  private isDue({ entry, left = Infinity }: Found): boolean {
-    return entry !== undefined && left <= this.cache.settings.refreshTimeOf(entry.mark);
+  private isDue({ parsed, left = Infinity }: Found): boolean {
+    return parsed !== undefined && left <= this.cache.settings.refreshTimeOf(parsed.metadata);
   }
 
   private missOf(query: Query, found: Found): Miss {

@@ -9,13 +9,13 @@ import { Fill, tryFills } from './fill.js';
 import { fillFor, hasKeyChanged, type Loader, type Miss, runLoads } from './loads.js';
 import type { CacheParts } from './lookup.js';
 
-/** After a try, a client leaves that entry alone for half its remaining time, within these bounds. */
+/** After an attempt to refresh an entry, a client waits half the entry's remaining time, within these bounds. */
 const PAUSE = { shortest: 100, longest: 5000 };
 
 /** The ids of the entries that a client is refreshing, or has just tried to. */
 const tried = new WeakMap<Holds, Set<string>>();
 
-const idOf = ({ found }: Miss): string => found.entry!.mark.id!;
+const idOf = ({ found }: Miss): string => found.parsed!.metadata.id!;
 
 /**
  * Loads entries that are about to expire, in the background. The loader keeps the caller's context, which may

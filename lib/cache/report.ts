@@ -30,7 +30,7 @@ export class Report<Subject extends CacheCallEvent = CacheCallEvent> {
 
 /** For a call on one entry, which may also have a value to store. */
 export class EntryReport extends Report<CacheEvent> {
-  offered(isStored: boolean, ttl: number): void {
+  storeAttempted(isStored: boolean, ttl: number): void {
     if (!isStored) events.cacheDiscard.publish(this.subject);
     else if (events.cacheStore.hasSubscribers) events.cacheStore.publish({ ...this.subject, ttl });
   }

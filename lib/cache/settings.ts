@@ -2,7 +2,7 @@ import { checkOptions, type Duration, invalid, toLifetime, toTimeLimit } from '.
 import { InvalidArgumentError, messageOf } from '../core/errors.js';
 import { DEFAULT_REQUEST_WAIT } from '../options.js';
 import { VALUE_OPTIONS, type ValueOptions, Values } from './codec.js';
-import type { Mark } from './entry.js';
+import type { Metadata } from './entry.js';
 import { type NearOptions, type NearSettings, toNearSettings } from './near/settings.js';
 
 /** A method's type, so that options for one type of value fit where those for `unknown` do. */
@@ -88,8 +88,8 @@ export class CacheSettings<T = unknown> {
     return Math.ceil(millis * (1 - Math.random() / 10));
   }
 
-  /** How long before it expires this entry is refreshed. One that lives too briefly must not be due at once. */
-  refreshTimeOf({ ttl = 0 }: Mark): number {
+  /** How long before its expiry an entry is refreshed. If `refreshAhead` would make it due at once, half its TTL. */
+  refreshTimeOf({ ttl = 0 }: Metadata): number {
     return this.refreshAhead < ttl ? this.refreshAhead : ttl / 2;
   }
 }

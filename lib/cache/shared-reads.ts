@@ -1,12 +1,12 @@
 import type { Request } from '../core/redis/operation.js';
 
 /** Reads of one key in flight. More would resend a large value too often, fewer would delay a small one by a trip. */
-const MAX_UNDER_WAY = 3;
+const MAX_IN_FLIGHT = 3;
 
 interface Fetches<Reply> {
   latest: Request<Reply>;
-  underWay: number;
-  /** Shared by the readers that arrived while MAX_UNDER_WAY reads were in flight. */
+  inFlight: number;
+  /** Shared by the readers that arrived while MAX_IN_FLIGHT reads were in flight. */
   next: { reply: Promise<Reply>; resolve(reply: Promise<Reply>): void } | undefined;
 }
 
@@ -22,12 +22,12 @@ export class SharedReads<Reply> {
   read(key: string): Promise<Reply> {
     const fetches = this.byKey.get(key);
     if (fetches === undefined) {
-      const first = { latest: this.submit(key), underWay: 0, next: undefined };
+      const first = { latest: this.submit(key), inFlight: 0, next: undefined };
       this.byKey.set(key, first);
       return this.track(key, first);
     }
     if (fetches.latest.sentAt === 0 && !fetches.latest.failed) return fetches.latest.reply;
-    if (fetches.underWay < MAX_UNDER_WAY) {
+    if (fetches.inFlight < MAX_IN_FLIGHT) {
       fetches.latest = this.submit(key);
       return this.track(key, fetches);
     }
@@ -53,13 +53,13 @@ export class SharedReads<Reply> {
     const end = (): void => {
       const { next } = fetches;
       fetches.next = undefined;
-      if (--fetches.underWay === 0 && this.byKey.get(key) === fetches) this.byKey.delete(key);
+      if (--fetches.inFlight === 0 && this.byKey.get(key) === fetches) this.byKey.delete(key);
       // Replace the empty map: entries of a long-lived one survive V8's young-generation collections.
       if (this.byKey.size === 0) this.byKey = new Map();
       // In an outage they must not wait out a second time-out.
       next?.resolve(request.failed ? request.reply : this.read(key));
     };
-    fetches.underWay++;
+    fetches.inFlight++;
     request.reply.then(end, end);
     return request.reply;
   }

@@ -87,8 +87,8 @@ export interface CacheStore {
   member?(settings: NearSettings): NearMember;
 }
 
-/** Empties entries, tags or `everything`. It waits for all of them, even if one fails. */
-export async function empty(store: CacheStore, keys: readonly string[]): Promise<void> {
+/** Evicts entries, tags or `everything`. It waits for all of them, even if one fails. */
+export async function evictKeys(store: CacheStore, keys: readonly string[]): Promise<void> {
   const evictions = keys.map((key) => (key === store.everything ? store.clear() : store.evict(key)));
   for (const outcome of await Promise.allSettled(evictions))
     if (outcome.status === 'rejected') throw outcome.reason;

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { checkOptions, invalid } from '../core/arguments.js';
-import type { Caller, Entry } from './entry.js';
+import type { Caller, ParsedEntry } from './entry.js';
 import { type CacheStore, UNTAGGED } from './store.js';
 
 export type CacheKey = string | number;
@@ -25,7 +25,7 @@ export interface CallOptions extends EntryOptions {
  * only while every tag still has that token. Tokens never repeat, so deleting a tag's key, by an eviction
  * of ours or of Redis's own, ends all its entries for good.
  */
-export type Stamps = Entry['stamps'];
+export type TagTokens = ParsedEntry['tokens'];
 
 const NO_TAGS: readonly string[] = [];
 
@@ -51,18 +51,18 @@ export function tagsIn(options: EntryOptions | undefined): readonly string[] {
   return options.tags === undefined ? NO_TAGS : toTags(options.tags);
 }
 
-/** Undefined if one of the tags is being written. */
-export async function stamp(
+/** Creates the tokens that are missing, and makes all outlive `ttl`. Undefined if one of the tags is being written. */
+export async function ensureTagTokens(
   store: CacheStore,
   tags: readonly string[],
   ttl: number,
-): Promise<Stamps | undefined> {
-  const tokens = await Promise.all(tags.map((tag) => store.stamp(store.tagKeyOf(tag), ttl + TIME_TO_LOAD)));
-  if (tokens.some(([token]) => token === null)) return undefined;
-  return tags.map((tag, index) => [tag, tokens[index]![0]!]);
+): Promise<TagTokens | undefined> {
+  const replies = await Promise.all(tags.map((tag) => store.stamp(store.tagKeyOf(tag), ttl + TIME_TO_LOAD)));
+  if (replies.some(([token]) => token === null)) return undefined;
+  return tags.map((tag, index) => [tag, replies[index]![0]!]);
 }
 
-export function basisOf(stamps: Stamps): string {
-  if (stamps.length === 0) return UNTAGGED;
-  return createHash('sha1').update(JSON.stringify(stamps)).digest('base64url');
+export function basisOf(tokens: TagTokens): string {
+  if (tokens.length === 0) return UNTAGGED;
+  return createHash('sha1').update(JSON.stringify(tokens)).digest('base64url');
 }

@@ -8,7 +8,7 @@ import { NamedLock } from '../primitives/lock/lock.js';
 import type { FollowedTransaction } from '../transactions/followed-transaction.js';
 import { Work } from '../transactions/work.js';
 import type { Report } from './report.js';
-import { type CacheStore, empty } from './store.js';
+import { type CacheStore, evictKeys } from './store.js';
 
 /** A writer outside any transaction may be waiting for a row that this transaction has locked, so the transaction waits only so long. */
 const WAIT_FOR_WRITER = 1000;
@@ -64,8 +64,8 @@ export function hasWritten(
   );
 }
 
-/** A share of each key's writers' lock: it stops fills, and no writer who stores nothing. */
-export function sharedWriters(
+/** The read side of each key's writers' lock. It stops fills, and admits other holders of the read side. */
+export function sharedWritersLock(
   holds: Holds,
   store: CacheStore,
   keys: readonly string[],
@@ -94,7 +94,7 @@ export class TransactionWrites {
     const haveEnded = (): boolean => transactions.every(({ released }) => released);
     for (const transaction of transactions)
       for (const key of keys)
-        transaction.atEnd(this.holds, key, () => haveEnded() && this.empty([key], report));
+        transaction.atEnd(this.holds, key, () => haveEnded() && this.evictWithRetry([key], report));
 
     let finish = ignore;
     const written = new Promise<void>((resolve) => (finish = resolve));
@@ -103,7 +103,7 @@ export class TransactionWrites {
       report?.hidden();
       return await write();
     } finally {
-      if (haveEnded()) await this.empty(keys, report).catch((error: unknown) => this.warn(error));
+      if (haveEnded()) await this.evictWithRetry(keys, report).catch((error: unknown) => this.warn(error));
       finish();
     }
   }
@@ -118,7 +118,7 @@ export class TransactionWrites {
     for (const transaction of openByHand as Set<FollowedTransaction>) {
       for (const key of keys) {
         transaction.atEnd(this.holds, `after ${key}`, () =>
-          settleWithin(WAIT_FOR_WRITER, this.empty([key]).catch(ignore)),
+          settleWithin(WAIT_FOR_WRITER, this.evictWithRetry([key]).catch(ignore)),
         );
         if (!used?.has(transaction)) continue;
         const hide = (): Promise<void> => transaction.run(() => this.write([key], ignore));
@@ -135,13 +135,13 @@ export class TransactionWrites {
     written: Promise<void>,
   ): Promise<void> {
     const deadline = now() + waitTime;
-    const writers = sharedWriters(this.holds, this.store, keys, report, deadline);
+    const writers = sharedWritersLock(this.holds, this.store, keys, report, deadline);
     const hideWithin = (waitTime: number): Promise<void> =>
       new Promise((resolve, reject) => {
         writers
           .withLock(
             () =>
-              empty(this.store, keys)
+              evictKeys(this.store, keys)
                 .then(resolve)
                 .then(() => written),
             { waitTime },
@@ -157,13 +157,13 @@ export class TransactionWrites {
       if (!(error instanceof LockNotAcquiredError)) throw error;
       // That writer's lock hides the entry for now, and the eviction voids its value. We are next in the wait queue.
       hideWithin(waitTime).catch((cause: unknown) => this.warn(cause));
-      await empty(this.store, keys);
+      await evictKeys(this.store, keys);
     }
   }
 
   /** The last eviction, which is retried through an outage. */
-  private async empty(keys: readonly string[], report?: Report): Promise<void> {
-    const evict = (): Promise<unknown> => empty(this.store, keys);
+  private async evictWithRetry(keys: readonly string[], report?: Report): Promise<void> {
+    const evict = (): Promise<unknown> => evictKeys(this.store, keys);
     await evict().catch((error: unknown) => {
       void this.holds.transport.persist(now() + RETRY_TIME, evict);
       throw error;

@@ -10,9 +10,9 @@ import { MARKER } from './codec.js';
 import type { CacheParts, Query } from './lookup.js';
 import { NOTHING, pack, type Storable } from './pack.js';
 import type { EntryReport, Report } from './report.js';
-import { empty } from './store.js';
-import { stamp } from './tags.js';
-import { isInTransaction, isWriting, sharedWriters, TransactionWrites } from './transaction-writes.js';
+import { evictKeys } from './store.js';
+import { ensureTagTokens } from './tags.js';
+import { isInTransaction, isWriting, sharedWritersLock, TransactionWrites } from './transaction-writes.js';
 
 type Write<R> = () => R | Promise<R>;
 
@@ -24,11 +24,11 @@ export class Writes<T> {
     this.inTransaction = new TransactionWrites(cache.holds, cache.store, cache.settings.waitTime);
   }
 
-  /** Empties entries, tags or everything, for a change that is made already. */
+  /** Evicts entries, tags or everything, after a change that has been made already. */
   async evict(keys: readonly string[], report: Report): Promise<void> {
-    if (isInTransaction()) return this.emptyAround(keys, report, ignore);
+    if (isInTransaction()) return this.evictAround(keys, report, ignore);
     this.inTransaction.followByHand(keys);
-    await empty(this.cache.store, keys);
+    await evictKeys(this.cache.store, keys);
     report.evicted();
   }
 
@@ -39,24 +39,24 @@ export class Writes<T> {
     // The write around this one may change the row again and then crash, so nothing is stored yet.
     const stores = put !== undefined && !isWriting(holds, store, [entry]);
 
-    const marked = async (hold: ActiveHold): Promise<R> => {
+    const whileLocked = async (hold: ActiveHold): Promise<R> => {
       const { lease } = hold.heldNames[0]!;
       const marker = `${MARKER}write ${holds.identity.next()}`;
       const end = async ({ stored: text, life, ttl } = NOTHING): Promise<void> => {
         const [stored] = await store.endWrite(entry, lease, marker, text, life);
-        if (ttl > 0) report.offered(stored === 1, ttl);
+        if (ttl > 0) report.storeAttempted(stored === 1, ttl);
         if (stored === 0) report.evicted();
       };
-      const [wasSentOnce, stamps] = await Promise.all([
-        this.mark(entry, lease, marker),
-        stores ? stamp(store, put.tags, settings.expectedLife).catch(ignore) : undefined,
+      const [wasSentOnce, tokens] = await Promise.all([
+        this.writeMarker(entry, lease, marker),
+        stores ? ensureTagTokens(store, put.tags, settings.expectedLife).catch(ignore) : undefined,
       ]);
       report.hidden();
-      const mayStore = wasSentOnce && stamps && checkNotClearing(holds, store);
+      const mayStore = wasSentOnce && tokens && checkNotClearing(holds, store);
       return this.run(hold, [entry], write, end, async (result) => {
         // The row is not committed yet.
         if ([...(hold.usedByHand ?? [])].some(({ released }) => !released)) return undefined;
-        const packed = put && pack(this.cache, put, result as unknown as T, stamps ?? []);
+        const packed = put && pack(this.cache, put, result as unknown as T, tokens ?? []);
         return packed && (await mayStore) ? packed : undefined;
       });
     };
@@ -64,18 +64,18 @@ export class Writes<T> {
       internal: true,
       onWait: report.onWait,
     });
-    return writers.withLock((hold) => marked(hold as ActiveHold), { waitTime: settings.waitTime });
+    return writers.withLock((hold) => whileLocked(hold as ActiveHold), { waitTime: settings.waitTime });
   }
 
   /** Runs `write` while tags, or the whole cache, are hidden. Such writers store nothing, so they share the lock. */
-  async emptyAround<R>(keys: readonly string[], report: Report, write: Write<R>): Promise<R> {
+  async evictAround<R>(keys: readonly string[], report: Report, write: Write<R>): Promise<R> {
     const { holds, store, settings } = this.cache;
     if (keys.length === 0) return write();
     if (isInTransaction()) return this.inTransaction.write(keys, write, report);
-    const evict = (): Promise<void> => empty(store, keys);
+    const evict = (): Promise<void> => evictKeys(store, keys);
     let done: { result: R } | undefined;
     try {
-      await sharedWriters(holds, store, keys, report).withLock(
+      await sharedWritersLock(holds, store, keys, report).withLock(
         async (hold) => {
           await evict();
           report.hidden();
@@ -91,8 +91,8 @@ export class Writes<T> {
     return done!.result;
   }
 
-  /** Writes the marker. False if the script was resent: a late duplicate could restore it after an eviction. */
-  private async mark(entry: string, lease: ActiveLease, marker: string): Promise<boolean> {
+  /** False if the script was resent: a late duplicate could restore it after an eviction. */
+  private async writeMarker(entry: string, lease: ActiveLease, marker: string): Promise<boolean> {
     const request = this.cache.store.beginWrite(entry, lease, marker);
     if ((await request.reply) === 0) lease.lose(GONE);
     if (lease.lost) throw lease.lost;

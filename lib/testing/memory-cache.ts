@@ -38,7 +38,7 @@ export function memoryCache(memory: Memory, holdings: Holdings, name: string, en
   };
 
   const markerKey = ({ key, kept }: LockableFill): string =>
-    kept !== undefined && parseEntry(read(key) ?? '')?.mark.id === kept ? `${key} ${kept}` : key;
+    kept !== undefined && parseEntry(read(key) ?? '')?.metadata.id === kept ? `${key} ${kept}` : key;
   const mayStore = (lockable: LockableFill, { id }: Lease): boolean => {
     const text = read(markerKey(lockable)) ?? '';
     return text.startsWith(FILLING) && text.includes(` ${id} `);

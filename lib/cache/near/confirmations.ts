@@ -11,8 +11,8 @@ const LINGER = 60_000;
 export class Confirmations {
   /** Each unconfirmed announcement, with the function that ends the wait for it. */
   private readonly waits = new Map<Roster, () => void>();
-  /** Each member's last message, which may come before the reply to the announcement. */
-  private readonly heard = new Map<string, number>();
+  /** The number that each member last confirmed. Its message may come before the reply to the announcement. */
+  private readonly confirmedByMessage = new Map<string, number>();
   private polled: Roster | undefined;
   private isPolling = false;
   private poller: NodeJS.Timeout | undefined;
@@ -26,25 +26,26 @@ export class Confirmations {
 
   /** Call it before each announcement. */
   listen(): void {
-    this.messages.listen(this.channel, this.hear);
-    this.linger ??= setTimeout(() => this.messages.unlisten(this.channel, this.hear), LINGER).unref();
+    this.messages.listen(this.channel, this.onMessage);
+    this.linger ??= setTimeout(() => this.messages.unlisten(this.channel, this.onMessage), LINGER).unref();
     this.linger.refresh();
   }
 
   /** Never rejects: with no word from Redis, the leases run out. */
   of(announced: Roster): Promise<void> {
-    for (const id of this.heard.keys()) if (!announced.members.has(id)) this.heard.delete(id);
+    for (const id of this.confirmedByMessage.keys())
+      if (!announced.members.has(id)) this.confirmedByMessage.delete(id);
     return new Promise((resolve) => {
-      if (this.isOver(announced)) return resolve();
+      if (this.isConfirmedOrExpired(announced)) return resolve();
       this.waits.set(announced, resolve);
       this.poller ??= setInterval(() => this.poll(), POLL_INTERVAL);
     });
   }
 
-  private readonly hear = (message: string | undefined): void => {
+  private readonly onMessage = (message: string | undefined): void => {
     const [, number, member] = /^(\d+) (.+)$/.exec(message ?? '') ?? [];
     if (member === undefined) return this.poll();
-    this.heard.set(member, Number(number));
+    this.confirmedByMessage.set(member, Number(number));
     this.settle();
   };
 
@@ -63,19 +64,19 @@ export class Confirmations {
 
   private settle(): void {
     for (const [announced, resolve] of this.waits)
-      if (this.isOver(announced) && this.waits.delete(announced)) resolve();
+      if (this.isConfirmedOrExpired(announced) && this.waits.delete(announced)) resolve();
     if (this.waits.size > 0) return;
     clearInterval(this.poller);
     this.poller = undefined;
   }
 
-  private isOver({ epoch, last, members }: Roster): boolean {
+  private isConfirmedOrExpired({ epoch, last, members }: Roster): boolean {
     const { polled } = this;
     const later = polled?.epoch === epoch && polled.last >= last ? polled.members : undefined;
     const time = now();
     for (const [id, { endsAt }] of members) {
       const hasLeft = later?.has(id) === false;
-      const confirmed = Math.max(this.heard.get(id) ?? 0, later?.get(id)?.confirmed ?? 0);
+      const confirmed = Math.max(this.confirmedByMessage.get(id) ?? 0, later?.get(id)?.confirmed ?? 0);
       if (!hasLeft && confirmed < last && time < endsAt) return false;
     }
     return true;

@@ -1,12 +1,12 @@
 import { LRUCache } from 'lru-cache';
-import type { Mark } from '../entry.js';
+import type { Metadata } from '../entry.js';
 import type { NearSettings } from './settings.js';
 
 /** One entry's value in this process. It is text, so each reader decodes a value of its own. */
 export interface Copy {
   readonly text: string;
-  readonly mark: Mark;
-  /** A copy says nothing of what is in Redis now. */
+  readonly metadata: Metadata;
+  /** Lets a copy serve as a `Found`. It is null because what Redis has now is unknown. */
   readonly stored: null;
   readonly tags: readonly string[];
   /** The keys of those tags. */
@@ -24,7 +24,7 @@ export interface Invalidation {
 /** What one member has in memory. */
 export class Copies {
   /** Take it before a read is sent, and pass it to `keep`. */
-  moment: Invalidation = { keys: null };
+  lastInvalidation: Invalidation = { keys: null };
   private readonly byEntry: LRUCache<string, Copy>;
   private readonly entriesByTag = new Map<string, Set<string>>();
 
@@ -69,7 +69,7 @@ export class Copies {
 
   /** @param keys Entries and tags, or null for all. */
   drop(keys: readonly string[] | null): void {
-    this.moment = this.moment.next = { keys };
+    this.lastInvalidation = this.lastInvalidation.next = { keys };
     if (keys === null) return this.byEntry.clear();
     for (const key of keys) for (const entry of this.entriesByTag.get(key) ?? [key]) this.forget(entry);
   }

@@ -3,7 +3,7 @@ import { now } from '../../core/clock.js';
 import { currentScope } from '../../core/holds/scope.js';
 import { openByHand } from '../../core/holds/transactions.js';
 import { isValue, paceDecoding } from '../codec.js';
-import { NO_MARK, suits } from '../entry.js';
+import { NO_METADATA, isUsableBy } from '../entry.js';
 import type { Found, Lookup, Query } from '../lookup.js';
 import type { CacheSettings } from '../settings.js';
 import type { CacheStore } from '../store.js';
@@ -38,7 +38,7 @@ export class NearLookup {
     const time = now();
     const copy = this.member.copiesAt(time)?.get(entry, time);
     if (copy === undefined || !tags.every((tag) => copy.tags.includes(tag))) return undefined;
-    if (!suits(copy.mark, this.settings.version, caller)) return undefined;
+    if (!isUsableBy(copy.metadata, this.settings.version, caller)) return undefined;
     const mayBeInTransaction = currentScope() !== undefined || openByHand.size > 0;
     const isHidden = mayBeInTransaction && [entry, ...copy.tagKeys].some((key) => this.lookup.isHidden(key));
     return isHidden ? undefined : copy;
@@ -49,17 +49,17 @@ export class NearLookup {
     const askedAt = now();
     const copies = member.copiesAt(askedAt);
     if (copies === undefined || lookup.isHidden(query.entry)) return lookup.find(query);
-    const { moment } = copies;
+    const { lastInvalidation } = copies;
     const reading = store.readTimed(query.entry);
     const [found, [, life = -1]] = await Promise.all([lookup.find(query, reading), reading]);
-    const { text, entry, left = life < 0 ? Infinity : life } = found;
+    const { text, parsed, left = life < 0 ? Infinity : life } = found;
     if (text === null || !isValue(text)) return found;
-    const mark = entry?.mark ?? NO_MARK;
-    const tags = entry?.stamps.map(([tag]) => tag) ?? [];
+    const metadata = parsed?.metadata ?? NO_METADATA;
+    const tags = parsed?.tokens.map(([tag]) => tag) ?? [];
     // A copy ends when the entry is due for a refresh, which only a read from Redis starts.
-    const expiresAt = askedAt + Math.min(left - settings.refreshTimeOf(mark), member.settings.maxAge);
+    const expiresAt = askedAt + Math.min(left - settings.refreshTimeOf(metadata), member.settings.maxAge);
     const tagKeys = tags.map((tag) => store.tagKeyOf(tag));
-    copies.keep(query.entry, { text, mark, stored: null, tags, tagKeys, expiresAt }, moment);
+    copies.keep(query.entry, { text, metadata, stored: null, tags, tagKeys, expiresAt }, lastInvalidation);
     return found;
   }
 

@@ -7,7 +7,7 @@ import { runInScope } from '../../core/holds/scope.js';
 import type { Listener } from '../../core/redis/subscriber.js';
 import { Copies } from './copies.js';
 import { REGISTRY_RETENTION } from './registry.lua.js';
-import type { News, Registry } from './registry.js';
+import type { Announcement, Registry } from './registry.js';
 import type { NearSettings } from './settings.js';
 
 const RENEWALS_PER_LEASE = 3;
@@ -21,16 +21,16 @@ const SUBSCRIBE_INTERVAL = 50;
 /** By then the members of a lost registry have left by themselves, unless they are frozen or have long leases. */
 const REBUILD_DELAY = 1000;
 
-const beats = new Map<number, Promise<unknown>>();
+const renewalTimers = new Map<number, Promise<unknown>>();
 
 /** Leases of one length are renewed in the same tick, so that any number of caches share a command. */
-function nextBeat(interval: number): Promise<unknown> {
-  if (!beats.has(interval))
-    beats.set(
+function nextRenewal(interval: number): Promise<unknown> {
+  if (!renewalTimers.has(interval))
+    renewalTimers.set(
       interval,
-      sleep(interval, undefined, { ref: false }).then(() => beats.delete(interval)),
+      sleep(interval, undefined, { ref: false }).then(() => renewalTimers.delete(interval)),
     );
-  return beats.get(interval)!;
+  return renewalTimers.get(interval)!;
 }
 
 /** One client's memory for one cache. Reads start its lease, and start another when that has ended. */
@@ -72,7 +72,7 @@ class NearLease {
   private validUntil = Infinity;
   private readAt = now();
   private hasAskedToJoin = false;
-  /** Each channel that it listens to. */
+  /** By channel. */
   private readonly listeners = new Map<string, Listener>();
 
   constructor(
@@ -83,7 +83,7 @@ class NearLease {
     this.copies = new Copies(settings);
     this.id = `${settings.lease}:${holds.identity.next()}`;
     holds.onShutdown.add(this.end);
-    void this.live().catch(this.report).finally(this.end);
+    void this.run().catch(this.warn).finally(this.end);
   }
 
   /** Whether a read that starts at this time may use a copy, or make one. */
@@ -92,10 +92,10 @@ class NearLease {
     return time >= this.validFrom && time < this.validUntil;
   }
 
-  private async live(): Promise<void> {
+  private async run(): Promise<void> {
     const { registry, id } = this;
     const interval = this.settings.lease / RENEWALS_PER_LEASE;
-    if (!(await this.subscribe(registry.key + id, this.hear))) return;
+    if (!(await this.subscribe(registry.key + id, this.onMessage))) return;
     const warmAt = await this.join();
     // Nothing is published on the registry's name. Its subscribers show that a missing registry had members.
     if (warmAt === undefined || !(await this.subscribe(registry.key, ignore))) return;
@@ -106,7 +106,7 @@ class NearLease {
     registry.roster().catch(ignore);
 
     for (;;) {
-      await nextBeat(interval);
+      await nextRenewal(interval);
       if (now() >= this.validUntil || now() > this.readAt + MAX_IDLE) return;
       // This mends the subscriptions, or finds that they are broken.
       for (const [channel, listener] of this.listeners) this.holds.queues.messages.listen(channel, listener);
@@ -116,13 +116,13 @@ class NearLease {
   }
 
   /** False if the subscription did not come up. Once it has, any interruption ends the lease. */
-  private async subscribe(channel: string, onMessage: (message: string) => void): Promise<boolean> {
+  private async subscribe(channel: string, handle: (message: string) => void): Promise<boolean> {
     if (this.endedAt !== undefined) return false;
     let isLive = false;
     let onLive = ignore;
     const live = new Promise<void>((resolve) => (onLive = resolve));
     const listener: Listener = (message) => {
-      if (message !== undefined) return onMessage(message);
+      if (message !== undefined) return handle(message);
       // The first such call says that the subscription is live, and any other that it was interrupted.
       if (isLive) return this.end();
       isLive = true;
@@ -165,22 +165,22 @@ class NearLease {
   private async catchUp(last: number, timeout: number): Promise<boolean> {
     if (this.seen >= last) return true;
     // The message may just be behind the reply, which came on another connection.
-    let isHeard = false;
+    let isDelivering = false;
     const barrier = this.holds.queues.messages.barrier(this.registry.key + this.id);
     await settleWithin(
       timeout,
-      barrier.then(() => (isHeard = true)),
+      barrier.then(() => (isDelivering = true)),
     );
     if (this.seen >= last) return true;
     this.copies.drop(null);
     this.confirm(last);
-    return isHeard;
+    return isDelivering;
   }
 
-  private readonly hear = (message: string): void => {
+  private readonly onMessage = (message: string): void => {
     try {
-      const [, previous, number, news] = /^(\d+) (\d+) (.*)$/s.exec(message)!;
-      const [writer, keys] = JSON.parse(news!) as News;
+      const [, previous, number, announcement] = /^(\d+) (\d+) (.*)$/s.exec(message)!;
+      const [writer, keys] = JSON.parse(announcement!) as Announcement;
       this.copies.drop(Number(previous) === this.seen ? keys : null);
       this.confirm(Number(number), writer);
     } catch {
@@ -193,7 +193,7 @@ class NearLease {
     this.registry.confirm(this.id, number, writer).catch(ignore);
   }
 
-  private readonly report = (error: unknown): void => {
+  private readonly warn = (error: unknown): void => {
     if (error instanceof ClientClosedError || this.endedAt !== undefined) return;
     this.holds.log.warn('near', `Cache hits come from Redis instead of memory. ${messageOf(error)}`, 10_000);
   };

@@ -28,7 +28,7 @@ export interface Roster {
 }
 
 /** What a writer tells the members: its name, and the entries and tags that it changed, or null for all. */
-export type News = [writer: string, keys: string[] | null];
+export type Announcement = [writer: string, keys: string[] | null];
 
 /** One cache's list of members in Redis, as one client sees it. */
 export class Registry {
@@ -54,13 +54,17 @@ export class Registry {
   }
 
   async roster(): Promise<Roster> {
-    return this.record(now(), await this.transport.run(readRoster, [this.key], [this.keep]));
+    return this.record(now(), await this.transport.run(readRoster, [this.key], [this.keepsRegistry]));
   }
 
-  async announce(news: News): Promise<Roster> {
+  async announce(announcement: Announcement): Promise<Roster> {
     return this.record(
       now(),
-      await this.transport.run(announceChange, [this.key], [JSON.stringify(news), this.keep]),
+      await this.transport.run(
+        announceChange,
+        [this.key],
+        [JSON.stringify(announcement), this.keepsRegistry],
+      ),
     );
   }
 
@@ -80,7 +84,7 @@ export class Registry {
     return this.transport.run(leaveRegistry, [this.key], [member]);
   }
 
-  private get keep(): 0 | 1 {
+  private get keepsRegistry(): 0 | 1 {
     return this.longestRecentLease() > 0 ? 1 : 0;
   }
 

@@ -2,7 +2,7 @@ import { DefaultDeserializer, serialize } from 'node:v8';
 import { type Class, classOf, declaredClass, infoOf, isMongooseModel } from './classes.js';
 import type { Spend } from './json.js';
 import type { KnownClasses, Origin } from './known-classes.js';
-import { Snapshot } from './snapshot.js';
+import { SerializableCopy } from './serializable-copy.js';
 
 type Lists = Map<string, object[]>;
 type Stored = [unknown, Lists, Lists, Origin?, Set<object>?];
@@ -26,7 +26,7 @@ class Deserializer extends DefaultDeserializer {
  * point into it, and reviving a class is setting a prototype: no constructor or setter runs.
  */
 export function encodeTyped(value: unknown, known: KnownClasses, spend: Spend): string {
-  const { root, builtIns, instances, selfNamed } = new Snapshot(value, spend);
+  const { root, builtIns, instances, selfNamed } = new SerializableCopy(value, spend);
   const byName = new Map([...instances].map(([type, objects]) => [type.name, objects]));
   return serialize([root, builtIns, byName, known.originOf(instances.keys()), selfNamed]).toString('base64');
 }

@@ -3,22 +3,22 @@ import { now, settleWithin } from '../core/clock.js';
 import { startCall } from '../core/holds/acquisition.js';
 import { Busy, type Call } from '../core/waiting/call.js';
 import { MISS, paceDecoding } from './codec.js';
-import { is4xxError, isSameFault, staleValues } from './failures.js';
+import { is4xxError, isSameError, staleValues } from './failures.js';
 import {
   ALONE,
   type Failure,
   FillWaiter,
   Follow,
-  type Result,
-  type Step,
-  type Waits,
+  type LoadResult,
+  type NextStep,
+  type WaitHistory,
 } from './fill-waiter.js';
 import { fillFor, type Miss, mustLoadAlone } from './loads.js';
 import type { CacheParts } from './lookup.js';
 import { FIRST_TAKEOVER } from './store.js';
 
-/** Waits for another's load of a missing entry, or for the turn to run one. */
-export async function waitForLoad<T>(cache: CacheParts<T>, miss: Miss): Promise<Step<T> | Failure> {
+/** Waits until another caller has loaded a missing entry, or this one should load it. */
+export async function waitForLoad<T>(cache: CacheParts<T>, miss: Miss): Promise<NextStep<T> | Failure> {
   const { holds, settings } = cache;
   const { query, report } = miss;
   const newCall = (): Call =>
@@ -26,7 +26,7 @@ export async function waitForLoad<T>(cache: CacheParts<T>, miss: Miss): Promise<
       silent: true,
       onWait: report.onWait,
     });
-  const waits: Waits = { fills: new Set() };
+  const waits: WaitHistory = { fills: new Set() };
   /** Slow loads that the reader has stopped waiting for. Their results are still good if they come first. */
   const followed = new Set<Follow>();
   let call = newCall();
@@ -35,14 +35,14 @@ export async function waitForLoad<T>(cache: CacheParts<T>, miss: Miss): Promise<
   while (!mustLoadAlone(cache, query)) {
     const lockable = fillFor(cache, miss, isOverdue ? 'now' : 'when due');
     const waiter = new FillWaiter(call, cache, lockable, query, waits);
-    const turn = holds.queues.wait(lockable.queue, waiter);
+    const waiting = holds.queues.wait(lockable.queue, waiter);
     for (const slow of followed) void slow.result.then(() => waiter.queue.refuse(waiter, slow));
-    const step = await turn;
+    const step = await waiting;
     if (!(step instanceof Follow)) return step instanceof Busy ? ALONE : step;
 
     report.onWait?.();
-    const patience = FIRST_TAKEOVER * 2 ** followed.size;
-    const result = await firstResult(followed.add(step), Math.min(patience, call.waitTime), call);
+    const timeout = FIRST_TAKEOVER * 2 ** followed.size;
+    const result = await firstResult(followed.add(step), Math.min(timeout, call.waitTime), call);
     if (result === 'alone') break;
     if (typeof result === 'object') {
       const next = await ('text' in result
@@ -57,13 +57,16 @@ export async function waitForLoad<T>(cache: CacheParts<T>, miss: Miss): Promise<
   return ALONE;
 }
 
-/** Takes the load that ends first out of the set. Undefined after `millis`. As in a wait queue, it ends when the caller has gone. */
+/**
+ * The result of the load that ends first, which is removed from the set. Undefined after `millis`. Like a wait in a
+ * wait queue, it rejects when the request's client disconnects.
+ */
 async function firstResult(
   followed: Set<Follow>,
   millis: number,
   { callerGone }: Call,
-): Promise<Result | undefined> {
-  let first: [Follow, Result] | undefined;
+): Promise<LoadResult | undefined> {
+  let first: [Follow, LoadResult] | undefined;
   let listener: Disposable | undefined;
   const ended = new Promise((resolve) => {
     for (const follow of followed) void follow.result.then((result) => resolve((first ??= [follow, result])));
@@ -76,7 +79,7 @@ async function firstResult(
   return first?.[1];
 }
 
-async function decode<T>(cache: CacheParts<T>, { text }: { text: string }): Promise<Step<T> | undefined> {
+async function decode<T>(cache: CacheParts<T>, { text }: { text: string }): Promise<NextStep<T> | undefined> {
   await paceDecoding(text);
   const hit = cache.settings.values.decode(text);
   return hit === MISS ? undefined : { hit };
@@ -89,13 +92,13 @@ async function decode<T>(cache: CacheParts<T>, { text }: { text: string }): Prom
 async function afterFailure<T>(
   cache: CacheParts<T>,
   { query }: Miss,
-  waits: Waits,
+  waits: WaitHistory,
   failure: Failure,
-): Promise<Step<T> | Failure | undefined> {
+): Promise<NextStep<T> | Failure | undefined> {
   const stale = await staleValues(cache, [query], failure.error);
   if (stale !== undefined) return { hit: stale[0]! };
   if (is4xxError(failure.error)) return ALONE;
-  if (waits.failure) return isSameFault(waits.failure.error, failure.error) ? failure : ALONE;
+  if (waits.failure) return isSameError(waits.failure.error, failure.error) ? failure : ALONE;
   waits.failure = failure;
   return waits.fills.size > 0 ? ALONE : undefined;
 }

@@ -18,7 +18,7 @@ const EMPTY_COPIES: Record<string, (value: never) => object> = {
 };
 
 /** A copy that V8 can serialize, with its objects listed by prototype. Throws on what would come back changed. */
-export class Snapshot {
+export class SerializableCopy {
   readonly builtIns = new Map<string, object[]>();
   readonly instances = new Map<Class, object[]>();
   /** Instances with their class in a field, as a Decimal has. */

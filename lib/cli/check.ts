@@ -28,7 +28,7 @@ interface Facts {
 const ALLOW_INFO = 'Allow INFO (+info), or look it up with your provider.';
 
 /** Checks the server through the same client that an app uses. Identical findings of several masters are merged. */
-export async function check(client: RedissonClient): Promise<Finding[]> {
+export async function check(client: RedissonClient, allowEviction: boolean): Promise<Finding[]> {
   const runtime = RedissonClient.runtimeOf(client);
   const { topology } = runtime.transport.connections;
   const writable = await checkWritable(client);
@@ -37,7 +37,7 @@ export async function check(client: RedissonClient): Promise<Finding[]> {
   const results: Record<Finding['check'], Result[]> = {
     version: masters.map(checkVersion),
     writable: [writable],
-    eviction: masters.map(checkEviction),
+    eviction: masters.map((facts) => checkEviction(facts, allowEviction)),
     replicas: masters.map((facts) => checkReplicas(facts, topology.failsOver)),
     slots: [checkSlots(runtime)],
     rights: masters.map((facts) => checkRights(facts, topology.clustered)),
@@ -92,7 +92,7 @@ async function checkWritable(client: RedissonClient): Promise<Result> {
   }
 }
 
-function checkEviction({ info: { maxmemory, maxmemory_policy: policy } }: Facts): Result {
+function checkEviction({ info: { maxmemory, maxmemory_policy: policy } }: Facts, isAllowed: boolean): Result {
   if (policy === undefined)
     return {
       status: 'warn',
@@ -101,11 +101,14 @@ function checkEviction({ info: { maxmemory, maxmemory_policy: policy } }: Facts)
     };
   if (policy === 'noeviction') return { status: 'ok', detail: 'maxmemory-policy is noeviction.' };
   if (maxmemory === '0') return { status: 'ok', detail: 'There is no maxmemory, so nothing is evicted.' };
-  const detail = `maxmemory-policy is ${policy}, so this server serves only caches and rate limits.`;
+  if (isAllowed) {
+    const detail = `maxmemory-policy is ${policy}, so any lock that is kept here can be evicted.`;
+    return { status: 'warn', detail, fix: 'Set it to noeviction, or keep only caches and rate limits here.' };
+  }
   return {
-    status: 'warn',
-    detail,
-    fix: 'For locks, set it to noeviction, or accept the risk with allowEviction: true.',
+    status: 'fail',
+    detail: `maxmemory-policy is ${policy}, so an app with locks does not start.`,
+    fix: 'Set it to noeviction. Pass --allow-eviction if the app sets allowEviction, or keeps only caches and rate limits here.',
   };
 }
 

@@ -15,6 +15,8 @@ Options:
   --sentinel GROUP  The URL names a Sentinel; ask it for the master of GROUP.
                     The Sentinel's own password goes in REDIS_SENTINEL_PASSWORD
   --prefix PREFIX   The app's keyPrefix
+  --allow-eviction  Let check pass a server that evicts: the app sets allowEviction,
+                    or keeps only caches and rate limits there
   --json            Print JSON, one document a line
   --watch           Repeat locks or inspect every second, until interrupted
   -y, --yes         Unlock without asking
@@ -30,6 +32,7 @@ export interface CommandLine {
   readonly sentinel: string | undefined;
   readonly sentinelPassword: string | undefined;
   readonly prefix: string;
+  readonly allowEviction: boolean;
   readonly json: boolean;
   readonly watch: boolean;
   readonly yes: boolean;
@@ -39,6 +42,7 @@ const OPTIONS = {
   url: { type: 'string' },
   sentinel: { type: 'string' },
   prefix: { type: 'string', default: '' },
+  'allow-eviction': { type: 'boolean', default: false },
   json: { type: 'boolean', default: false },
   watch: { type: 'boolean', default: false },
   yes: { type: 'boolean', short: 'y', default: false },
@@ -67,7 +71,7 @@ function parse(
 /** No message repeats a positional argument, since a misplaced URL may hold a password. */
 export function parseCommandLine(args: string[], env: NodeJS.ProcessEnv): CommandLine | 'help' {
   const { values, positionals } = parse(args);
-  const { help, url = env.REDIS_URL, sentinel, ...flags } = values;
+  const { help, url = env.REDIS_URL, sentinel, 'allow-eviction': allowEviction, ...flags } = values;
   const [command, ...names] = positionals;
   if (help) return 'help';
   if (command !== 'check' && command !== 'locks' && command !== 'inspect' && command !== 'unlock') {
@@ -80,5 +84,13 @@ export function parseCommandLine(args: string[], env: NodeJS.ProcessEnv): Comman
     throw badUsage(`${command} cannot be watched.`);
   if (!url) throw badUsage('Say where Redis is, with --url or REDIS_URL.');
   const [name = ''] = names;
-  return { command, name, url, sentinel, sentinelPassword: env.REDIS_SENTINEL_PASSWORD, ...flags };
+  return {
+    command,
+    name,
+    url,
+    sentinel,
+    sentinelPassword: env.REDIS_SENTINEL_PASSWORD,
+    allowEviction,
+    ...flags,
+  };
 }

@@ -60,10 +60,16 @@ describe('on a server that evicts and has a replica', () => {
     args: ['--maxmemory', '1gb', '--maxmemory-policy', 'volatile-lru'],
   });
 
-  test('check warns of the eviction, with the fix', async () => {
+  test('check only warns of the eviction with --allow-eviction', async () => {
+    const { code, status, text } = await check(env.topology.url, ['--allow-eviction']);
+    expect([code, status]).toEqual([0, { ...ALL_WELL, eviction: 'warn' }]);
+    expect(text.eviction).toMatch(/volatile-lru.*Fix: .*noeviction/);
+  });
+
+  test('check fails on the eviction, with the fix', async () => {
     const { code, stdout } = await run(env.topology.url, []);
-    expect(code).toBeUndefined();
-    expect(stdout).toMatch(/^eviction +warn .*volatile-lru.*\n +Fix: .*noeviction/m);
+    expect(code).toBe(1);
+    expect(stdout).toMatch(/^eviction +fail .*volatile-lru.*\n +Fix: .*noeviction.*--allow-eviction/m);
     expect(stdout).toMatch(/^replicas +ok .*grants wait for one/m);
   });
 

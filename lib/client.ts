@@ -131,7 +131,8 @@ export class RedissonClient {
   /** @internal Any combination of the kinds above, as the decorators offer them. */
   getLockVariant(names: readonly string[], variant: LockVariant): Lock {
     const style = styleOf(variant);
-    const lockables = checkLockNames(names).map((name) => this.#store.lock(name, style, !variant.fenced));
+    const use = variant.fenced ? 'fenced' : 'plain';
+    const lockables = checkLockNames(names).map((name) => this.#store.lock(name, style, use));
     return new NamedLock(this.#runtime.holds, lockables, variant);
   }
 
@@ -207,14 +208,14 @@ export class RedissonClient {
   }
 
   #ownLock(name: string): Lockable {
-    return this.#store.lock(`nestjs-redisson:lock:${name}`, 'write', false);
+    return this.#store.lock(`nestjs-redisson:lock:${name}`, 'write', 'own');
   }
 
   /** A new candidate. The leader holds the lock `name`. */
   getLeaderElection(name: string): LeaderElection {
     return new Candidate(
       this.#runtime.holds,
-      this.#store.lock(checkName(name, 'The election name'), 'write', true),
+      this.#store.lock(checkName(name, 'The election name'), 'write', 'plain'),
     );
   }
 

@@ -3,7 +3,7 @@ import type { Lease, Sent, TakeReply } from '../core/holds/lockable.js';
 import { type Keys, startingWith } from '../core/keys.js';
 import type { Transport } from '../core/redis/transport.js';
 import type { LockKeys } from '../primitives/lock/keys.js';
-import { RedisReadLock, RedisWriteLock } from '../primitives/lock/redis-lock.js';
+import { redisLock } from '../primitives/lock/redis-lock.js';
 import type { StoredLock } from '../primitives/lock/stored-lock.js';
 import { scan } from '../servers/scan.js';
 import {
@@ -133,10 +133,7 @@ export class RedisCache implements CacheStore {
   }
 
   writers(entry: string, style: 'write' | 'read'): StoredLock {
-    const keys = this.keys.lockOf(entry);
-    return style === 'read'
-      ? new RedisReadLock(this.transport, keys)
-      : new RedisWriteLock(this.transport, keys, style, false);
+    return redisLock(this.transport, this.keys.lockOf(entry), style, 'own');
   }
 
   beginWrite(entry: string, { id }: Lease, marker: string): Sent<number> {

@@ -2,7 +2,7 @@ import type { Lease, Lockable } from '../core/holds/lockable.js';
 import type { Transport } from '../core/redis/transport.js';
 import type { LockKeys } from '../primitives/lock/keys.js';
 import { leaveQueue } from '../primitives/lock/queue.lua.js';
-import { RedisReadLock, RedisWriteLock } from '../primitives/lock/redis-lock.js';
+import { redisLock } from '../primitives/lock/redis-lock.js';
 import { sampleLock, samplePermits } from './presence.lua.js';
 
 /** A lease, or a place in a queue, that may keep a waiter out. */
@@ -27,9 +27,9 @@ export function lockBlockers(transport: Transport, keys: LockKeys): Blockers {
     // A dead process's place in a fair queue would otherwise keep the freed lock idle for seconds.
     if (entry.includes('#'))
       return { id: entry, evict: () => transport.run(leaveQueue, [main, queue], [entry, 1, tag]) };
-    if (!entry.endsWith(WRITER)) return holderOf(() => new RedisReadLock(transport, keys), entry, 1);
-    const lock = (): Lockable => new RedisWriteLock(transport, keys, 'write', false);
-    return holderOf(lock, entry.slice(0, -WRITER.length), 1);
+    return entry.endsWith(WRITER)
+      ? holderOf(redisLock(transport, keys, 'write', 'own'), entry.slice(0, -WRITER.length), 1)
+      : holderOf(redisLock(transport, keys, 'read', 'own'), entry, 1);
   };
   return {
     sole: (holder) => (holder.endsWith(WRITER) ? toBlocker(holder) : undefined),
@@ -44,13 +44,13 @@ export function permitBlockers(transport: Transport, semaphore: Lockable): Block
       (await transport.run(samplePermits, [semaphore.key], [])).flatMap((member) => {
         // Leaves out the sum, and revoked ids, which have no permits.
         const [, permits, id] = /^([1-9]\d*) (.*)$/.exec(member) ?? [];
-        return id === undefined ? [] : [holderOf(() => semaphore, id, Number(permits))];
+        return id === undefined ? [] : [holderOf(semaphore, id, Number(permits))];
       }),
   };
 }
 
 /** Evicting a holder is the release that it would have sent itself. */
-function holderOf(lockable: () => Lockable, id: string, permits: number): Blocker {
-  const lease: Lease = { id, permits, duration: 0, renewed: false, changed: false };
-  return { id, evict: () => lockable().release(lease).reply };
+function holderOf(lockable: Lockable, id: string, permits: number): Blocker {
+  const lease: Lease = { id, permits, duration: 0, renewed: false, changed: false, wasUsed: true };
+  return { id, evict: () => lockable.release(lease).reply };
 }

@@ -27,7 +27,7 @@ export class FakeCandidate extends Candidate {
       store.messages,
       store.holdings,
       name,
-      store.lock(name, 'write').key,
+      store.lock(name, 'write', 'plain').key,
       'exclusive',
     );
     // All of them lead, so one fake may stand for several replicas.

@@ -22,6 +22,7 @@ export class MemoryLockable implements StoredLock, StoredPermits {
   readonly queue: string;
   channels: string[];
   fair = false;
+  keepsHistory = false;
   /** False for the library's own locks, which a test neither sees nor disturbs. */
   visible = true;
 
@@ -60,6 +61,7 @@ export class MemoryLockable implements StoredLock, StoredPermits {
   renew(lease: Lease, duration: number): Sent<number> {
     const holding = this.find(lease);
     if (holding === undefined) return answered(0);
+    if (holding.lockable.mode !== this.mode) holding.lockable.leaveHistory(lease);
     holding.lockable = this;
     if (duration > 0) holding.expiresAt = now() + duration;
     if (lease.changed) this.memory.publish(this.key);
@@ -68,6 +70,7 @@ export class MemoryLockable implements StoredLock, StoredPermits {
 
   release(lease: Lease): Sent<number> {
     const found = this.find(lease) ? 1 : 0;
+    this.leaveHistory(lease);
     this.byId.delete(lease.id);
     this.memory.publish(this.key);
     return answered(found);
@@ -100,19 +103,19 @@ export class MemoryLockable implements StoredLock, StoredPermits {
     return this.find(lease) ? floor || ++lastToken : 0;
   }
 
-  async enterHistory(): Promise<number> {
+  async sinceLastHolder(): Promise<number> {
     const leftAt = this.memory.history.get(this.key);
     return leftAt === undefined ? -1 : (now() - leftAt) * 1000;
-  }
-
-  async leaveHistory(_id: string, hasRun: boolean): Promise<void> {
-    if (hasRun) this.memory.history.set(this.key, now());
   }
 
   hasRoom(permits: number): boolean {
     if (this.isBusy) return false;
     if (this.mode === 'pooled') return this.permitsInUse + permits <= this.limit;
     return this.live.every(({ lockable }) => this.mode === 'shared' && lockable.mode === 'shared');
+  }
+
+  private leaveHistory({ wasUsed }: Lease): void {
+    if (this.keepsHistory && wasUsed && this.mode === 'exclusive') this.memory.history.set(this.key, now());
   }
 
   private get isBusy(): boolean {

@@ -1,7 +1,7 @@
 import type { CacheStore } from '../cache/store.js';
 import { ANY_CALLER, type RecordStore } from '../once/store.js';
 import type { LatchStore } from '../primitives/latch/store.js';
-import type { LockStyle } from '../primitives/lock/stored-lock.js';
+import type { LockStyle, LockUse } from '../primitives/lock/stored-lock.js';
 import type { Counter, Rate } from '../primitives/rate-limiter/store.js';
 import type { SemaphoreStore } from '../primitives/semaphore/semaphore.js';
 import type { ThrottleStore } from '../primitives/throttle/store.js';
@@ -53,10 +53,10 @@ export class MemoryStore implements Store {
     for (const counter of [...this.semaphores.values(), ...this.latches.values()]) void counter.delete();
   }
 
-  lock(name: string, style: LockStyle): MemoryLockable {
+  lock(name: string, style: LockStyle, use: LockUse): MemoryLockable {
     const mode = style === 'read' ? 'shared' : 'exclusive';
     const lock = new MemoryLockable(this.messages, this.holdings, name, `lock ${name}`, mode);
-    return Object.assign(lock, { fair: style === 'fair' });
+    return Object.assign(lock, { fair: style === 'fair', keepsHistory: use !== 'own' });
   }
 
   permits(name: string, limit: number): MemoryLockable {

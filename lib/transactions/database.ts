@@ -1,5 +1,5 @@
 import { settleWithin } from '../core/clock.js';
-import { sharedByBuilds } from '../core/shared-by-builds.js';
+import { snapshots } from './snapshots.js';
 import type { Dialect } from './statements.js';
 
 /** Sends a statement of the library's own to a transaction, and resolves to its rows in any shape. */
@@ -11,9 +11,6 @@ const ASK_FOR_ISOLATION = {
   // The variable has one name in MySQL and another in MariaDB.
   mysql: "SHOW VARIABLES WHERE Variable_name IN ('transaction_isolation', 'tx_isolation')",
 };
-
-/** Whether this process follows a database whose transactions can read from a snapshot. */
-export const snapshots = sharedByBuilds('snapshots', () => ({ arePossible: false }));
 
 /** One database client that is followed. */
 export class Database {

@@ -1,9 +1,11 @@
 import { ignore, now } from '../core/clock.js';
 import { LockLostError, messageOf, quote, StaleSnapshotError } from '../core/errors.js';
-import { HeldName, type HistoryEntry } from '../core/holds/held-name.js';
+import { HeldName } from '../core/holds/held-name.js';
+import type { Lease } from '../core/holds/lockable.js';
 import { currentScope, type Owner, ownersIn, runInScope, type Scope } from '../core/holds/scope.js';
 import { keep, markCommitted, openByHand, type TransactionUser } from '../core/holds/transactions.js';
 import type { Ask, Database } from './database.js';
+import { hadOtherHolderSince } from './snapshots.js';
 import { isolationIn, parse, type Statement, takesSnapshot } from './statements.js';
 import { ActiveTransaction } from './active-transaction.js';
 
@@ -25,8 +27,8 @@ export class FollowedTransaction extends ActiveTransaction {
   readonly preparations = new Map<string, () => Promise<unknown>>();
   private firstReadAt = Infinity;
   private readonly savepoints: { name: string; position: number }[] = [];
-  /** The locks that its snapshot is known to be current for. */
-  private current: Set<HistoryEntry> | undefined;
+  /** The leases whose earlier holders its snapshot is known to include. */
+  private checked: Set<Lease> | undefined;
   /** The holds whose methods have used this hand-driven transaction. It must not commit if one is lost. */
   private readonly users = new Set<Owner>();
   /** It has acted on a stale snapshot, so it must not commit even if its owner catches the error. */
@@ -159,14 +161,14 @@ export class FollowedTransaction extends ActiveTransaction {
     void this.end(false);
   }
 
-  /** Rejects if the snapshot is older than another holder of one of these locks. */
   async checkSnapshot(heldNames: readonly HeldName[]): Promise<void> {
     const { firstReadAt } = this;
-    const current = (this.current ??= new Set());
-    if (firstReadAt === Infinity || !(await this.database.readsSnapshot(this.isolation, this.ask))) return;
-    const checks = heldNames.map(async ({ historyEntry, lockable }) => {
-      if (!(await historyEntry?.hadOtherSince(firstReadAt, current.has(historyEntry))))
-        return historyEntry && current.add(historyEntry);
+    if (firstReadAt === Infinity || !heldNames.some(({ lockable }) => lockable.keepsHistory)) return;
+    if (!(await this.database.readsSnapshot(this.isolation, this.ask))) return;
+    const checked = (this.checked ??= new Set());
+    const checks = heldNames.map(async (heldName) => {
+      const { lease, lockable } = heldName;
+      if (!(await hadOtherHolderSince(firstReadAt, heldName, checked.has(lease)))) return checked.add(lease);
       const detail = `${quote(lockable.name)}: ${STALE_SNAPSHOT}`;
       throw (this.staleness = new StaleSnapshotError(STALE_SNAPSHOT, { detail }));
     });
@@ -201,7 +203,7 @@ export class FollowedTransaction extends ActiveTransaction {
   protected override finish(committed: boolean): Promise<void> {
     openByHand.delete(this);
     this.onEnd?.();
-    if (committed) for (const { historyEntry } of this.heldNames) historyEntry?.noteCommit();
+    if (committed) for (const { lease } of this.heldNames) lease.lastWorkEndedAt = now();
     return super.finish(committed);
   }
 

@@ -11,20 +11,6 @@ import type { Lockable } from './lockable.js';
 export const BARE_SIBLING = 'bare sibling';
 export const SIBLING = 'sibling';
 
-/** A holder's entry in a lock's history, by which a transaction with a stale snapshot is detected. */
-export interface HistoryEntry {
-  /**
-   * Whether another holder has had the lock since that time. Also true if that can no longer be told.
-   *
-   * @param wasChecked An earlier check passed, so only a commit under this holder can fail this one.
-   */
-  hadOtherSince(time: number, wasChecked: boolean): Promise<boolean>;
-  /** Notes that a transaction has committed under this holder. */
-  noteCommit(): void;
-  /** Must not throw. */
-  end(): void;
-}
-
 /**
  * One name of one hold. A call that re-enters the name adds a child, so these form a tree on one lease. Each admits
  * one exclusive child at a time, or any number of shared ones, so parallel nested calls still exclude each other.
@@ -39,8 +25,6 @@ export class HeldName {
   /** How many scopes are open on it. */
   scopes = 0;
   fencingToken: number | undefined;
-  /** Shared by its whole tree. Only in apps whose database has snapshots. */
-  historyEntry: HistoryEntry | undefined;
   private users = 0;
   private writers = 0;
   /** What its lease becomes when only readers are left. */
@@ -58,7 +42,6 @@ export class HeldName {
     this.exclusive = lockable.mode !== 'shared';
     this.depth = parent === undefined ? 0 : parent.depth + 1;
     this.leases = parent?.leases ?? [];
-    this.historyEntry = parent?.historyEntry;
     if (parent?.fencingToken !== undefined) this.fencingToken = this.lease.fencingToken;
     void this.changeUsers(1);
   }
@@ -137,7 +120,6 @@ export class HeldName {
       heldName.users += change;
       if (this.exclusive) heldName.writers += change;
       else heldName.shared = this.lockable;
-      if (this.exclusive && heldName.writers === 0 && parent === undefined) heldName.historyEntry?.end();
       if (heldName.users === 0) {
         parent?.dismiss(heldName);
         if (own && !LeaseWaiter.handOver(own)) outcome = both(outcome, own.release());

@@ -11,6 +11,8 @@ export interface Lease {
   readonly renewed: boolean;
   /** Its duration or mode is new, and Redis has not confirmed that yet. */
   readonly changed: boolean;
+  /** A caller has been given a hold on it. One that is released before then has guarded nothing. */
+  readonly wasUsed: boolean;
   /** Called before each answer to whether it is still held. It loses the lease if its client has run out of time. */
   checkOwner?: () => void;
 }
@@ -50,6 +52,8 @@ export interface Lockable {
   readonly sharedQueue?: string;
   /** Whether waiters are served strictly in order of arrival. */
   readonly fair?: boolean;
+  /** Whether Redis records when its holders leave, so that a transaction with an older snapshot can be refused. */
+  readonly keepsHistory?: boolean;
   /** For a lockable that keeps its waiters' places in Redis too. No method may fail. */
   readonly tickets?: {
     join(waiter: Waiter): void;
@@ -71,4 +75,6 @@ export interface Lockable {
   release(lease: Lease): Sent<number>;
   /** Makes Redis refuse any copy of `take` that is still on its way. */
   revoke(lease: Lease): Promise<unknown>;
+  /** With `keepsHistory`: the microseconds since the last writer left, or -1 if none is on record. */
+  sinceLastHolder?(): Promise<number>;
 }

@@ -29,6 +29,8 @@ export interface TransactionUser extends Owner {
 export interface Transaction extends TransactionUser {
   /** False for a declared one, which may really be a savepoint or span several database transactions. */
   readonly isFollowed: boolean;
+  /** The database client of a followed one. */
+  readonly database?: object;
   /** A hand-driven transaction is begun and ended by separate calls, so it has no callback to be its scope. */
   readonly byHand: boolean;
   /** When it last sent a statement, if that is known. */
@@ -39,6 +41,8 @@ export interface Transaction extends TransactionUser {
   /** Runs `finish` at the end, before the locks are released. It replaces an earlier one with the same id. */
   atEnd(client: LeaseClient, id: string, finish: (succeeded: boolean) => unknown): void;
   endsWith(client: LeaseClient, id: string): boolean;
+  /** Rejects if it reads from a snapshot that is older than another holder of one of these locks. */
+  checkSnapshot?(heldNames: readonly HeldName[]): Promise<void>;
   /** Keeps the locks of a method that used this hand-driven transaction. Rejects if the method read a stale snapshot. */
   takeOver?(hold: Owner): Promise<void>;
 }
@@ -138,6 +142,13 @@ export function waitInTransactions<T>(
   // The library's own calls wait only briefly inside a transaction, so they get no priority.
   if (!call.silent) lists.push(ofClient);
   return lists.reduce((listed, list) => listed.finally(list.add(key, waiter)), outcome);
+}
+
+/** Only the innermost transaction of each database is checked. Those around it run none of the method's statements. */
+export function checkSnapshots({ scope }: ScopedCall, heldNames: readonly HeldName[]): Promise<unknown> {
+  const outermostFirst = transactionsIn(scope).reverse();
+  const innermost = new Map(outermostFirst.map((transaction) => [transaction.database, transaction]));
+  return Promise.all([...innermost.values()].map(async (each) => each.checkSnapshot?.(heldNames)));
 }
 
 /**

@@ -24,7 +24,7 @@ export class BlockingAttempts {
   private readonly locks = new Set<string>();
   private pausedUntil = 0;
 
-  private readonly operation: Operation<TakeReply, [lock: string, queue: string], Args> = {
+  private readonly operation: Operation<TakeReply, string[], Args> = {
     batchSize: 1,
     blocks: true,
     durable: true,
@@ -37,7 +37,8 @@ export class BlockingAttempts {
         unblock.send(connection, check, environment).catch(() => connection.loadedScripts.clear());
         connection.send('blpop', [payload.args[3]!, `${BLOCK_TIME / 1000}`]).catch(this.pause);
       }
-      return acquireWrite.send(connection, { ...payload, args: payload.args.slice(0, 3) }, environment);
+      const attempt = { ...payload, args: payload.args.slice(0, 3) };
+      return acquireWrite(payload.keys).send(connection, attempt, environment);
     },
   };
 
@@ -50,10 +51,10 @@ export class BlockingAttempts {
     return address !== undefined && connections.forBlocking(address) !== undefined;
   }
 
-  send(keys: LockKeys, id: string, lease: number, ticket: string, waiter: Waiter): SentAttempt {
-    const { main, queue } = keys;
-    const args: Args = [id, lease, ticket, keys.wake(ticket)];
-    const request = this.transport.submit(this.operation, [main, queue], args);
+  send(keys: string[], args: Args, waiter: Waiter): SentAttempt {
+    const [main, queue] = keys as [string, string];
+    const [, , ticket] = args;
+    const request = this.transport.submit(this.operation, keys, args);
     request.confirmBy = waiter.call.confirmBy;
     waiter.interrupt = request.interrupt = () => {
       waiter.interrupt = request.interrupt = undefined;

@@ -1,44 +1,55 @@
+// A lock's history is one key: `<id of the writer, if any> <when the one before it left, in microseconds, or 0>`.
+// The script that grants the lock also enters the writer, so no holder can go unrecorded. A writer that is still
+// entered but no longer holds the lock counts as having left just now, so a lost request only refuses too much.
 import { Script } from '../../core/redis/script.js';
 import { CLOCK } from '../../core/redis/shared.lua.js';
-import { HISTORY_LIFE } from './stored-lock.js';
+import { HISTORY_LIFE } from '../../transactions/snapshots.js';
+import { HAS_FIELD } from './hash.lua.js';
 
-/** How long the entry of a holder that never leaves is kept. */
+/** How long the entry of a writer that never leaves is kept. */
 const ENTRY_LIFE = 86_400_000;
 
-/** The key holds `<id of the holder, if any> <when the one before it left, in microseconds, or 0>`. */
-const READ_HISTORY = `
+export const HISTORY = `${CLOCK}${HAS_FIELD}
 local function read_history(history)
-  local holder, left_at = string.match(redis.call('GET', history) or ' 0', '^(.*) (%d+)$')
-  return holder, tonumber(left_at)
+  local writer, left_at = string.match(redis.call('GET', history) or ' 0', '^(.*) (%d+)$')
+  return writer, tonumber(left_at)
+end
+
+local function write_history(history, writer, left_at)
+  redis.call('SET', history, writer .. ' ' .. integer(left_at), 'PX', writer == '' and ${HISTORY_LIFE} or ${ENTRY_LIFE})
+end
+
+local function last_left_at(lock, history)
+  local writer, left_at = read_history(history)
+  if writer ~= '' and not has_field(lock, writer .. ':write') then
+    left_at = now_us()
+    write_history(history, '', left_at)
+  end
+  return left_at
 end`;
 
-/** A repeat finds its own id and replies the same. One that runs late can only make others seem more recent. */
-export const enterHistory = new Script<number, [history: string], [id: string]>({
-  name: 'history.enter',
-  keys: ['history'],
-  args: ['id'],
-  uses: [CLOCK, READ_HISTORY],
+export const sinceLastHolder = new Script<number, [lock: string, history: string], []>({
+  name: 'history.read',
+  keys: ['lock', 'history'],
+  args: [],
+  uses: [HISTORY],
   body: `
-  local holder, left_at = read_history(history)
-  if holder ~= id then
-    if holder ~= '' then
-      -- It crashed or lost the lock, and may have committed until now.
-      left_at = now_us()
-    end
-    redis.call('SET', history, id .. ' ' .. integer(left_at), 'PX', id == '' and ${HISTORY_LIFE} or ${ENTRY_LIFE})
-  end
+  local left_at = last_left_at(lock, history)
   return left_at == 0 and -1 or math.max(0, now_us() - left_at)`,
 });
 
-export const leaveHistory = new Script<number, [history: string], [id: string, hasRun: number]>({
-  name: 'history.leave',
-  keys: ['history'],
-  args: ['id', 'has_run'],
-  uses: [CLOCK, READ_HISTORY],
-  body: `
-  local holder, left_at = read_history(history)
-  if holder == id or holder == '' then
-    redis.call('SET', history, ' ' .. integer(has_run == '1' and now_us() or left_at), 'PX', ${HISTORY_LIFE})
+/** The lock is its first key so that it runs before the release. A lease that nobody used leaves no trace. */
+export const leaveHistory = new Script<number, [lock: string, history: string], [id: string, wasUsed: 0 | 1]>(
+  {
+    name: 'history.leave',
+    keys: ['lock', 'history'],
+    args: ['id', 'was_used'],
+    uses: [HISTORY],
+    body: `
+  local writer, left_at = read_history(history)
+  if writer == id then
+    write_history(history, '', was_used == '1' and now_us() or left_at)
   end
   return 1`,
-});
+  },
+);

@@ -11,12 +11,9 @@ import { Acquisition, HOLD_OPTIONS, type HoldOptions, startCall } from '../../co
 import type { HeldName } from '../../core/holds/held-name.js';
 import type { Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
-import type { ScopedCall } from '../../core/holds/scope.js';
 import { GONE } from '../../core/holds/lease.js';
 import { describeHolder } from '../../diagnosis/holders.js';
 import { Busy, type Call } from '../../core/waiting/call.js';
-import { snapshots } from '../../transactions/database.js';
-import { checkSnapshots } from './history.js';
 import type { StoredLock, LockSide, LockStyle } from './stored-lock.js';
 
 /** A lock carries no state, so one object can serve any number of callers. */
@@ -173,13 +170,7 @@ export class NamedLock implements Lock {
     call.silent = this.#internal;
     call.onWait = this.#onWait;
     call.confirmBy = Math.max(call.confirmBy, this.#confirmBy);
-    const complete = snapshots.arePossible && !this.#internal ? this.#checkAndFence.bind(this) : this.#fence;
-    return new Acquisition(this.#holds, call, this.#lockables, options.leaseTime, 1, complete);
-  }
-
-  async #checkAndFence(heldNames: readonly HeldName[], call: ScopedCall): Promise<void> {
-    await checkSnapshots(heldNames, call);
-    await this.#fence?.(heldNames);
+    return new Acquisition(this.#holds, call, this.#lockables, options.leaseTime, 1, this.#fence);
   }
 
   #notAcquired({ waitTime }: Call, { holder }: Busy): LockNotAcquiredError {

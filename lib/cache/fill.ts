@@ -62,9 +62,9 @@ export async function takeFill(
   lease = FILL_LEASE,
 ): Promise<Fill | Busy> {
   lockable.basis = basisOf(tokens);
+  const terms = { lockable, permits: 1, duration: Math.min(holds.watchdog, lease), renewed: true };
   for (;;) {
-    const duration = Math.min(holds.watchdog, lease);
-    const answer = await attemptLease(new ActiveLease(holds, lockable, 1, duration, true), waiter);
+    const answer = await attemptLease(new ActiveLease(holds, terms), waiter);
     if (answer instanceof Busy) return answer;
     const fill = new Fill(lockable, answer.value, tokens, mayStore());
     if (!answer.value.resent) return fill;

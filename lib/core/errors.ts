@@ -126,6 +126,20 @@ export function quote(text: string): string {
   );
 }
 
+/**
+ * Writes an error's `message` and `detail` from one template, as arguments for its constructor. Each string in the
+ * template is a user's name or key: the detail quotes it, and the message leaves it out.
+ */
+export function naming(
+  parts: TemplateStringsArray,
+  ...values: (string | number)[]
+): [string, { detail: string }] {
+  const shown = values.map((value) => (typeof value === 'string' ? '' : value));
+  const quoted = values.map((value) => (typeof value === 'string' ? quote(value) : value));
+  const message = String.raw({ raw: parts }, ...shown).replace(/ (?=[ ,.])/g, '');
+  return [message, { detail: String.raw({ raw: parts }, ...quoted) }];
+}
+
 /** All that an error says, for a log or a `detail`. It is never safe to put in a `message`. */
 export function messageOf(error: unknown): string {
   if (error instanceof RedissonError) return error.detail;

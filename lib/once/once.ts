@@ -9,8 +9,8 @@ import {
   toTimeLimit,
 } from '../core/arguments.js';
 import { now } from '../core/clock.js';
-import { InvalidArgumentError, LockNotAcquiredError, quote } from '../core/errors.js';
-import { Acquisition, startCall } from '../core/holds/acquisition.js';
+import { InvalidArgumentError, LockNotAcquiredError, naming, quote } from '../core/errors.js';
+import { Acquisition } from '../core/holds/acquisition.js';
 import type { ActiveHold, Hold } from '../core/holds/hold.js';
 import type { Holds } from '../core/holds/holds.js';
 import type { Lockable } from '../core/holds/lockable.js';
@@ -94,7 +94,7 @@ export class RecordedOnce<T> implements OnceRunner<T> {
     const caller = options[CALLER] ?? ANY_CALLER;
     const [plainLock, record] = this.#find(key, caller);
     const waitTime = this.#settings.waitTime ?? holds.queues.waitTime ?? DEFAULT_REQUEST_WAIT;
-    const call = startCall(holds.queues, 'lock', plainLock.name, options, waitTime);
+    const call = new Acquisition(holds, [new KeyLock(holds, plainLock)], options, waitTime);
     callers.set(call, caller);
 
     const decode = (text: string): Promise<V> => this.#results.decode(text, key) as Promise<V>;
@@ -108,10 +108,7 @@ export class RecordedOnce<T> implements OnceRunner<T> {
       const same = keyLock.sharingWith(caller);
       if (same.some(({ isRunning }) => isRunning)) {
         throw new InvalidArgumentError(
-          'The work for a key has called for that same key, and would wait for itself. Give the inner call another key.',
-          {
-            detail: `The work for the key ${quote(String(key))} has called for that same key, and would wait for itself. Give the inner call another key.`,
-          },
+          ...naming`The work for the key ${String(key)} has called for that same key, and would wait for itself. Give the inner call another key.`,
         );
       }
       const text =
@@ -123,7 +120,6 @@ export class RecordedOnce<T> implements OnceRunner<T> {
       return value as V;
     };
 
-    const acquisition = new Acquisition(holds, call, [new KeyLock(holds, plainLock)], undefined);
     let refusal: Error | undefined;
     const refuse = (): Error =>
       (refusal = new LockNotAcquiredError(
@@ -133,7 +129,7 @@ export class RecordedOnce<T> implements OnceRunner<T> {
         },
       ));
     try {
-      return await acquisition.around((hold) => guarded(hold as ActiveHold), refuse);
+      return await call.run((hold) => guarded(hold as ActiveHold), refuse);
     } catch (error) {
       if (error instanceof Recorded) return decode(error.text);
       // The lock may have been held only by other duplicates that were reading the result, so check for a record.

@@ -1,6 +1,6 @@
 import { ignore } from '../clock.js';
 import type { Busy, Call } from '../waiting/call.js';
-import { ActiveLease } from './lease.js';
+import { ActiveLease, type LeaseTerms } from './lease.js';
 import { LeaseWaiter, type WaitingClient } from './lease-waiter.js';
 import { isGrant, type Lockable, type SentAttempt } from './lockable.js';
 
@@ -12,26 +12,28 @@ export class FirstAttempt {
   readonly outcome: Promise<ActiveLease | Busy>;
   private resolve: (outcome: ActiveLease | Promise<ActiveLease | Busy>) => void = ignore;
   private readonly queueId: string;
+  private readonly lease: ActiveLease;
   private readonly request: SentAttempt;
   private isQueued = false;
 
   constructor(
     private readonly client: WaitingClient,
     private readonly call: Call,
-    private readonly lease: ActiveLease,
+    private readonly terms: LeaseTerms,
   ) {
-    const { lockable } = lease;
+    const { lockable } = terms;
     client.queues.admit(call);
     this.outcome = new Promise((resolve) => (this.resolve = resolve));
+    this.lease = new ActiveLease(client, terms);
     this.queueId = client.identity.next();
-    this.request = lockable.takeFirst!(lease, call, this.queueId);
+    this.request = lockable.takeFirst!(this.lease, call, this.queueId);
     client.queues.reserve(lockable.queue, this);
     this.request.reply.then(
       (reply) => {
         if (this.isQueued) return;
-        if (!isGrant(reply) || !lease.start(this.request, false)) return this.enqueue();
+        if (!isGrant(reply) || !this.lease.start(this.request, false)) return this.enqueue();
         client.queues.unreserve(lockable.queue);
-        this.resolve(lease);
+        this.resolve(this.lease);
       },
       () => this.enqueue(),
     );
@@ -46,18 +48,10 @@ export class FirstAttempt {
   enqueue(): void {
     if (this.isQueued) return;
     this.isQueued = true;
-    const { client, call, lease, request } = this;
-    const waiter = new LeaseWaiter(
-      client,
-      call,
-      lease.lockable,
-      lease.permits,
-      lease.duration,
-      lease.renewed,
-    );
-    waiter.sent = { lease, request };
-    client.queues.unreserve(lease.lockable.queue);
-    client.queues.open(lease.lockable.queue, this.queueId).enter(waiter);
+    const { client, call, terms, lease, request } = this;
+    const waiter = new LeaseWaiter(client, call, terms, { lease, request });
+    client.queues.unreserve(terms.lockable.queue);
+    client.queues.open(terms.lockable.queue, this.queueId).enter(waiter);
     this.resolve(waiter.outcome);
   }
 }

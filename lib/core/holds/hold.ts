@@ -1,6 +1,6 @@
 import { checkFunction, type Duration, toLifetime } from '../arguments.js';
 import { now } from '../clock.js';
-import { LockLostError, quote } from '../errors.js';
+import { LockLostError, naming } from '../errors.js';
 import { type CallEvent, events } from '../events.js';
 import { both, type HeldName } from './held-name.js';
 import type { LeaseClient } from './lease.js';
@@ -189,8 +189,6 @@ export class ActiveHold implements Hold, TransactionUser {
     const { loss } = this;
     if (loss !== undefined) throw loss;
     if (this.released)
-      throw new LockLostError('The hold was already released. Acquire it again.', {
-        detail: `The hold on ${quote(this.name)} was already released. Acquire it again.`,
-      });
+      throw new LockLostError(...naming`The hold ${this.name} was already released. Acquire it again.`);
   }
 }

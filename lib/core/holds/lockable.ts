@@ -29,6 +29,11 @@ export function isGrant(reply: TakeReply): reply is number {
   return typeof reply === 'number';
 }
 
+/** The name of a hold on all of these. */
+export function nameOf(lockables: readonly Lockable[]): string {
+  return lockables.length === 1 ? lockables[0]!.name : lockables.map(({ name }) => name).join(', ');
+}
+
 /** How long Redis remembers a revoked id. A copy of `take` that runs even later holds the lock for one lease. */
 export const REVOCATION_LIFE = 30_000;
 

@@ -15,7 +15,7 @@ const RETURN_TIME = 250;
 /** A transaction that has sent nothing for this long may be blocked in a lock call. */
 const IDLE_TIME = 2000;
 
-/** Ends a wait so that the call starts again, and re-enters the lock that its transaction now keeps. */
+/** Makes a call give back what it has and start again, for instance to re-enter a lock that its transaction now keeps. */
 export const START_OVER = new Busy(0);
 
 /** The owner of a scope, with what it learns of the transactions that are used in that scope. */
@@ -155,7 +155,7 @@ export function checkSnapshots({ scope }: ScopedCall, heldNames: readonly HeldNa
  * Has the transactions around the call keep its exclusive locks, and replaces each in `heldNames` with a re-entry.
  * Returns the outermost transaction that keeps any.
  */
-export function leaveWithTransactions(
+export function keepInSurrounding(
   { scope, silent }: ScopedCall,
   heldNames: HeldName[],
 ): Transaction | undefined {
@@ -174,11 +174,7 @@ export function leaveWithTransactions(
 }
 
 /** Has the hand-driven transactions that a method used keep its locks, since what it wrote is not committed yet. */
-export function leaveWithUsed(
-  call: Tracked<ScopedCall>,
-  hold: Owner,
-  used: Set<Transaction>,
-): Promise<unknown> {
+export function keepInUsed(call: Tracked<ScopedCall>, hold: Owner, used: Set<Transaction>): Promise<unknown> {
   const open = [...used].filter(({ released }) => !released && !hold.released);
   call.likely?.latest.push(...open);
   return Promise.all(open.map(async (transaction) => transaction.takeOver?.(hold)));

@@ -47,6 +47,8 @@ export class Call<Scope = unknown> {
   /** Replicas must confirm a grant by this time. With a `waitTime` of 0, only `commandTimeout` limits that. */
   confirmBy: number;
   readonly signal: AbortSignal | undefined;
+  /** The holds around the call, which mean nothing to a wait queue. */
+  scope: Scope | undefined;
   /** It is inside a transaction, and so keeps a database connection while it waits. */
   inTransaction = false;
   /** Aborts when the request's client disconnects. Unlike `signal`, it ends only a call that has to wait. */
@@ -61,14 +63,12 @@ export class Call<Scope = unknown> {
   /** The wait may be noticed during another caller's round, and a tracer needs this one's context. */
   private readonly inCallersContext = events.wait.hasSubscribers ? AsyncLocalStorage.snapshot() : undefined;
 
-  /** @param scope The holds around the call, which mean nothing to a wait queue. */
   constructor(
     client: string | undefined,
     kind: PrimitiveKind,
     name: string,
     options: WaitOptions,
-    defaultWait: number,
-    readonly scope: Scope,
+    defaultWait = Infinity,
   ) {
     const { waitTime, signal, label } = options;
     if (signal !== undefined && typeof signal?.throwIfAborted !== 'function') {

@@ -8,7 +8,7 @@ import {
   messageOf,
   quote,
 } from '../../core/errors.js';
-import { Acquisition, startCall } from '../../core/holds/acquisition.js';
+import { Acquisition } from '../../core/holds/acquisition.js';
 import type { ActiveHold, Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
 import type { Lockable } from '../../core/holds/lockable.js';
@@ -122,15 +122,14 @@ export class Candidate implements LeaderElection {
   async #run(onElected: (hold: Hold) => unknown, signal: AbortSignal, attempted: () => void): Promise<void> {
     for (let isFirst = true; !signal.aborted; isFirst = false) {
       try {
-        const call = startCall(
-          this.#holds.queues,
-          'lock',
-          this.name,
+        const call = new Acquisition(
+          this.#holds,
+          [this.#lock],
           { signal, label: LABEL },
           isFirst ? 0 : Infinity,
         );
         call.patient = true;
-        const hold = await new Acquisition(this.#holds, call, [this.#lock], undefined).acquire();
+        const hold = await call.acquire();
         const term = hold instanceof Busy ? undefined : this.#lead(hold, onElected, signal);
         attempted();
         await term;

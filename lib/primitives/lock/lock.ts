@@ -7,10 +7,11 @@ import {
   toLifetime,
 } from '../../core/arguments.js';
 import { InvalidArgumentError, LockNotAcquiredError, quote } from '../../core/errors.js';
-import { Acquisition, HOLD_OPTIONS, type HoldOptions, startCall } from '../../core/holds/acquisition.js';
+import { Acquisition, HOLD_OPTIONS, type HoldOptions } from '../../core/holds/acquisition.js';
 import type { HeldName } from '../../core/holds/held-name.js';
 import type { Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
+import { nameOf } from '../../core/holds/lockable.js';
 import { GONE } from '../../core/holds/lease.js';
 import { describeHolder } from '../../diagnosis/holders.js';
 import { Busy, type Call } from '../../core/waiting/call.js';
@@ -90,21 +91,17 @@ export class NamedLock implements Lock {
   readonly name: string;
   readonly #holds: Holds;
   readonly #lockables: readonly StoredLock[];
+  readonly #variant: LockVariant;
   readonly #side: LockSide;
-  readonly #internal: boolean;
-  readonly #onWait: (() => void) | undefined;
-  readonly #confirmBy: number;
-  readonly #fence: ((heldNames: readonly HeldName[]) => Promise<void>) | undefined;
+  readonly #fence: Acquisition['fence'];
 
   /** @param lockables Distinct, and sorted by name. */
   constructor(holds: Holds, lockables: readonly StoredLock[], variant: LockVariant) {
-    this.name = lockables.length === 1 ? lockables[0]!.name : lockables.map(({ name }) => name).join(', ');
+    this.name = nameOf(lockables);
     this.#holds = holds;
     this.#lockables = lockables;
+    this.#variant = variant;
     this.#side = variant.side ?? 'any';
-    this.#internal = variant.internal ?? false;
-    this.#onWait = variant.onWait;
-    this.#confirmBy = variant.confirmBy ?? 0;
     if (!variant.fenced) return;
     const tokenTtl = toTokenTtl(variant.tokenTtl);
     this.#fence = (heldNames) => fence(heldNames, tokenTtl);
@@ -114,17 +111,17 @@ export class NamedLock implements Lock {
     // Not async, which would cost three more promises for each call.
     try {
       checkFunction(fn, 'The first argument of withLock()');
-      const acquisition = this.#begin(options, this.#holds.queues.waitTime);
-      return acquisition.around(fn, (busy) => this.#notAcquired(acquisition.call, busy));
+      const call = this.#begin(options, this.#holds.queues.waitTime);
+      return call.run(fn, (busy) => this.#notAcquired(call, busy));
     } catch (error) {
       return Promise.reject(error as Error);
     }
   }
 
   async lock(options = NO_OPTIONS): Promise<Hold> {
-    const acquisition = this.#begin(options, this.#holds.queues.waitTime);
-    const hold = await acquisition.acquire();
-    if (hold instanceof Busy) throw this.#notAcquired(acquisition.call, hold);
+    const call = this.#begin(options, this.#holds.queues.waitTime);
+    const hold = await call.acquire();
+    if (hold instanceof Busy) throw this.#notAcquired(call, hold);
     return hold;
   }
 
@@ -160,17 +157,13 @@ export class NamedLock implements Lock {
 
   #begin(options: HoldOptions, defaultWait: number | undefined): Acquisition {
     if (options !== NO_OPTIONS) checkOptions(options, HOLD_OPTIONS, 'The options of a lock call');
-    const call = startCall(
-      this.#holds.queues,
-      this.#side === 'read' ? 'read-lock' : 'lock',
-      this.name,
-      options,
-      defaultWait,
-    );
-    call.silent = this.#internal;
-    call.onWait = this.#onWait;
-    call.confirmBy = Math.max(call.confirmBy, this.#confirmBy);
-    return new Acquisition(this.#holds, call, this.#lockables, options.leaseTime, 1, this.#fence);
+    const { internal = false, onWait, confirmBy = 0 } = this.#variant;
+    const call = new Acquisition(this.#holds, this.#lockables, options, defaultWait);
+    call.fence = this.#fence;
+    call.silent = internal;
+    call.onWait = onWait;
+    call.confirmBy = Math.max(call.confirmBy, confirmBy);
+    return call;
   }
 
   #notAcquired({ waitTime }: Call, { holder }: Busy): LockNotAcquiredError {

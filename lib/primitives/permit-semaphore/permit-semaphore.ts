@@ -1,5 +1,5 @@
 import { checkFunction, checkOptions, toCount } from '../../core/arguments.js';
-import { Acquisition, HOLD_OPTIONS, type HoldOptions, startCall } from '../../core/holds/acquisition.js';
+import { Acquisition, HOLD_OPTIONS, type HoldOptions } from '../../core/holds/acquisition.js';
 import type { Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
 import type { Lockable } from '../../core/holds/lockable.js';
@@ -52,14 +52,14 @@ export class PermitSemaphore implements PermitExpirableSemaphore {
 
   async withPermit<T>(fn: (hold: Hold) => T, options: PermitHoldOptions = {}): Promise<Awaited<T>> {
     checkFunction(fn, 'The first argument of withPermit()');
-    const acquisition = this.#begin(options, this.#holds.queues.waitTime);
-    return acquisition.around(fn, () => noPermits(acquisition.call));
+    const call = this.#begin(options, this.#holds.queues.waitTime);
+    return call.run(fn, () => noPermits(call));
   }
 
   async acquire(options: PermitHoldOptions = {}): Promise<Hold> {
-    const acquisition = this.#begin(options, this.#holds.queues.waitTime);
-    const hold = await acquisition.acquire();
-    if (hold instanceof Busy) throw noPermits(acquisition.call);
+    const call = this.#begin(options, this.#holds.queues.waitTime);
+    const hold = await call.acquire();
+    if (hold instanceof Busy) throw noPermits(call);
     return hold;
   }
 
@@ -74,9 +74,9 @@ export class PermitSemaphore implements PermitExpirableSemaphore {
 
   #begin(options: PermitHoldOptions, defaultWait: number | undefined): Acquisition {
     checkOptions(options, CALL_OPTIONS, 'The options of a semaphore call');
-    const { permits = 1, leaseTime } = options;
-    const call = startCall(this.#holds.queues, 'permit', this.name, options, defaultWait);
-    const count = toCount(permits, 'permits', 1, this.#lockable.limit);
-    return new Acquisition(this.#holds, call, [this.#lockable], leaseTime, count);
+    const { permits = 1 } = options;
+    const call = new Acquisition(this.#holds, [this.#lockable], options, defaultWait);
+    call.permits = toCount(permits, 'permits', 1, this.#lockable.limit);
+    return call;
   }
 }

@@ -1,5 +1,5 @@
 import { checkOptions, type Duration, toCount, toLifetime } from '../../core/arguments.js';
-import { InvalidArgumentError, quote } from '../../core/errors.js';
+import { InvalidArgumentError, naming } from '../../core/errors.js';
 import { startCall } from '../../core/holds/acquisition.js';
 import { Busy } from '../../core/waiting/call.js';
 import type { WaitQueues } from '../../core/waiting/wait-queues.js';
@@ -52,10 +52,7 @@ export function toRate(options: RateLimiterOptions): Rate {
 export function checkPermits(name: string, permits: number, capacity: number): number {
   if (permits <= capacity) return permits;
   throw new InvalidArgumentError(
-    `The limiter grants at most ${capacity} permits at once, so ${permits} can never be granted. Ask for fewer.`,
-    {
-      detail: `${quote(name)} grants at most ${capacity} permits at once, so ${permits} can never be granted. Ask for fewer.`,
-    },
+    ...naming`The limiter ${name} grants at most ${capacity} permits at once, so ${permits} can never be granted. Ask for fewer.`,
   );
 }
 

@@ -1,5 +1,5 @@
 import { checkOptions, toCount, toDelta } from '../../core/arguments.js';
-import { InvalidArgumentError, quote } from '../../core/errors.js';
+import { InvalidArgumentError, naming } from '../../core/errors.js';
 import { startCall } from '../../core/holds/acquisition.js';
 import { Busy, type Call, type Grant } from '../../core/waiting/call.js';
 import type { WaitQueues } from '../../core/waiting/wait-queues.js';
@@ -106,8 +106,7 @@ export class CountingSemaphore implements Semaphore {
     if (change === 0) return;
     if (!(await this.#store.add(change))) {
       throw new InvalidArgumentError(
-        `Adding ${change} would take the semaphore past 2,147,483,647 permits.`,
-        { detail: `Adding ${change} would take ${quote(this.name)} past 2,147,483,647 permits.` },
+        ...naming`Adding ${change} would take the semaphore ${this.name} past 2,147,483,647 permits.`,
       );
     }
     this.#queues.messages.echo(this.#store.channel);

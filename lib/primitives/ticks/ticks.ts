@@ -6,7 +6,7 @@ import {
   quote,
   RedisUnavailableError,
 } from '../../core/errors.js';
-import { Acquisition, startCall } from '../../core/holds/acquisition.js';
+import { Acquisition } from '../../core/holds/acquisition.js';
 import type { Hold } from '../../core/holds/hold.js';
 import type { Holds } from '../../core/holds/holds.js';
 import type { Lockable } from '../../core/holds/lockable.js';
@@ -93,10 +93,9 @@ export class Ticks {
 
   private underLock(tick: number, fn: (hold: Hold) => Promise<void>): Promise<void> {
     const lock = this.lockOf(this.settings.overlap ? `tick:${tick}:${this.name}` : `job:${this.name}`);
-    const call = startCall(this.holds.queues, 'lock', lock.name, { label: this.name });
+    const call = new Acquisition(this.holds, [lock], { label: this.name });
     call.patient = true;
-    const acquisition = new Acquisition(this.holds, call, [lock], undefined);
-    return acquisition.around(fn, () => new RedisUnavailableError('The wait for a tick was refused.'));
+    return call.run(fn, () => new RedisUnavailableError('The wait for a tick was refused.'));
   }
 
   /** Never rejects: the job has run, and must not be tried again. */

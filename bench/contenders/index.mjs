@@ -20,8 +20,15 @@ export const CONTENDERS = {
     role: 'ours',
     store: 'replicated',
     adapter: 'nestjs-redisson',
-    label: 'nestjs-redisson, with a replica',
-    heading: 'With a replica',
+    label: 'nestjs-redisson, with a replica close by',
+    heading: 'Replica close by',
+  },
+  'ours-far-replica': {
+    role: 'ours',
+    store: 'replicatedAfar',
+    adapter: 'nestjs-redisson',
+    label: 'nestjs-redisson, with a replica 1 ms away',
+    heading: 'Replica 1 ms away',
   },
   'ours-crash-timeout': {
     role: 'ours',

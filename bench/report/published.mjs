@@ -5,7 +5,7 @@
 import { CONTENDERS, OURS } from '../contenders/index.mjs';
 import { formatMetric, METRICS } from './metrics.mjs';
 
-const DISTANT = [OURS, 'ours-replica', 'redis-semaphore', 'postgres'];
+const DISTANT = [OURS, 'ours-replica', 'ours-far-replica', 'redis-semaphore', 'postgres'];
 const FASTEST = [OURS, 'redis-semaphore', 'verrou', 'redlock'];
 const NEAR = ['ours-near', 'bentocache'];
 

@@ -14,7 +14,7 @@ const TARGETS = [
   },
   { label: 'Latency, hot name, 4 × 16', workload: 'latency', metric: 'rate', against: 'no-lock', ratio: 0.8 },
   {
-    label: 'The same, with a replica',
+    label: 'The same, with a replica close by',
     workload: 'latency',
     metric: 'rate',
     subject: 'ours-replica',
@@ -32,7 +32,7 @@ const TARGETS = [
     ratio: 0.85,
   },
   {
-    label: 'The same, with a replica',
+    label: 'The same, with a replica close by',
     workload: 'latency-4x1',
     metric: 'rate',
     subject: 'ours-replica',

@@ -1,8 +1,8 @@
 // Each starts a private server on loopback and gives `{ address, version, stop() }`.
-// None waits for a disk, and only `replicated` has a replica.
+// None waits for a disk, and only the first two have a replica.
 import { mariadb } from './mariadb.mjs';
 import { postgres } from './postgres.mjs';
-import { replicated } from './replicated.mjs';
+import { replicated, replicatedAfar } from './replicated.mjs';
 import { zookeeper } from './zookeeper.mjs';
 
-export const STORES = { replicated, postgres, mariadb, zookeeper };
+export const STORES = { replicated, replicatedAfar, postgres, mariadb, zookeeper };

@@ -15,7 +15,7 @@ function checkNoOverlap(spans) {
 
 /** `section` is in milliseconds. A sample lasts `length` times `--seconds`. */
 function distant(name, { tasks, section, length, peers }) {
-  const contenders = [OURS, 'ours-replica', ...peers, ...OTHER_STORES, 'no-lock'];
+  const contenders = [OURS, 'ours-replica', 'ours-far-replica', ...peers, ...OTHER_STORES, 'no-lock'];
   return {
     name,
     title: `Latency, one hot name, 4 processes × ${tasks} ${tasks === 1 ? 'task' : 'tasks'}, ${section} ms section`,
@@ -32,7 +32,7 @@ function distant(name, { tasks, section, length, peers }) {
     ],
     latency: true,
     // The longer the section, the less the rounds differ.
-    rounds: () => (section < 10 ? 3 : 2),
+    rounds: () => (section < 10 ? 5 : 2),
     processes: (contender) => (contender === 'no-lock' ? 1 : 4),
     // Each of its waits leaves a timer that sends a command a lease later, during someone else's turn.
     restart: ['node-redisson'],

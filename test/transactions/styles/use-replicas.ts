@@ -99,15 +99,14 @@ export class Replica {
   }
 }
 
-/** Gives a test file a Redis, the three databases and two processes, which start a new app for each cell. */
+/** Gives a test file a Redis of TEST_TOPOLOGY, the three databases and two processes, which start a new app for each cell. */
 export function useReplicas(jobs = 'transactions/styles/jobs.js') {
-  const redis = useRedis('standalone');
+  const redis = useRedis();
   const [a, b] = [new Replica(), new Replica()];
   const servers = {} as Record<DatabaseName, Server>;
   let current: Server | undefined;
 
-  const spawn = async (replica: Replica) =>
-    (replica.worker = await spawnWorker(jobs, { url: redis.topology.url }));
+  const spawn = async (replica: Replica) => (replica.worker = await spawnWorker(jobs, redis.options));
 
   beforeAll(async () => {
     await linkPackages();
@@ -131,7 +130,7 @@ export function useReplicas(jobs = 'transactions/styles/jobs.js') {
 
   async function boot(cell: Cell, options: RedissonOptions | null = {}, replicas = [a, b]): Promise<void> {
     current = servers[cell[1]];
-    const settings = options && { url: redis.topology.url, ...options };
+    const settings = options && { ...redis.options, ...options };
     await Promise.all(replicas.map(({ worker }) => worker.run('boot', cell, current!.url, settings)));
     await current.reset();
   }

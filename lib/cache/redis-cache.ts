@@ -21,7 +21,7 @@ import type { NearMember } from './near/member.js';
 import type { NearCache, NearCaches } from './near/near-caches.js';
 import type { NearSettings } from './near/settings.js';
 import type { SharedReads } from './shared-reads.js';
-import { ANY_READER, type CacheStore, type LockableFill, type Reading, UNTAGGED } from './store.js';
+import { ANY_READER, type CacheStore, type LockableFill, type TimedReading, UNTAGGED } from './store.js';
 
 /** If a write outlasts its mark, its value is merely not cached. */
 const MARK_LIFE = 60_000;
@@ -115,7 +115,7 @@ export class RedisCache implements CacheStore {
     return this.reads.read(entry);
   }
 
-  readTimed(entry: string): Promise<Reading> {
+  readTimed(entry: string): Promise<TimedReading> {
     return this.near.read(entry);
   }
 
@@ -136,38 +136,28 @@ export class RedisCache implements CacheStore {
     return redisLock(this.transport, this.keys.lockOf(entry), style, 'own');
   }
 
-  beginWrite(entry: string, { id }: Lease, marker: string): Sent<number> {
+  async beginWrite(
+    entry: string,
+    { id }: Lease,
+    marker: string,
+  ): Promise<{ isMarked: boolean; wasSentOnce: boolean }> {
     const request = this.transport.submit(
       beginWrite,
       [entry, this.keys.lockOf(entry).main],
       [id, marker, MARK_LIFE],
     );
-    const reply = this.near.announcer.after(request.reply, entry, (marked) => marked === 1);
-    return {
-      reply,
-      get sends() {
-        return request.sends;
-      },
-      get sentAt() {
-        return request.sentAt;
-      },
-    };
+    const reply = await this.near.announcer.after(request.reply, entry, (marked) => marked === 1);
+    return { isMarked: reply === 1, wasSentOnce: request.sends === 1 };
   }
 
-  async endWrite(
-    entry: string,
-    { id }: Lease,
-    marker: string,
-    text: string,
-    ttl: number,
-  ): Promise<[stored: number]> {
+  async endWrite(entry: string, { id }: Lease, marker: string, text: string, ttl: number): Promise<boolean> {
     const ended = this.transport.run(
       endWrite,
       [entry, this.keys.lockOf(entry).main],
       [id, marker, text, ttl],
     );
     const [stored] = await this.near.announcer.after(ended, entry, ([, wasHidden]) => wasHidden === 0);
-    return [stored];
+    return stored === 1;
   }
 
   evict(entry: string): Promise<number> {

@@ -1,4 +1,4 @@
-import type { Lease, Lockable, Sent } from '../core/holds/lockable.js';
+import type { Lease, Lockable } from '../core/holds/lockable.js';
 import type { StoredLock } from '../primitives/lock/stored-lock.js';
 import { MARKER } from './codec.js';
 import type { NearMember } from './near/member.js';
@@ -21,6 +21,7 @@ export const LONGEST_TAKEOVER = 60_000;
 
 /** An entry's text, and perhaps how long the store will keep it, as of one moment. */
 export type Reading = readonly [text: string | null, life?: number];
+export type TimedReading = [text: string | null, life: number];
 
 /** Whether a fill was refused for a write, or for a load whose value will be of no use to this reader. */
 export function isWriteOrOtherLoad(holder: string, reader: string): boolean {
@@ -62,7 +63,7 @@ export interface CacheStore {
   /** By a request that is sent after this call. */
   read(entry: string): Promise<[text: string | null]>;
   /** Like `read`, with the entry's life. */
-  readTimed(entry: string): Promise<Reading>;
+  readTimed(entry: string): Promise<TimedReading>;
   fill(entry: string, queue: string): LockableFill;
   /** The tag's token, which lives at least this long. A new one was never used before. Null during a write. */
   stamp(tagKey: string, life: number): Promise<[token: string | null]>;
@@ -70,16 +71,14 @@ export interface CacheStore {
   writers(entry: string, style: 'write' | 'read'): StoredLock;
   /** Whether anyone holds the writers' lock of `everything`. */
   isBeingCleared(): Promise<boolean>;
-  /** Puts the marker in the entry's place. Replies 0 if the writer no longer holds the lock. */
-  beginWrite(entry: string, writer: Lease, marker: string): Sent<number>;
-  /** Stores the text if nothing has disturbed the write and `ttl` is not 0. Else empties the entry. */
-  endWrite(
+  /** Puts the marker in the entry's place, unless the writer no longer holds the lock. */
+  beginWrite(
     entry: string,
     writer: Lease,
     marker: string,
-    text: string,
-    ttl: number,
-  ): Promise<[stored: number]>;
+  ): Promise<{ isMarked: boolean; wasSentOnce: boolean }>;
+  /** Stores the text if nothing has disturbed the write and `ttl` is not 0. Else empties the entry and resolves to false. */
+  endWrite(entry: string, writer: Lease, marker: string, text: string, ttl: number): Promise<boolean>;
   evict(entry: string): Promise<unknown>;
   /** Markers are entries too, so this finds and voids every fill that began before it. */
   clear(): Promise<void>;

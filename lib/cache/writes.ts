@@ -43,9 +43,9 @@ export class Writes<T> {
       const { lease } = hold.heldNames[0]!;
       const marker = `${MARKER}write ${holds.identity.next()}`;
       const end = async ({ stored: text, life, ttl } = NOTHING): Promise<void> => {
-        const [stored] = await store.endWrite(entry, lease, marker, text, life);
-        if (ttl > 0) report.storeAttempted(stored === 1, ttl);
-        if (stored === 0) report.evicted();
+        const isStored = await store.endWrite(entry, lease, marker, text, life);
+        if (ttl > 0) report.storeAttempted(isStored, ttl);
+        if (!isStored) report.evicted();
       };
       const [wasSentOnce, tokens] = await Promise.all([
         this.writeMarker(entry, lease, marker),
@@ -93,10 +93,10 @@ export class Writes<T> {
 
   /** False if the script was resent: a late duplicate could restore it after an eviction. */
   private async writeMarker(entry: string, lease: ActiveLease, marker: string): Promise<boolean> {
-    const request = this.cache.store.beginWrite(entry, lease, marker);
-    if ((await request.reply) === 0) lease.lose(GONE);
+    const { isMarked, wasSentOnce } = await this.cache.store.beginWrite(entry, lease, marker);
+    if (!isMarked) lease.lose(GONE);
     if (lease.lost) throw lease.lost;
-    return request.sends === 1;
+    return wasSentOnce;
   }
 
   /** Runs `write`, and then `end` whatever happens. That stores what `toStore` makes of the result, or else evicts. */

@@ -16,10 +16,9 @@ import { type Holdings, MemoryLockable } from './memory-lockable.js';
 
 let lastToken = 0;
 
-export type Entries = Map<string, { text: string; expiresAt: number }>;
-
 /** Entries, tags and markers as in Redis. Values expire by `Date`, which fake timers move, and nothing else does. */
-export function memoryCache(memory: Memory, holdings: Holdings, name: string, entries: Entries): CacheStore {
+export function memoryCache(memory: Memory, holdings: Holdings, name: string): CacheStore {
+  const entries = new Map<string, { text: string; expiresAt: number }>();
   const everything = `cache ${JSON.stringify([name])}`;
   const writers = (entry: string, style = 'write'): MemoryLockable =>
     Object.assign(
@@ -101,13 +100,13 @@ export function memoryCache(memory: Memory, holdings: Holdings, name: string, en
     },
     writers,
     isBeingCleared: async () => isWritten(everything),
-    beginWrite(entry, _writer, marker) {
+    async beginWrite(entry, _writer, marker) {
       set(entry, marker);
-      return answered(1);
+      return { isMarked: true, wasSentOnce: true };
     },
     async endWrite(entry, _writer, marker, text, ttl) {
       put(entry, text, read(entry) === marker ? ttl : 0);
-      return [Number(entries.has(entry))];
+      return entries.has(entry);
     },
     evict: async (entry) => put(entry),
     clear: async () => entries.forEach((_text, entry) => put(entry)),

@@ -7,7 +7,7 @@ import type { SemaphoreStore } from '../primitives/semaphore/semaphore.js';
 import type { ThrottleStore } from '../primitives/throttle/store.js';
 import { CLAIMED, TAKEN, type TickStore } from '../primitives/ticks/store.js';
 import type { Store } from '../store.js';
-import { type Entries, memoryCache } from './memory-cache.js';
+import { memoryCache } from './memory-cache.js';
 import { memoryLatch, memorySemaphore } from './memory-counters.js';
 import { MemoryLimiter, memoryThrottle } from './memory-limiter.js';
 import { type Holding, type Holdings, MemoryLockable } from './memory-lockable.js';
@@ -28,7 +28,7 @@ export class MemoryStore implements Store {
   private readonly jobs = new Map<string, TickState>();
   private readonly records: Records = new Map();
   private readonly throttles = new Map<string, ThrottleStore>();
-  private readonly caches = new Map<string, Entries>();
+  private readonly caches = new Map<string, CacheStore>();
 
   constructor(private readonly countsRates = false) {}
 
@@ -49,7 +49,7 @@ export class MemoryStore implements Store {
     this.messages.faults.clear();
     for (const map of [this.throttles, this.jobs, this.records]) map.clear();
     for (const list of [this.messages.taken, ...this.charges.values()]) list.length = 0;
-    for (const name of this.caches.keys()) void this.cache(name).clear();
+    for (const cache of this.caches.values()) void cache.clear();
     for (const counter of [...this.semaphores.values(), ...this.latches.values()]) void counter.delete();
   }
 
@@ -90,22 +90,17 @@ export class MemoryStore implements Store {
   }
 
   cache(name: string): CacheStore {
-    return memoryCache(
-      this.messages,
-      this.holdings,
-      name,
-      obtain(this.caches, name, () => new Map()),
-    );
+    return obtain(this.caches, name, () => memoryCache(this.messages, this.holdings, name));
   }
 }
 
+type Run = { caller: string; text: string; expiresAt: number };
 /** The runs for each entry, oldest first. */
-type Records = Map<string, { caller: string; text: string; expiresAt: number }[]>;
+type Records = Map<string, Run[]>;
 
 /** Records expire by `Date`, which fake timers move. */
 function memoryRecord(records: Records, entry: string, caller: string): RecordStore {
-  const live = (): NonNullable<ReturnType<Records['get']>> =>
-    (records.get(entry) ?? []).filter(({ expiresAt }) => expiresAt > Date.now());
+  const live = (): Run[] => (records.get(entry) ?? []).filter(({ expiresAt }) => expiresAt > Date.now());
   const find = (): string | null =>
     live().find((run) => run.caller === caller || [run.caller, caller].includes(ANY_CALLER))?.text ?? null;
   const read = async (): Promise<[string | null]> => [find()];

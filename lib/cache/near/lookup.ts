@@ -51,7 +51,7 @@ export class NearLookup {
     if (copies === undefined || lookup.isHidden(query.entry)) return lookup.find(query);
     const { lastInvalidation } = copies;
     const reading = store.readTimed(query.entry);
-    const [found, [, life = -1]] = await Promise.all([lookup.find(query, reading), reading]);
+    const [found, [, life]] = await Promise.all([lookup.find(query, reading), reading]);
     const { text, parsed, left = life < 0 ? Infinity : life } = found;
     if (text === null || !isValue(text)) return found;
     const metadata = parsed?.metadata ?? NO_METADATA;

@@ -3,7 +3,7 @@ import type { Holds } from '../../core/holds/holds.js';
 import type { Transport } from '../../core/redis/transport.js';
 import { readWithTtl } from '../cache.lua.js';
 import { SharedReads } from '../shared-reads.js';
-import type { Reading } from '../store.js';
+import type { TimedReading } from '../store.js';
 import { Announcer } from './announcer.js';
 import { NearMember } from './member.js';
 import { Registry } from './registry.js';
@@ -15,7 +15,7 @@ const MAX_CACHES = 10_000;
 export interface NearCache {
   readonly announcer: Announcer;
   member(settings: NearSettings): NearMember;
-  read(key: string): Promise<Reading>;
+  read(key: string): Promise<TimedReading>;
   /** Call it before submitting an eviction, so that this client's later reads see it even if it is not awaited. */
   divide(key: string): void;
 }
@@ -23,7 +23,7 @@ export interface NearCache {
 /** What one client's `getCache` calls with the same name share, since an app may make one for each request. */
 export class NearCaches {
   private readonly byKey = new LRUCache<string, NearCache>({ maxSize: MAX_CACHES, sizeCalculation: () => 1 });
-  private readonly reads: SharedReads<[text: string | null, life: number]>;
+  private readonly reads: SharedReads<TimedReading>;
 
   constructor(
     private readonly transport: Transport,

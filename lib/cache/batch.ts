@@ -71,11 +71,11 @@ export class BatchFills<T> {
     );
   }
 
-  private async recordAnswer(miss: Miss, { reader }: LockableFill, answer: Fill | Busy): Promise<void> {
+  private async recordAnswer(miss: Miss, { readerKind }: LockableFill, answer: Fill | Busy): Promise<void> {
     const { steps, cache } = this;
     if (answer instanceof Fill) return void steps.set(miss, { fill: answer, share: ignore });
     const stored = answer.holder ?? WRITING;
-    if (isWriteOrOtherLoad(stored, reader)) return void steps.set(miss, ALONE);
+    if (isWriteOrOtherLoad(stored, readerKind)) return void steps.set(miss, ALONE);
     if (stored.startsWith(FILLING)) return;
     const found = await cache.lookup.check(miss.query, [stored, answer.retryIn]);
     await paceDecoding(found.text);

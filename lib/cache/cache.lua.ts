@@ -87,32 +87,32 @@ export const lookUpOrFill = new Script<
     lease: number,
     unusable: string,
     kept: string,
-    basis: string,
-    reader: string,
+    tagDigest: string,
+    readerKind: string,
     takesOver: LockableFill['takesOver'],
   ]
 >({
   name: 'cache.fill',
   keys: ['entry', 'beside', 'writers'],
-  args: ['id', 'lease', 'unusable', 'kept', 'basis', 'reader', 'takes_over'],
+  args: ['id', 'lease', 'unusable', 'kept', 'tag_digest', 'reader_kind', 'takes_over'],
   uses: [READ, MAY_STORE, MARKER_KEY, CLOCK],
   impatient: true,
   bulky: true,
   body: `
   local function timed(loads, pause)
-    return loads .. ' @' .. integer(now_ms() + pause) .. ':' .. integer(pause) .. ':' .. reader
+    return loads .. ' @' .. integer(now_ms() + pause) .. ':' .. integer(pause) .. ':' .. reader_kind
   end
 
   local key, text = entry, read(entry)
   if is_kept(text, kept) then
-    key, text, basis = beside, read(beside), kept .. basis
+    key, text, tag_digest = beside, read(beside), kept .. tag_digest
   end
-  local marker = timed('\\0fill ' .. basis .. ' ' .. id, ${FIRST_TAKEOVER})
+  local marker = timed('\\0fill ' .. tag_digest .. ' ' .. id, ${FIRST_TAKEOVER})
   if may_store(text, id) then
     marker = text
   elseif text then
     local kind, word = string.match(text, '^%z(%a+) (%S*)')
-    local ttl = kind == 'fill' and (basis == '${UNTAGGED}' or basis == word) and redis.call('PTTL', key) or -1
+    local ttl = kind == 'fill' and (tag_digest == '${UNTAGGED}' or tag_digest == word) and redis.call('PTTL', key) or -1
     if ttl >= 0 then
       if not string.find(text, ' @%d+:%d+:') then
         -- Version 0.2.0 leaves out the time, so its load is timed from now.
@@ -142,7 +142,7 @@ export const lookUpOrFill = new Script<
 });
 
 /** The token includes the time, so a duplicate of this script that runs after an eviction issues a different one. */
-export const stampTag = new Script<
+export const ensureTagToken = new Script<
   [token: string | null],
   [tag: string, writers: string],
   [nonce: string, life: number]

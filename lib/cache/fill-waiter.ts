@@ -76,7 +76,7 @@ export class FillWaiter<T = unknown> extends Waiter<NextStep<T>> {
       const answer = await takeFill(holds, this, lockable, tokens, () => checkNotClearing(holds, store));
       if (answer instanceof Fill) return this.lead(answer);
       const stored = answer.holder!;
-      if (isWriteOrOtherLoad(stored, lockable.reader)) return this.awaitWriter();
+      if (isWriteOrOtherLoad(stored, lockable.readerKind)) return this.awaitWriter();
       if (stored.startsWith(FILLING)) {
         if (now() < this.call.deadline) return this.awaitFill(stored, answer);
         lockable.takesOver = 'now';
@@ -104,8 +104,8 @@ export class FillWaiter<T = unknown> extends Waiter<NextStep<T>> {
    * and nor must the load of another method or version.
    */
   private awaitWriter(): Grant<Lead> | Busy {
-    const patience = this.call.startedAt + this.cache.store.patience - now();
-    return patience > 0 ? this.retryIn(patience) : this.lead(undefined);
+    const left = this.call.startedAt + this.cache.store.maxWaitForWriter - now();
+    return left > 0 ? this.retryIn(left) : this.lead(undefined);
   }
 
   /** Waits for one other load at most. A second means that the key fails, or changes faster than it loads. */

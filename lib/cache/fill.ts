@@ -9,7 +9,7 @@ import { Waiter } from '../core/waiting/waiter.js';
 import type { CacheParts, Found, Query } from './lookup.js';
 import type { CacheSettings } from './settings.js';
 import { ANY_READER, type CacheStore, type LockableFill, WRITING } from './store.js';
-import { basisOf, ensureTagTokens, type TagTokens } from './tags.js';
+import { tagDigestOf, ensureTagTokens, type TagTokens } from './tags.js';
 
 /** Short, because every reader waits this long when a loader dies. It is renewed while the loader runs. */
 const FILL_LEASE = 3000;
@@ -61,7 +61,7 @@ export async function takeFill(
   mayStore: () => Promise<boolean>,
   lease = FILL_LEASE,
 ): Promise<Fill | Busy> {
-  lockable.basis = basisOf(tokens);
+  lockable.tagDigest = tagDigestOf(tokens);
   const terms = { lockable, permits: 1, duration: Math.min(holds.watchdog, lease), renewed: true };
   for (;;) {
     const answer = await attemptLease(new ActiveLease(holds, terms), waiter);
@@ -131,8 +131,7 @@ export function keepOrReplace(found: Found, { isTimed }: CacheSettings): Partial
   return { kept, unusable: kept === undefined ? (found.stored ?? undefined) : undefined };
 }
 
-/** A digest of the method and version. Readers with the same one can use each other's loads. */
-export function readerOf({ caller }: Query, { version }: CacheSettings): string {
+export function readerKindOf({ caller }: Query, { version }: CacheSettings): string {
   if (caller === undefined && version === undefined) return ANY_READER;
   const who = JSON.stringify([version, caller?.method, caller?.cuts]);
   return createHash('sha1').update(who).digest('base64url');

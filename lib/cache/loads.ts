@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { staleValues } from './failures.js';
-import { type Fill, readerOf, keepOrReplace } from './fill.js';
+import { type Fill, readerKindOf, keepOrReplace } from './fill.js';
 import { type FillWaiter, Follow, type Lead } from './fill-waiter.js';
 import type { CacheParts, Found, Query } from './lookup.js';
 import { NOTHING, pack, type Packed, type Storable } from './pack.js';
@@ -45,10 +45,13 @@ export function fillFor(
   { query, found }: Miss,
   takesOver: LockableFill['takesOver'],
 ): LockableFill {
-  const reader = readerOf(query, settings);
+  const readerKind = readerKindOf(query, settings);
   // Readers with other tags cannot use each other's entries either.
-  const queue = [query.entry, ...query.tags.map((tag) => store.tagKeyOf(tag)), reader].join('');
-  return Object.assign(store.fill(query.entry, queue), keepOrReplace(found, settings), { reader, takesOver });
+  const queue = [query.entry, ...query.tags.map((tag) => store.tagKeyOf(tag)), readerKind].join('');
+  return Object.assign(store.fill(query.entry, queue), keepOrReplace(found, settings), {
+    readerKind,
+    takesOver,
+  });
 }
 
 /** Calls the loader once, stores what may be stored, and passes the results to the readers that wait for them. */

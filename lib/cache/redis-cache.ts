@@ -14,7 +14,7 @@ import {
   isHeld,
   lookUpOrFill,
   renewFill,
-  stampTag,
+  ensureTagToken,
 } from './cache.lua.js';
 import { CacheKeys } from './keys.js';
 import type { NearMember } from './near/member.js';
@@ -23,17 +23,17 @@ import type { NearSettings } from './near/settings.js';
 import type { SharedReads } from './shared-reads.js';
 import { ANY_READER, type CacheStore, type LockableFill, type TimedReading, UNTAGGED } from './store.js';
 
-/** If a write outlasts its mark, its value is merely not cached. */
-const MARK_LIFE = 60_000;
+/** If a write outlasts its marker, its value is merely not cached. */
+const MARKER_LIFE = 60_000;
 
 class RedisFill implements LockableFill {
   readonly mode = 'exclusive';
   readonly name: string;
   readonly channels: string[];
   unusable: string | undefined;
-  basis = UNTAGGED;
+  tagDigest = UNTAGGED;
   kept: string | undefined;
-  reader = ANY_READER;
+  readerKind = ANY_READER;
   takesOver: LockableFill['takesOver'] = 'when due';
   value: LockableFill['value'];
   private readonly writers: LockKeys;
@@ -50,11 +50,11 @@ class RedisFill implements LockableFill {
   }
 
   take({ id, duration }: Lease): Sent<TakeReply> {
-    const { key, beside, writers, unusable, kept = '', basis, reader, takesOver } = this;
+    const { key, beside, writers, unusable, kept = '', tagDigest, readerKind, takesOver } = this;
     return this.transport.submit(
       lookUpOrFill,
       [key, beside, writers.main],
-      [id, duration, digestOf(unusable), kept, basis, reader, takesOver],
+      [id, duration, digestOf(unusable), kept, tagDigest, readerKind, takesOver],
     );
   }
 
@@ -87,7 +87,7 @@ function digestOf(text: string | undefined): string {
 
 export class RedisCache implements CacheStore {
   readonly everything: string;
-  readonly patience = 250;
+  readonly maxWaitForWriter = 250;
   private readonly keys: CacheKeys;
   private readonly near: NearCache;
 
@@ -123,9 +123,9 @@ export class RedisCache implements CacheStore {
     return new RedisFill(this.transport, entry, queue, this.keys);
   }
 
-  stamp(tagKey: string, life: number): Promise<[token: string | null]> {
+  ensureToken(tagKey: string, life: number): Promise<[token: string | null]> {
     const nonce = randomBytes(6).toString('base64url');
-    return this.transport.run(stampTag, [tagKey, this.keys.lockOf(tagKey).main], [nonce, life]);
+    return this.transport.run(ensureTagToken, [tagKey, this.keys.lockOf(tagKey).main], [nonce, life]);
   }
 
   async isBeingCleared(): Promise<boolean> {
@@ -144,7 +144,7 @@ export class RedisCache implements CacheStore {
     const request = this.transport.submit(
       beginWrite,
       [entry, this.keys.lockOf(entry).main],
-      [id, marker, MARK_LIFE],
+      [id, marker, MARKER_LIFE],
     );
     const reply = await this.near.announcer.after(request.reply, entry, (marked) => marked === 1);
     return { isMarked: reply === 1, wasSentOnce: request.sends === 1 };
@@ -161,7 +161,7 @@ export class RedisCache implements CacheStore {
   }
 
   evict(entry: string): Promise<number> {
-    this.near.divide(entry);
+    this.near.invalidate(entry);
     return this.near.announcer.after(this.remove(entry), entry);
   }
 
@@ -174,7 +174,7 @@ export class RedisCache implements CacheStore {
   }
 
   private remove(entry: string): Promise<number> {
-    this.reads.divide(entry);
+    this.reads.stopSharing(entry);
     return this.transport.run(evictEntry, [entry], [this.keys.lockOf(entry).tag]);
   }
 

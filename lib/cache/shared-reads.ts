@@ -39,8 +39,8 @@ export class SharedReads<Reply> {
     return fetches.next.reply;
   }
 
-  /** Stops sharing earlier reads. Call it before submitting a change of the key, so that later reads run after that. */
-  divide(key: string): void {
+  /** Call it before submitting a change of the key, so that later reads run after that change. */
+  stopSharing(key: string): void {
     const fetches = this.byKey.get(key);
     if (fetches === undefined) return;
     this.byKey.delete(key);

@@ -4,16 +4,16 @@ import { MARKER } from './codec.js';
 import type { NearMember } from './near/member.js';
 import type { NearSettings } from './near/settings.js';
 
-/** Stands for the holder when a fill is refused because the entry is being written. */
+/** The holder that a refused fill reports while the entry is being written. */
 export const WRITING = `${MARKER}writing `;
 /**
- * Starts a fill's marker. Its `basis` follows, then the id of each load that may store, and last
- * `@<due>:<pause>:<reader>`: when one more load may start, how long after the one before, and who is loading.
+ * Starts a fill's marker. Its `tagDigest` follows, then the id of each load that may store, and last
+ * `@<due>:<pause>:<readerKind>`: when one more load may start, how long after the one before, and whom it serves.
  */
 export const FILLING = `${MARKER}fill `;
-/** The `basis` of a fill without tags. */
+/** The `tagDigest` of a fill without tags. */
 export const UNTAGGED = '-';
-/** The `reader` of a call without a decorator or a version. */
+/** The `readerKind` of a call without a decorator or a version. */
 export const ANY_READER = '';
 /** A fresh load starts this long after one that has not ended. Each further one waits twice as long as the last. */
 export const FIRST_TAKEOVER = 4000;
@@ -24,10 +24,10 @@ export type Reading = readonly [text: string | null, life?: number];
 export type TimedReading = [text: string | null, life: number];
 
 /** Whether a fill was refused for a write, or for a load whose value will be of no use to this reader. */
-export function isWriteOrOtherLoad(holder: string, reader: string): boolean {
+export function isWriteOrOtherLoad(holder: string, readerKind: string): boolean {
   if (!holder.startsWith(FILLING)) return holder === WRITING;
   const loader = / @\d+:\d+:(\S+)/.exec(holder)?.[1];
-  return loader !== undefined && reader !== ANY_READER && loader !== reader;
+  return loader !== undefined && readerKind !== ANY_READER && loader !== readerKind;
 }
 
 /**
@@ -37,12 +37,12 @@ export function isWriteOrOtherLoad(holder: string, reader: string): boolean {
 export interface LockableFill extends Lockable {
   /** A stored text that is of no use to the caller, who may replace it. */
   unusable: string | undefined;
-  /** A digest of the caller's tag tokens. A tagged fill replaces one with another basis. */
-  basis: string;
+  /** A digest of the caller's tag tokens. A tagged fill replaces one with another digest. */
+  tagDigest: string;
   /** The id of an entry that stays in place until the load replaces it. The fill is void once that has gone. */
   kept: string | undefined;
   /** A digest of the method and version. Readers with the same one can use each other's loads. */
-  reader: string;
+  readerKind: string;
   /** When to share a fill that is in the way. Whichever load ends first then stores. */
   takesOver: 'never' | 'when due' | 'now';
   /** What a release leaves in the entry. With a TTL of 0, nothing. If it is not set, only an entry that was kept. */
@@ -57,16 +57,16 @@ export interface CacheStore {
   /** Stands for every entry, and has only a writers' lock. */
   readonly everything: string;
   /** How long a reader waits for a writer. */
-  readonly patience: number;
+  readonly maxWaitForWriter: number;
   keyOf(key: string): string;
   tagKeyOf(tag: string): string;
-  /** By a request that is sent after this call. */
+  /** Answers from a request that is sent after this call, never from an earlier one. */
   read(entry: string): Promise<[text: string | null]>;
   /** Like `read`, with the entry's life. */
   readTimed(entry: string): Promise<TimedReading>;
   fill(entry: string, queue: string): LockableFill;
-  /** The tag's token, which lives at least this long. A new one was never used before. Null during a write. */
-  stamp(tagKey: string, life: number): Promise<[token: string | null]>;
+  /** The tag's token, which then lives at least this long. Tokens never repeat. Null during a write. */
+  ensureToken(tagKey: string, life: number): Promise<[token: string | null]>;
   /** While anyone holds this lock, no fill of the entry starts. */
   writers(entry: string, style: 'write' | 'read'): StoredLock;
   /** Whether anyone holds the writers' lock of `everything`. */

@@ -57,12 +57,14 @@ export async function ensureTagTokens(
   tags: readonly string[],
   ttl: number,
 ): Promise<TagTokens | undefined> {
-  const replies = await Promise.all(tags.map((tag) => store.stamp(store.tagKeyOf(tag), ttl + TIME_TO_LOAD)));
+  const replies = await Promise.all(
+    tags.map((tag) => store.ensureToken(store.tagKeyOf(tag), ttl + TIME_TO_LOAD)),
+  );
   if (replies.some(([token]) => token === null)) return undefined;
   return tags.map((tag, index) => [tag, replies[index]![0]!]);
 }
 
-export function basisOf(tokens: TagTokens): string {
+export function tagDigestOf(tokens: TagTokens): string {
   if (tokens.length === 0) return UNTAGGED;
   return createHash('sha1').update(JSON.stringify(tokens)).digest('base64url');
 }

@@ -51,16 +51,16 @@ export function memoryCache(memory: Memory, holdings: Holdings, name: string): C
     channels: [entry],
     unusable: undefined,
     kept: undefined,
-    basis: UNTAGGED,
-    reader: ANY_READER,
+    tagDigest: UNTAGGED,
+    readerKind: ANY_READER,
     takesOver: 'when due',
     value: undefined,
     take({ id }) {
       if (isWritten(entry)) return answered([-1, WRITING]);
       const key = markerKey(this);
       const text = read(key);
-      let [loads, pause] = [FILLING + this.basis, FIRST_TAKEOVER];
-      if (text?.startsWith(this.basis === UNTAGGED ? FILLING : `${loads} `)) {
+      let [loads, pause] = [FILLING + this.tagDigest, FIRST_TAKEOVER];
+      if (text?.startsWith(this.tagDigest === UNTAGGED ? FILLING : `${loads} `)) {
         const [, earlier, due, lastPause] = /(.*) @(\d+):(\d+):/.exec(text)!;
         const wait = { never: Infinity, 'when due': Number(due) - now(), now: 0 }[this.takesOver];
         if (wait > 0) return answered([wait, text]);
@@ -68,7 +68,7 @@ export function memoryCache(memory: Memory, holdings: Holdings, name: string): C
       } else if (text !== undefined && !text.startsWith(FILLING) && text !== this.unusable) {
         return answered([lifeOf(entry), text]);
       }
-      set(key, `${loads} ${id} @${Math.ceil(now() + pause)}:${pause}:${this.reader}`);
+      set(key, `${loads} ${id} @${Math.ceil(now() + pause)}:${pause}:${this.readerKind}`);
       return answered(0);
     },
     renew(lease) {
@@ -87,13 +87,13 @@ export function memoryCache(memory: Memory, holdings: Holdings, name: string): C
   return {
     everything,
     // Waiting for a writer would need a timer, which a test may have stopped.
-    patience: 0,
+    maxWaitForWriter: 0,
     keyOf: (key) => `cache ${JSON.stringify([name, key])}`,
     tagKeyOf: (tag) => `tag ${JSON.stringify([name, tag])}`,
     read: async (entry) => [read(entry) ?? null],
     readTimed: async (entry) => [read(entry) ?? null, lifeOf(entry)],
     fill,
-    async stamp(tagKey) {
+    async ensureToken(tagKey) {
       if (isWritten(tagKey)) return [null];
       if (!entries.has(tagKey)) set(tagKey, String(++lastToken));
       return [read(tagKey)!];

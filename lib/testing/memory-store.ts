@@ -13,7 +13,7 @@ import { MemoryLimiter, memoryThrottle } from './memory-limiter.js';
 import { type Holding, type Holdings, MemoryLockable } from './memory-lockable.js';
 import { Memory } from './memory.js';
 
-function obtain<T>(map: Map<string, T>, key: string, make: () => T): T {
+function getOrCreate<T>(map: Map<string, T>, key: string, make: () => T): T {
   if (!map.has(key)) map.set(key, make());
   return map.get(key)!;
 }
@@ -64,21 +64,21 @@ export class MemoryStore implements Store {
   }
 
   semaphore(name: string): SemaphoreStore {
-    return obtain(this.semaphores, name, () => memorySemaphore(this.messages, name));
+    return getOrCreate(this.semaphores, name, () => memorySemaphore(this.messages, name));
   }
 
   latch(name: string): LatchStore {
-    return obtain(this.latches, name, () => memoryLatch(this.messages, name));
+    return getOrCreate(this.latches, name, () => memoryLatch(this.messages, name));
   }
 
   limiter(name: string, rate: Rate): Counter {
     const key = `${rate.per} ${rate.burst === undefined} ${name}`;
-    const charges = this.countsRates ? obtain(this.charges, key, () => []) : undefined;
+    const charges = this.countsRates ? getOrCreate(this.charges, key, () => []) : undefined;
     return new MemoryLimiter(this.messages, name, key, rate, charges);
   }
 
   ticks(name: string): TickStore {
-    return memoryTicks(() => obtain(this.jobs, name, () => ({ seen: new Set(), due: new Map() })));
+    return memoryTicks(() => getOrCreate(this.jobs, name, () => ({ seen: new Set(), due: new Map() })));
   }
 
   record(entry: string, caller: string): RecordStore {
@@ -86,11 +86,11 @@ export class MemoryStore implements Store {
   }
 
   throttle(name: string): ThrottleStore {
-    return this.countsRates ? obtain(this.throttles, name, memoryThrottle) : memoryThrottle();
+    return this.countsRates ? getOrCreate(this.throttles, name, memoryThrottle) : memoryThrottle();
   }
 
   cache(name: string): CacheStore {
-    return obtain(this.caches, name, () => memoryCache(this.messages, this.holdings, name));
+    return getOrCreate(this.caches, name, () => memoryCache(this.messages, this.holdings, name));
   }
 }
 

@@ -17,7 +17,7 @@ export interface NearCache {
   member(settings: NearSettings): NearMember;
   read(key: string): Promise<TimedReading>;
   /** Call it before submitting an eviction, so that this client's later reads see it even if it is not awaited. */
-  divide(key: string): void;
+  invalidate(key: string): void;
 }
 
 /** What one client's `getCache` calls with the same name share, since an app may make one for each request. */
@@ -45,8 +45,8 @@ export class NearCaches {
     return {
       announcer: new Announcer(registry, holds.queues.messages, `writer:${holds.identity.next()}`),
       read: (key) => reads.read(key),
-      divide(key) {
-        reads.divide(key);
+      invalidate(key) {
+        reads.stopSharing(key);
         for (const member of members.values()) member.drop(key);
       },
       member(settings) {

@@ -6,6 +6,7 @@ import { reasonOf } from '../core/redis/failures.js';
 import { command } from '../core/redis/operation.js';
 import { SLOT_COUNT, tagForSlot } from '../core/slots.js';
 import type { Runtime } from '../runtime.js';
+import type { CommandLine } from './command-line.js';
 import { missingRules } from './rights.js';
 
 export interface Finding {
@@ -28,7 +29,10 @@ interface Facts {
 const ALLOW_INFO = 'Allow INFO (+info), or look it up with your provider.';
 
 /** Checks the server through the same client that an app uses. Identical findings of several masters are merged. */
-export async function check(client: RedissonClient, allowEviction: boolean): Promise<Finding[]> {
+export async function check(
+  client: RedissonClient,
+  { allowEviction, noReplicaSync }: CommandLine,
+): Promise<Finding[]> {
   const runtime = RedissonClient.runtimeOf(client);
   const { topology } = runtime.transport.connections;
   const writable = await checkWritable(client);
@@ -38,7 +42,7 @@ export async function check(client: RedissonClient, allowEviction: boolean): Pro
     version: masters.map(checkVersion),
     writable: [writable],
     eviction: masters.map((facts) => checkEviction(facts, allowEviction)),
-    replicas: masters.map((facts) => checkReplicas(facts, topology.failsOver)),
+    replicas: masters.map((facts) => checkReplicas(facts, topology.failsOver, noReplicaSync)),
     slots: [checkSlots(runtime)],
     rights: masters.map((facts) => checkRights(facts, topology.clustered)),
   };
@@ -115,8 +119,14 @@ function checkEviction({ info: { maxmemory, maxmemory_policy: policy } }: Facts,
 function checkReplicas(
   { info: { connected_slaves: count }, waitRefusal }: Facts,
   failsOver: boolean,
+  isOff: boolean,
 ): Result {
   if (count === '0') return { status: 'ok', detail: 'No replicas: locks last as long as this server does.' };
+  if (isOff)
+    return {
+      status: 'warn',
+      detail: 'Grants wait for no replica, so a failover can give a lock two holders.',
+    };
   if (count === undefined && !failsOver) {
     if (waitRefusal === undefined)
       return { status: 'ok', detail: 'Grants wait for a replica once one answers WAIT.' };
@@ -129,7 +139,8 @@ function checkReplicas(
   const replicas = count === undefined ? 'Replicas cannot be counted' : `Replicas: ${count}`;
   if (waitRefusal !== undefined) {
     const detail = `${replicas}, and WAIT is refused, so the app does not start.`;
-    const fix = 'Allow WAIT (+wait), or set replicaSync: false to accept two holders after a failover.';
+    const fix =
+      'Allow WAIT (+wait), or set replicaSync: false and pass --no-replica-sync to accept two holders after a failover.';
     return { status: 'fail', detail, fix };
   }
   if (count !== undefined) return { status: 'ok', detail: `${replicas}, and grants wait for one.` };

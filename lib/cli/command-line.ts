@@ -17,6 +17,7 @@ Options:
   --prefix PREFIX   The app's keyPrefix
   --allow-eviction  Let check pass a server that evicts: the app sets allowEviction,
                     or keeps only caches and rate limits there
+  --no-replica-sync Let check pass a server that refuses WAIT: the app sets replicaSync: false
   --json            Print JSON, one document a line
   --watch           Repeat locks or inspect every second, until interrupted
   -y, --yes         Unlock without asking
@@ -33,6 +34,7 @@ export interface CommandLine {
   readonly sentinelPassword: string | undefined;
   readonly prefix: string;
   readonly allowEviction: boolean;
+  readonly noReplicaSync: boolean;
   readonly json: boolean;
   readonly watch: boolean;
   readonly yes: boolean;
@@ -43,6 +45,7 @@ const OPTIONS = {
   sentinel: { type: 'string' },
   prefix: { type: 'string', default: '' },
   'allow-eviction': { type: 'boolean', default: false },
+  'no-replica-sync': { type: 'boolean', default: false },
   json: { type: 'boolean', default: false },
   watch: { type: 'boolean', default: false },
   yes: { type: 'boolean', short: 'y', default: false },
@@ -71,7 +74,8 @@ function parse(
 /** No message repeats a positional argument, since a misplaced URL may hold a password. */
 export function parseCommandLine(args: string[], env: NodeJS.ProcessEnv): CommandLine | 'help' {
   const { values, positionals } = parse(args);
-  const { help, url = env.REDIS_URL, sentinel, 'allow-eviction': allowEviction, ...flags } = values;
+  const { help, url = env.REDIS_URL, sentinel, ...rest } = values;
+  const { 'allow-eviction': allowEviction, 'no-replica-sync': noReplicaSync, ...flags } = rest;
   const [command, ...names] = positionals;
   if (help) return 'help';
   if (command !== 'check' && command !== 'locks' && command !== 'inspect' && command !== 'unlock') {
@@ -91,6 +95,7 @@ export function parseCommandLine(args: string[], env: NodeJS.ProcessEnv): Comman
     sentinel,
     sentinelPassword: env.REDIS_SENTINEL_PASSWORD,
     allowEviction,
+    noReplicaSync,
     ...flags,
   };
 }

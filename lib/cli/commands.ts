@@ -14,7 +14,7 @@ export async function run(client: RedissonClient, commandLine: CommandLine): Pro
   // Under the wrong prefix, a held lock looks free.
   const hint = prefix === '' ? '\nIf the app sets keyPrefix, give it with --prefix.' : '';
   if (command === 'check') {
-    const findings = await check(client, commandLine.allowEviction);
+    const findings = await check(client, commandLine);
     if (findings.some(({ status }) => status === 'fail')) process.exitCode = 1;
     return console.log(json ? toJson(findings) : describeFindings(findings));
   }

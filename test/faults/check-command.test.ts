@@ -93,6 +93,8 @@ describe('on a cluster without WAIT', () => {
     const { code, status, text } = await check(url);
     expect([code, status]).toEqual([1, { ...ALL_WELL, replicas: 'fail' }]);
     expect(text.replicas).toMatch(/WAIT is refused.*replicaSync: false/);
+    const accepted = await check(url, ['--no-replica-sync']);
+    expect([accepted.code, accepted.status]).toEqual([0, { ...ALL_WELL, replicas: 'warn' }]);
 
     for (const node of [admin, (await env.topology.replicasOf(await env.topology.masterOf('')))[0]!.admin])
       await node.call('CLUSTER', 'DELSLOTS', 7);

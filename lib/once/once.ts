@@ -9,7 +9,7 @@ import {
   toTimeLimit,
 } from '../core/arguments.js';
 import { now } from '../core/clock.js';
-import { InvalidArgumentError, LockNotAcquiredError, naming, quote } from '../core/errors.js';
+import { InvalidArgumentError, LockNotAcquiredError, naming } from '../core/errors.js';
 import { Acquisition } from '../core/holds/acquisition.js';
 import type { ActiveHold, Hold } from '../core/holds/hold.js';
 import type { Holds } from '../core/holds/holds.js';
@@ -17,7 +17,7 @@ import type { Lockable } from '../core/holds/lockable.js';
 import { currentScope, findHeldName } from '../core/holds/scope.js';
 import { DEFAULT_REQUEST_WAIT } from '../options.js';
 import { type Call, WAIT_OPTIONS, type WaitOptions } from '../core/waiting/call.js';
-import { KeyLock } from './recording-lock.js';
+import { KeyLock } from './key-lock.js';
 import { Results } from './results.js';
 import { ANY_CALLER, type RecordStore } from './store.js';
 
@@ -104,7 +104,7 @@ export class RecordedOnce<T> implements OnceRunner<T> {
 
     const guarded = async (hold: ActiveHold): Promise<V> => {
       const keyLock = hold.heldNames[0]!.lease.lockable as KeyLock;
-      const lock = keyLock.of(caller, record);
+      const recording = keyLock.recordingOf(caller, record);
       const same = keyLock.sharingWith(caller);
       if (same.some(({ isRunning }) => isRunning)) {
         throw new InvalidArgumentError(
@@ -112,21 +112,21 @@ export class RecordedOnce<T> implements OnceRunner<T> {
         );
       }
       const text =
-        same.find(({ result }) => result)?.result!.text ?? (await this.#readForWaiters(lock, record, caller));
+        same.find(({ result }) => result)?.result!.text ??
+        (await this.#readForWaiters(keyLock, record, caller));
       if (text !== null) return decode(text);
       // Unlike a lock's own body, this one starts a round trip after the grant.
       if (hold.loss) throw hold.loss;
-      const { value } = await lock.run(this.#settings.ttl, async () => this.#results.encode(await fn(hold)));
+      const { value } = await recording.run(this.#settings.ttl, async () =>
+        this.#results.encode(await fn(hold)),
+      );
       return value as V;
     };
 
     let refusal: Error | undefined;
     const refuse = (): Error =>
       (refusal = new LockNotAcquiredError(
-        `The work for this key was still running after ${call.waitTime} ms. Retry later, or raise waitTime.`,
-        {
-          detail: `The work for the key ${quote(String(key))} of ${quote(this.name)} was still running after ${call.waitTime} ms. Retry later, or raise waitTime.`,
-        },
+        ...naming`The work ${this.name} for the key ${String(key)} was still running after ${call.waitTime} ms. Retry later, or raise waitTime.`,
       ));
     try {
       return await call.run((hold) => guarded(hold as ActiveHold), refuse);
@@ -143,9 +143,9 @@ export class RecordedOnce<T> implements OnceRunner<T> {
     const [plainLock, record] = this.#find(key, ANY_CALLER);
     const keyLock = findHeldName(currentScope(), this.#holds, plainLock.key)?.lease.lockable as
       KeyLock | undefined;
-    const locks = keyLock?.sharingWith(ANY_CALLER) ?? [];
-    const hasRunInTransaction = locks.some(({ result }) => result !== undefined);
-    for (const lock of locks) lock.result = undefined;
+    const recordings = keyLock?.sharingWith(ANY_CALLER) ?? [];
+    const hasRunInTransaction = recordings.some(({ result }) => result !== undefined);
+    for (const recording of recordings) recording.result = undefined;
     return (await record.delete()) || hasRunInTransaction;
   }
 

@@ -3,36 +3,15 @@ import type { Transport } from '../../core/redis/transport.js';
 import { countDown, deleteLatch, readLatch, setCount } from './latch.lua.js';
 import type { LatchStore } from './store.js';
 
-export class RedisLatch implements LatchStore {
-  readonly channels: [own: string, java: string];
-  private readonly keys: [latch: string, opening: string];
-
-  constructor(
-    private readonly transport: Transport,
-    keys: Keys,
-    name: string,
-  ) {
-    const main = keys.main(name);
-    this.keys = [main, keys.own('opening', main)];
-    this.channels = [
-      this.keys[1],
-      `${keys.prefix}redisson_countdownlatch__channel__${keys.javaLatchTag(main)}`,
-    ];
-  }
-
-  async trySet(count: number): Promise<boolean> {
-    return (await this.transport.run(setCount, this.keys, [count, this.channels[1]])) === 1;
-  }
-
-  async countDown(): Promise<void> {
-    await this.transport.run(countDown, this.keys, [this.channels[1]]);
-  }
-
-  async delete(): Promise<boolean> {
-    return (await this.transport.run(deleteLatch, this.keys, [this.channels[1]])) === 1;
-  }
-
-  read(): Promise<[count: number, opening: string]> {
-    return this.transport.run(readLatch, this.keys, []);
-  }
+export function redisLatch(transport: Transport, keys: Keys, name: string): LatchStore {
+  const latch = keys.main(name);
+  const opening = keys.own('opening', latch);
+  const javaChannel = `${keys.prefix}redisson_countdownlatch__channel__${keys.javaLatchTag(latch)}`;
+  return {
+    channels: [opening, javaChannel],
+    trySet: async (count) => (await transport.run(setCount, [latch, opening], [count, javaChannel])) === 1,
+    countDown: async () => void (await transport.run(countDown, [latch, opening], [javaChannel])),
+    delete: async () => (await transport.run(deleteLatch, [latch, opening], [javaChannel])) === 1,
+    read: () => transport.run(readLatch, [latch, opening], []),
+  };
 }

@@ -17,57 +17,17 @@ interface Result {
 /** How long a record is retried through an outage. */
 const RETRY_TIME = 3_600_000;
 
-/** Forwards everything to an exclusive lock. */
-class LockWrapper implements Lockable {
-  readonly mode = 'exclusive';
-  readonly name: string;
-  readonly key: string;
-  readonly queue: string;
-  readonly channels: readonly string[];
-  readonly tickets: Lockable['tickets'];
-
-  constructor(protected lock: Lockable) {
-    this.name = lock.name;
-    this.key = lock.key;
-    this.queue = lock.queue;
-    this.channels = lock.channels;
-    this.tickets = lock.tickets;
-  }
-
-  take(lease: Lease, waiter: Waiter): SentAttempt {
-    return this.lock.take(lease, waiter);
-  }
-
-  renew(lease: Lease, duration: number): Sent<number> {
-    return this.lock.renew(lease, duration);
-  }
-
-  revoke(lease: Lease): Promise<unknown> {
-    return this.lock.revoke(lease);
-  }
-
-  release(lease: Lease): Sent<number> {
-    return this.lock.release(lease);
-  }
-}
-
-/**
- * A lock whose release first writes the record of the work done under it. Whoever releases it, and
- * however often that is retried, no duplicate gets the lock before it can see the record.
- */
-class RecordingLock extends LockWrapper {
-  /** Shared, like `result`, by all the calls that re-enter this lock. */
+/** The work of one caller for one key, and its result until that is recorded in Redis. */
+class Recording {
+  /** Shared, like `result`, by all the calls that re-enter the lock. */
   isRunning = false;
   private stored: Result | undefined;
   private isRetrying = false;
 
   constructor(
     private readonly client: LeaseClient,
-    lock: Lockable,
     private readonly record: RecordStore,
-  ) {
-    super(lock);
-  }
+  ) {}
 
   /** What the work returned, unless it has been rolled back or its record is in Redis. */
   get result(): Result | undefined {
@@ -78,7 +38,7 @@ class RecordingLock extends LockWrapper {
     this.stored = result;
   }
 
-  /** The transactions that the work uses keep this lock until they end, so its release knows their outcome. */
+  /** The transactions that the work uses keep the lock until they end, so its release knows their outcome. */
   async run<Done extends { text: string }>(ttl: number, fn: () => Promise<Done>): Promise<Done> {
     const work = new Work();
     this.isRunning = true;
@@ -93,19 +53,6 @@ class RecordingLock extends LockWrapper {
     }
   }
 
-  override release(lease: Lease): Sent<number> {
-    // A shutdown releases the lock even while a transaction is open, and that transaction may still fail.
-    if (!this.isCommitted) return this.lock.release(lease);
-    const sent = { sends: 0, sentAt: 0 };
-    const reply = this.write().then(async () => {
-      const request = this.lock.release(lease);
-      const found = await request.reply;
-      [sent.sends, sent.sentAt] = [request.sends, request.sentAt];
-      return found;
-    });
-    return Object.assign(sent, { reply });
-  }
-
   /** An outer transaction keeps the lock long after an inner one has committed, and the process may not live that long. */
   private recordAtCommit({ transactions }: Work): void {
     if (transactionsIn(currentScope()).every((transaction) => transactions.includes(transaction))) return;
@@ -115,11 +62,11 @@ class RecordingLock extends LockWrapper {
     record().catch(ignore);
   }
 
-  private get isCommitted(): boolean {
+  get isCommitted(): boolean {
     return this.result?.work.transactions.every(({ released }) => released) ?? false;
   }
 
-  private async write(): Promise<void> {
+  async write(): Promise<void> {
     if (this.result === undefined) return;
     const { result } = this;
     try {
@@ -137,30 +84,65 @@ class RecordingLock extends LockWrapper {
 }
 
 /**
- * The one lock of a key, which several methods may re-enter, each with work and a record of its own. Each wraps
- * the lock in one more `RecordingLock`, so a release writes every record first.
+ * The one lock of a key, which several methods may re-enter, each with work and a record of its own. Its release
+ * first writes those records. Whoever releases it, and however often that is retried, no duplicate gets the lock
+ * before it can see them.
  */
-export class KeyLock extends LockWrapper {
-  private readonly byCaller = new Map<string, RecordingLock>();
+export class KeyLock implements Lockable {
+  readonly mode = 'exclusive';
+  readonly name: string;
+  readonly key: string;
+  readonly queue: string;
+  readonly channels: readonly string[];
+  readonly tickets: Lockable['tickets'];
+  private readonly byCaller = new Map<string, Recording>();
 
   constructor(
     private readonly client: LeaseClient,
-    lock: Lockable,
+    private readonly lock: Lockable,
   ) {
-    super(lock);
+    this.name = lock.name;
+    this.key = lock.key;
+    this.queue = lock.queue;
+    this.channels = lock.channels;
+    this.tickets = lock.tickets;
   }
 
-  of(caller: string, record: RecordStore): RecordingLock {
-    let recording = this.byCaller.get(caller);
-    if (recording === undefined)
-      this.byCaller.set(caller, (this.lock = recording = new RecordingLock(this.client, this.lock, record)));
-    return recording;
+  recordingOf(caller: string, record: RecordStore): Recording {
+    if (!this.byCaller.has(caller)) this.byCaller.set(caller, new Recording(this.client, record));
+    return this.byCaller.get(caller)!;
   }
 
-  /** The recording locks of the callers that share a record with this one. */
-  sharingWith(caller: string): RecordingLock[] {
+  /** The recordings of the callers that share a record with this one. */
+  sharingWith(caller: string): Recording[] {
     return [...this.byCaller]
       .filter(([other]) => other === caller || [other, caller].includes(ANY_CALLER))
-      .map(([, lock]) => lock);
+      .map(([, recording]) => recording);
+  }
+
+  take(lease: Lease, waiter: Waiter): SentAttempt {
+    return this.lock.take(lease, waiter);
+  }
+
+  renew(lease: Lease, duration: number): Sent<number> {
+    return this.lock.renew(lease, duration);
+  }
+
+  revoke(lease: Lease): Promise<unknown> {
+    return this.lock.revoke(lease);
+  }
+
+  release(lease: Lease): Sent<number> {
+    // A shutdown releases the lock even while a transaction is open, and that transaction may still fail.
+    const committed = [...this.byCaller.values()].filter(({ isCommitted }) => isCommitted);
+    if (committed.length === 0) return this.lock.release(lease);
+    const sent = { sends: 0, sentAt: 0 };
+    const reply = Promise.all(committed.map((recording) => recording.write())).then(async () => {
+      const request = this.lock.release(lease);
+      const found = await request.reply;
+      [sent.sends, sent.sentAt] = [request.sends, request.sentAt];
+      return found;
+    });
+    return Object.assign(sent, { reply });
   }
 }

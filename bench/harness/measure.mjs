@@ -5,13 +5,14 @@ import { median } from './statistics.mjs';
 export async function measure(workload, { server, network }, { seconds }) {
   const {
     contenders,
-    rounds,
+    slices = 1,
     size,
     nodeFlags,
     processes = () => 1,
     restart = [],
     warmUps = () => 1,
   } = workload;
+  const rounds = (contender) => workload.rounds(contender) * slices;
   const teams = new Map();
   const samples = new Map(contenders.map((contender) => [contender, []]));
 
@@ -27,7 +28,7 @@ export async function measure(workload, { server, network }, { seconds }) {
       workers,
       server,
       proxy: network.proxy,
-      seconds,
+      seconds: warmUp ? seconds : seconds / slices,
       size,
       warmUp,
     });

@@ -1,7 +1,7 @@
 // A workload has two halves. `createJobs(contender, redis)` runs in each of a contender's processes;
 // `sample({ contender, workers, server, proxy, seconds, size, warmUp })` calls those jobs and gives one round's metrics.
 // Optional: `processes(contender)`, `warmUps(contender)`, `lease`, `nodeFlags`; `rounds(contender)`, the most that a
-// slow workload takes; `size`, which --scale multiplies; `latency`, which puts the contender's server behind the
+// slow workload takes; `slices`, into how many samples each round is cut; `size`, which --scale multiplies; `latency`, which puts the contender's server behind the
 // proxy; and `restart`, the contenders that get new processes for every round.
 import { cache, cachePage } from './cache.mjs';
 import { cacheMany } from './cache-many.mjs';

@@ -9,6 +9,9 @@ function uncontended(name, title, tasks, contenders) {
     name,
     title,
     contenders,
+    // These are bound by CPU. The compiler takes about two seconds to settle, and a shared machine's speed drifts within one.
+    warmUps: () => 4,
+    slices: 5,
     // Only with one task is every read from a socket one round trip.
     metrics: ['rate', ...(tasks === 1 ? ['roundTrips'] : []), 'redisCpu', 'longestScript'],
     createJobs: (contender) => ({

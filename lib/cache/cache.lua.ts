@@ -61,7 +61,7 @@ end`;
 /** The hit path. Each reply is wrapped, so that no stored text can pass for a failure. */
 export const readEntry: Operation<[text: string | null], [entry: string], []> = {
   batchSize: 32,
-  impatient: true,
+  failsFast: true,
   bulky: true,
   send: ({ redis }, { keys }) => redis.mget(keys).then((texts) => texts.map((text) => [text])),
 };
@@ -72,7 +72,7 @@ export const readWithTtl = new Script<[text: string | null, ttl: number], [entry
   keys: ['entry'],
   args: [],
   uses: [READ],
-  impatient: true,
+  failsFast: true,
   bulky: true,
   body: `
   return { read(entry) or false, redis.call('PTTL', entry) }`,
@@ -96,7 +96,7 @@ export const lookUpOrFill = new Script<
   keys: ['entry', 'beside', 'writers'],
   args: ['id', 'lease', 'unusable', 'kept', 'tag_digest', 'reader_kind', 'takes_over'],
   uses: [READ, MAY_STORE, MARKER_KEY, CLOCK],
-  impatient: true,
+  failsFast: true,
   bulky: true,
   body: `
   local function timed(loads, pause)
@@ -151,7 +151,7 @@ export const ensureTagToken = new Script<
   keys: ['tag', 'writers'],
   args: ['nonce', 'life'],
   uses: [READ, CLOCK, EXTEND],
-  impatient: true,
+  failsFast: true,
   bulky: true,
   body: `
   if redis.call('EXISTS', writers) == 1 then
@@ -171,7 +171,7 @@ export const isHeld = new Script<number, [lock: string], []>({
   name: 'cache.clearing',
   keys: ['lock'],
   args: [],
-  impatient: true,
+  failsFast: true,
   bulky: true,
   body: `
   return redis.call('EXISTS', lock)`,
@@ -204,7 +204,7 @@ export const endFill = new Script<
   args: ['id', 'kept', 'text', 'ttl', 'tag'],
   uses: [READ, MAY_STORE, MARKER_KEY, REPLACE, ANNOUNCE, WAKE],
   bulky: true,
-  impatient: true,
+  failsFast: true,
   body: `
   local key = marker_key(entry, beside, id, kept)
   if not key then

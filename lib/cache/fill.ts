@@ -101,7 +101,7 @@ export async function tryFills(
 ): Promise<(Fill | Busy)[]> {
   const tokens = await ensureTagTokens(store, tags, settings.expectedLife);
   if (tokens === undefined) return lockables.map(() => new Busy(0, WRITING));
-  const call = Object.assign(startCall(holds.queues, 'lock', name, {}, 0), { silent: true });
+  const call = Object.assign(startCall(holds.queues, 'lock', name, {}, 0), { internal: true });
   // One check for a running `clear()` covers all the fills, if it is sent after the last marker is in place.
   let resolveMayStore: (mayStore: Promise<boolean>) => void = ignore;
   const mayStore = new Promise<boolean>((resolve) => (resolveMayStore = resolve));

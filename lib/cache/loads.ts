@@ -125,7 +125,7 @@ async function endWithError(cache: CacheParts, { fill, share }: Load, error: unk
   share(await failed);
 }
 
-/** Neither stores nor shares the outcome: the load ran in a manual transaction, or its key has changed. */
+/** Neither stores nor shares the outcome: the load ran in a hand-driven transaction, or its key has changed. */
 async function endPrivately(cache: CacheParts, { fill, share }: Load): Promise<void> {
   for (const waiter of waitingFor(cache, fill)) waiter.loadsAlone = true;
   await fill?.end();

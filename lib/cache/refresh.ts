@@ -20,7 +20,7 @@ const idOf = ({ found }: Miss): string => found.parsed!.metadata.id!;
 /**
  * Loads entries that are about to expire, in the background. The loader keeps the caller's context, which may
  * name its tenant. That context may also carry a transaction, so the load starts only after that has ended.
- * Nothing tells whether the caller is in a manual one, so it waits for all of those that are open.
+ * Nothing tells whether the caller is in a hand-driven one, so it waits for all of those that are open.
  */
 export function refresh<T>(cache: CacheParts<T>, hits: readonly Miss[], loader: Loader<T>): void {
   const { holds, name } = cache;

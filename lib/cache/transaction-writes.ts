@@ -28,7 +28,7 @@ export function isWriting(holds: Holds, store: CacheStore, keys: readonly string
 }
 
 /**
- * Whether a manual transaction of this process has written the entry or tag without hiding it yet. Any
+ * Whether a hand-driven transaction of this process has written the entry or tag without hiding it yet. Any
  * caller may be that transaction, so none gets a hit.
  */
 export function isPending(holds: Holds, key: string): boolean {
@@ -39,7 +39,7 @@ export function isPending(holds: Holds, key: string): boolean {
 }
 
 /**
- * Runs a loader whose caller is in no transaction. A manual transaction shows only when the loader sends it a statement.
+ * Runs a loader whose caller is in no transaction. A hand-driven transaction shows only when the loader sends it a statement.
  * `onPrivate` is then called before the loader settles: the outcome may be uncommitted, so it is neither stored nor shared.
  */
 export function watchLoad<V>(load: () => V | Promise<V>, onPrivate: () => void): V | Promise<V> {
@@ -109,7 +109,7 @@ export class TransactionWrites {
   }
 
   /**
-   * For a write that was made outside any transaction, and may yet belong to a manual transaction: nothing tells
+   * For a write that was made outside any transaction, and may yet belong to a hand-driven transaction: nothing tells
    * which one a call is in until it sends a statement. Readers go on caching the committed row meanwhile.
    *
    * @param used The transactions that the write has sent statements to. They hide the keys before they commit.

@@ -23,7 +23,7 @@ export async function waitForLoad<T>(cache: CacheParts<T>, miss: Miss): Promise<
   const { query, report } = miss;
   const newCall = (): Call =>
     Object.assign(startCall(holds.queues, 'lock', query.entry, {}, settings.waitTime), {
-      silent: true,
+      internal: true,
       onWait: report.onWait,
     });
   const waits: WaitHistory = { fills: new Set() };

@@ -28,7 +28,7 @@ export class SlowWaits {
   constructor(private readonly log: Log) {}
 
   check(waiter: Waiter, lockable: Lockable, client: WaitingClient): void {
-    if (waiter.call.patient) return;
+    if (waiter.call.expectsLongWait) return;
     this.checkPool(lockable, client);
     this.checkWait(waiter, lockable, client);
   }

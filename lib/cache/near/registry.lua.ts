@@ -159,7 +159,7 @@ export const joinRegistry = new Script<
   args: ['member', 'may_rebuild'],
   uses,
   bulky: true,
-  impatient: true,
+  failsFast: true,
   needsReplicas: () => true,
   body: `
   local subscribers = pubsub('NUMSUB', registry)
@@ -183,7 +183,7 @@ export const renewMember = new Script<number, [registry: string], [member: strin
   args: ['member'],
   uses,
   bulky: true,
-  impatient: true,
+  failsFast: true,
   needsReplicas: (last) => last !== 0,
   body: `
   local last = tonumber(redis.call('HGET', registry, 'last'))
@@ -206,7 +206,7 @@ export const confirmChange = new Script<
   args: ['member', 'number', 'writer'],
   uses,
   bulky: true,
-  impatient: true,
+  failsFast: true,
   body: `
   local expiry, confirmed = parse(redis.call('HGET', registry, member))
   if expiry > 0 and tonumber(number) > confirmed then
@@ -224,7 +224,7 @@ export const leaveRegistry = new Script<number, [registry: string], [member: str
   keys: ['registry'],
   args: ['member'],
   bulky: true,
-  impatient: true,
+  failsFast: true,
   body: `
   return redis.call('HDEL', registry, member)`,
 });

@@ -59,7 +59,7 @@ export class ActiveHold implements Hold, TransactionUser {
   /** @param keptBy The outermost transaction that keeps what this call took. */
   constructor(call: ScopedCall, heldNames: readonly HeldName[], keptBy: Transaction | undefined) {
     this.#keptBy = keptBy;
-    this.kind = call.silent ? 'internal' : 'hold';
+    this.kind = call.internal ? 'internal' : 'hold';
     this.#heldNames = heldNames;
     this.#subject = call.subject;
     this.#acquiredIn = call.scope;

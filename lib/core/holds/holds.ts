@@ -66,7 +66,7 @@ export class Holds implements WaitingClient {
       const timer = setInterval(() => {
         const cutOff = now() - timeout;
         // Waiters go first, or they would be granted what is taken away.
-        if (startedAt <= cutOff) queues.shutOut((call) => call.startedAt <= cutOff && !call.patient);
+        if (startedAt <= cutOff) queues.shutOut((call) => call.startedAt <= cutOff && !call.expectsLongWait);
         for (const lease of keeper.leases) {
           if (!firstSeen.has(lease)) firstSeen.set(lease, now());
           else if (firstSeen.get(lease)! <= cutOff) this.takeAway(lease);

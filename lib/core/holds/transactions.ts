@@ -140,7 +140,7 @@ export function waitInTransactions<T>(
   const call = waiter.call as ScopedCall;
   const lists = transactionsIn(call.scope).map(({ waiters }) => waiters);
   // The library's own calls wait only briefly inside a transaction, so they get no priority.
-  if (!call.silent) lists.push(ofClient);
+  if (!call.internal) lists.push(ofClient);
   return lists.reduce((listed, list) => listed.finally(list.add(key, waiter)), outcome);
 }
 
@@ -156,14 +156,14 @@ export function checkSnapshots({ scope }: ScopedCall, heldNames: readonly HeldNa
  * Returns the outermost transaction that keeps any.
  */
 export function keepInSurrounding(
-  { scope, silent }: ScopedCall,
+  { scope, internal }: ScopedCall,
   heldNames: HeldName[],
 ): Transaction | undefined {
   let keptBy: Transaction | undefined;
   for (const transaction of transactionsIn(scope).reverse()) {
     for (const [index, heldName] of heldNames.entries()) {
       const { client, lockable } = heldName;
-      if ((lockable.mode !== 'exclusive' && !silent) || transaction.heldNameFor(client, lockable.key))
+      if ((lockable.mode !== 'exclusive' && !internal) || transaction.heldNameFor(client, lockable.key))
         continue;
       keptBy ??= transaction;
       keep(transaction, heldName);

@@ -12,7 +12,7 @@ const LOCK_LANES = ['commands', 'grants'] as const;
 const DATA_LANES = ['data', 'confirmedData'] as const;
 const MAX_RETRY_DELAY = 100;
 /** Enough to follow a redirect or to load a script. */
-const IMPATIENT_TRIES = 5;
+const FAIL_FAST_TRIES = 5;
 /** A grant that comes at the very end of a wait still gets this long to be confirmed. */
 const MIN_CONFIRM_TIME = 250;
 
@@ -210,7 +210,7 @@ export class Batch {
   }
 
   private async connected(connection: Connection): Promise<void> {
-    if (this.operation.impatient && connection.isDown)
+    if (this.operation.failsFast && connection.isDown)
       return this.fail(new SendFailure('outage', connection.reason!));
     this.waitingSince = now();
     await connection.dialled;
@@ -290,7 +290,7 @@ export class Batch {
       alarms.forEach((alarm) => alarm.cancel()),
     );
     this.shortfall = shortfall;
-    if (shortfall?.isFinal === false && sync.isPatient && grants.some(({ failed }) => !failed))
+    if (shortfall?.isFinal === false && sync.retriesUnconfirmed && grants.some(({ failed }) => !failed))
       throw shortfall;
     return shortfall;
   }
@@ -347,7 +347,7 @@ export class Batch {
     // The first try may have used a password that has since been changed.
     if (failure.isFinal && !(kind === 'misconfigured' && topology.clustered && tries === 0))
       return this.fail(failure);
-    if (kind === 'passing' && this.operation.impatient && tries >= IMPATIENT_TRIES)
+    if (kind === 'passing' && this.operation.failsFast && tries >= FAIL_FAST_TRIES)
       return this.fail(new SendFailure('outage', message));
     if (code === 'MOVED' || code === 'ASK') {
       const address = topology.translate(target!, this.address!);

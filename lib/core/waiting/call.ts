@@ -54,10 +54,10 @@ export class Call<Scope = unknown> {
   /** Aborts when the request's client disconnects. Unlike `signal`, it ends only a call that has to wait. */
   callerGone: AbortSignal | undefined;
   /** A long wait is expected, as in a leader election, so it draws no warning. */
-  patient = false;
+  expectsLongWait = false;
   /** The library's own call, which publishes no events. */
-  silent = false;
-  /** What a silent call does in place of publishing `wait`. */
+  internal = false;
+  /** What an internal call does in place of publishing `wait`. */
   onWait: (() => void) | undefined;
   private waited = false;
   /** The wait may be noticed during another caller's round, and a tracer needs this one's context. */
@@ -97,13 +97,13 @@ export class Call<Scope = unknown> {
   reportWaiting(): void {
     if (this.waited) return;
     this.waited = true;
-    if (this.silent) this.onWait?.();
+    if (this.internal) this.onWait?.();
     else this.inCallersContext?.(() => events.wait.publish(this.subject));
   }
 
   reportOutcome(outcome: unknown): void {
     if (outcome instanceof Busy) this.reportRefused('busy');
-    else if (events.acquired.hasSubscribers && !this.silent)
+    else if (events.acquired.hasSubscribers && !this.internal)
       events.acquired.publish({ ...this.subject, waited: now() - this.startedAt });
   }
 
@@ -112,7 +112,7 @@ export class Call<Scope = unknown> {
   }
 
   private reportRefused(reason: string): void {
-    if (!events.refused.hasSubscribers || this.silent) return;
+    if (!events.refused.hasSubscribers || this.internal) return;
     events.refused.publish({ ...this.subject, waited: now() - this.startedAt, reason });
   }
 }

@@ -128,7 +128,7 @@ export class Candidate implements LeaderElection {
           { signal, label: LABEL },
           isFirst ? 0 : Infinity,
         );
-        call.patient = true;
+        call.expectsLongWait = true;
         const hold = await call.acquire();
         const term = hold instanceof Busy ? undefined : this.#lead(hold, onElected, signal);
         attempted();

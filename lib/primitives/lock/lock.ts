@@ -160,7 +160,7 @@ export class NamedLock implements Lock {
     const { internal = false, onWait, confirmBy = 0 } = this.#variant;
     const call = new Acquisition(this.#holds, this.#lockables, options, defaultWait);
     call.fence = this.#fence;
-    call.silent = internal;
+    call.internal = internal;
     call.onWait = onWait;
     call.confirmBy = Math.max(call.confirmBy, confirmBy);
     return call;

@@ -94,7 +94,7 @@ export class Ticks {
   private underLock(tick: number, fn: (hold: Hold) => Promise<void>): Promise<void> {
     const lock = this.lockOf(this.settings.overlap ? `tick:${tick}:${this.name}` : `job:${this.name}`);
     const call = new Acquisition(this.holds, [lock], { label: this.name });
-    call.patient = true;
+    call.expectsLongWait = true;
     return call.run(fn, () => new RedisUnavailableError('The wait for a tick was refused.'));
   }
 

@@ -8,7 +8,7 @@ import type { WaitOptions } from './core/waiting/call.js';
 import { type OnceOptions, type OnceRunner, OnceSettings, RecordedOnce } from './once/once.js';
 import type { RedissonOptions } from './options.js';
 import { inspectLock, listLocks, type LockInfo } from './primitives/inspection/inspection.js';
-import { type CountDownLatch, Latch } from './primitives/latch/latch.js';
+import { type CountDownLatch, countDownLatch } from './primitives/latch/latch.js';
 import { Candidate, type LeaderElection } from './primitives/leader-election/leader-election.js';
 import {
   checkLockNames,
@@ -22,7 +22,7 @@ import {
 } from './primitives/lock/lock.js';
 import {
   type PermitExpirableSemaphore,
-  PermitSemaphore,
+  permitSemaphore,
   type PermitSemaphoreOptions,
   toLimit,
 } from './primitives/permit-semaphore/permit-semaphore.js';
@@ -33,7 +33,7 @@ import {
   type RateLimiterOptions,
   toRate,
 } from './primitives/rate-limiter/rate-limiter.js';
-import { CountingSemaphore, type Semaphore } from './primitives/semaphore/semaphore.js';
+import { countingSemaphore, type Semaphore } from './primitives/semaphore/semaphore.js';
 import type { HitReply, ThrottleRule } from './primitives/throttle/store.js';
 import { Ticks, type TickSettings } from './primitives/ticks/ticks.js';
 import { Runtime } from './runtime.js';
@@ -138,16 +138,16 @@ export class RedissonClient {
 
   getSemaphore(name: string): Semaphore {
     const store = this.#store.semaphore(checkName(name, 'The semaphore name'));
-    return new CountingSemaphore(name, this.#runtime.queues, store);
+    return countingSemaphore(name, this.#runtime.queues, store);
   }
 
   getPermitExpirableSemaphore(name: string, options: PermitSemaphoreOptions): PermitExpirableSemaphore {
     const lockable = this.#store.permits(checkName(name, 'The semaphore name'), toLimit(options));
-    return new PermitSemaphore(this.#runtime.holds, lockable);
+    return permitSemaphore(this.#runtime.holds, lockable);
   }
 
   getCountDownLatch(name: string): CountDownLatch {
-    return new Latch(name, this.#runtime.queues, this.#store.latch(checkName(name, 'The latch name')));
+    return countDownLatch(name, this.#runtime.queues, this.#store.latch(checkName(name, 'The latch name')));
   }
 
   getRateLimiter(name: string, options: RateLimiterOptions): RateLimiter {

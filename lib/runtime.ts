@@ -65,14 +65,7 @@ export class Runtime {
       this.transport,
       identity,
       log,
-      new Deadlocks(
-        this.transport,
-        this.keys,
-        identity,
-        log,
-        settings.onDeadlock === 'reject',
-        settings.name,
-      ),
+      new Deadlocks(this.transport, identity, log, settings),
       new SlowWaits(log),
     );
     if (settings.crashTimeout !== undefined)

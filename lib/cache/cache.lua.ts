@@ -1,6 +1,6 @@
 import type { TakeReply } from '../core/holds/lockable.js';
 import type { Operation } from '../core/redis/operation.js';
-import { RENEWAL_BATCH_SIZE, Script } from '../core/redis/script.js';
+import { RENEWAL_BATCH_SIZE, script } from '../core/redis/script.js';
 import { ANNOUNCE, CLOCK, EXTEND } from '../core/redis/shared.lua.js';
 import { WAKE } from '../primitives/lock/hash.lua.js';
 import { FIRST_TAKEOVER, type LockableFill, LONGEST_TAKEOVER, UNTAGGED } from './store.js';
@@ -67,7 +67,7 @@ export const readEntry: Operation<[text: string | null], [entry: string], []> = 
 };
 
 /** For a near copy, and for an entry whose age matters. */
-export const readWithTtl = new Script<[text: string | null, ttl: number], [entry: string], []>({
+export const readWithTtl = script<[text: string | null, ttl: number], [entry: string], []>({
   name: 'cache.read',
   keys: ['entry'],
   args: [],
@@ -79,7 +79,7 @@ export const readWithTtl = new Script<[text: string | null, ttl: number], [entry
 });
 
 /** Takes a `LockableFill`. `unusable` is the SHA-1 of a text, or `*` for any. */
-export const lookUpOrFill = new Script<
+export const lookUpOrFill = script<
   TakeReply,
   [entry: string, beside: string, writers: string],
   [
@@ -142,7 +142,7 @@ export const lookUpOrFill = new Script<
 });
 
 /** The token includes the time, so a duplicate of this script that runs after an eviction issues a different one. */
-export const ensureTagToken = new Script<
+export const ensureTagToken = script<
   [token: string | null],
   [tag: string, writers: string],
   [nonce: string, life: number]
@@ -167,7 +167,7 @@ export const ensureTagToken = new Script<
   return { token }`,
 });
 
-export const isHeld = new Script<number, [lock: string], []>({
+export const isHeld = script<number, [lock: string], []>({
   name: 'cache.clearing',
   keys: ['lock'],
   args: [],
@@ -177,7 +177,7 @@ export const isHeld = new Script<number, [lock: string], []>({
   return redis.call('EXISTS', lock)`,
 });
 
-export const renewFill = new Script<
+export const renewFill = script<
   number,
   [entry: string, beside: string],
   [id: string, kept: string, lease: number]
@@ -194,7 +194,7 @@ export const renewFill = new Script<
 });
 
 /** Removes the fill's marker. It stores the value, or empties the entry if `ttl` is 0, or neither if that is ''. */
-export const endFill = new Script<
+export const endFill = script<
   number,
   [entry: string, beside: string],
   [id: string, kept: string, text: string, ttl: number | '', tag: string]
@@ -224,7 +224,7 @@ export const endFill = new Script<
   return 1`,
 });
 
-export const beginWrite = new Script<
+export const beginWrite = script<
   number,
   [entry: string, writers: string],
   [holder: string, marker: string, life: number]
@@ -248,7 +248,7 @@ export const beginWrite = new Script<
  * not confirmed, so a new master may have let the lock lapse and a reader store the old row.
  * `wasHidden` says that the marker was still in place, so nobody can have read a value during the write.
  */
-export const endWrite = new Script<
+export const endWrite = script<
   [stored: number, wasHidden: number],
   [entry: string, writers: string],
   [holder: string, marker: string, text: string, ttl: number]
@@ -271,7 +271,7 @@ export const endWrite = new Script<
   return { 0, was_hidden }`,
 });
 
-export const evictEntry = new Script<number, [entry: string], [tag: string]>({
+export const evictEntry = script<number, [entry: string], [tag: string]>({
   name: 'cache.evict',
   keys: ['entry'],
   args: ['tag'],

@@ -1,4 +1,4 @@
-import { Script } from '../core/redis/script.js';
+import { script } from '../core/redis/script.js';
 import { CLOCK } from '../core/redis/shared.lua.js';
 
 /**
@@ -32,7 +32,7 @@ local function subscribers(channel)
 end`;
 
 /** Replies with the ACL rules that `crashTimeout` needs and the user lacks. The key must not exist. */
-export const findMissingRights = new Script<string[], [unused: string], []>({
+export const findMissingRights = script<string[], [unused: string], []>({
   name: 'presence.rights',
   keys: ['unused'],
   args: [],
@@ -56,7 +56,7 @@ export const HeartbeatReply = { subscribed: 0, notSubscribed: 1, lacksRights: 2,
  * Records a heartbeat. This master may declare the client dead later only if it sees the subscription now, or if
  * the client knows that it has none and relies on heartbeats alone.
  */
-export const heartbeat = new Script<
+export const heartbeat = script<
   (typeof HeartbeatReply)[keyof typeof HeartbeatReply],
   [presence: string],
   [term: number, subscribed: 0 | 1, grace: number, life: number]
@@ -88,7 +88,7 @@ export const heartbeat = new Script<
 export const Liveness = { dead: 0, unknown: -1 } as const;
 
 /** Checks whether a client is dead. That needs replica confirmation, since a replaced master sees every client leave. */
-export const checkLiveness = new Script<number, [presence: string], []>({
+export const checkLiveness = script<number, [presence: string], []>({
   name: 'presence.judge',
   keys: ['presence'],
   args: [],
@@ -111,7 +111,7 @@ export const checkLiveness = new Script<number, [presence: string], []>({
   return ${Liveness.dead}`,
 });
 
-export const deletePresence = new Script<number, [presence: string], []>({
+export const deletePresence = script<number, [presence: string], []>({
   name: 'presence.depart',
   keys: ['presence'],
   args: [],
@@ -123,7 +123,7 @@ export const deletePresence = new Script<number, [presence: string], []>({
 const SAMPLE = 1000;
 
 /** The lock's fields, and the first tickets in its queue. */
-export const sampleLock = new Script<string[], [lock: string, queue: string], []>({
+export const sampleLock = script<string[], [lock: string, queue: string], []>({
   name: 'presence.sampleLock',
   keys: ['lock', 'queue'],
   args: [],
@@ -137,7 +137,7 @@ export const sampleLock = new Script<string[], [lock: string, queue: string], []
   return found`,
 });
 
-export const samplePermits = new Script<string[], [holds: string], []>({
+export const samplePermits = script<string[], [holds: string], []>({
   name: 'presence.samplePermits',
   keys: ['holds'],
   args: [],

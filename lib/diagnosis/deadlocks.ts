@@ -3,9 +3,8 @@ import { DeadlockError, quote } from '../core/errors.js';
 import { events } from '../core/events.js';
 import type { Suspect } from '../core/holds/holds.js';
 import type { Identity } from '../core/identity.js';
-import type { Keys } from '../core/keys.js';
 import type { Log } from '../core/log.js';
-import { Script } from '../core/redis/script.js';
+import { script } from '../core/redis/script.js';
 import { CLOCK } from '../core/redis/shared.lua.js';
 import type { Transport } from '../core/redis/transport.js';
 import { type BlockedCall, WaitGraph } from './wait-graph.js';
@@ -28,13 +27,12 @@ const WAITS_FOR_ITSELF = [
 ];
 
 /** Stores this client's report, or removes it if empty. Replies with everyone's live reports. */
-const exchangeReports = new Script<string[], [waits: string], [client: string, report: string, life: number]>(
-  {
-    name: 'deadlock.exchange',
-    keys: ['waits'],
-    args: ['client', 'report', 'life'],
-    uses: [CLOCK],
-    body: `
+const exchangeReports = script<string[], [waits: string], [client: string, report: string, life: number]>({
+  name: 'deadlock.exchange',
+  keys: ['waits'],
+  args: ['client', 'report', 'life'],
+  uses: [CLOCK],
+  body: `
   if report == '' then
     redis.call('HDEL', waits, client)
     return {}
@@ -52,8 +50,7 @@ const exchangeReports = new Script<string[], [waits: string], [client: string, r
     end
   end
   return reports`,
-  },
-);
+});
 
 interface Report {
   readonly client: string;
@@ -74,11 +71,9 @@ export class Deadlocks {
 
   constructor(
     private readonly transport: Transport,
-    private readonly keys: Keys,
     private readonly identity: Identity,
     private readonly log: Log,
-    private readonly rejects: boolean,
-    private readonly client: string | undefined,
+    private readonly settings: { readonly name: string | undefined; readonly onDeadlock: string },
   ) {}
 
   /** Returns a function to stop watching. */
@@ -108,7 +103,7 @@ export class Deadlocks {
     const report: Report = { client: this.identity.client, edition: ++this.edition, calls: [...own.keys()] };
     const texts = await this.transport.run(
       exchangeReports,
-      [this.keys.internal('waits')],
+      [this.transport.keys.internal('waits')],
       [report.client, this.hasReport ? JSON.stringify(report) : '', REPORT_LIFE],
     );
     const reports = texts.map((text) => JSON.parse(text) as Report);
@@ -124,13 +119,14 @@ export class Deadlocks {
 
   private blockedCalls(): Map<BlockedCall, Suspect> {
     const calls = new Map<BlockedCall, Suspect>();
+    const rejects = this.settings.onDeadlock === 'reject';
     for (const [suspect, { id, since, blockedAt }] of this.suspects) {
       if (now() - blockedAt < SUSPECT_AFTER || calls.size >= MAX_REPORTED) break;
       const { wants, name } = suspect;
       const holds = [
         ...new Set(suspect.holds().filter((held, index) => index < MAX_HOLDS || this.wanted.has(held))),
       ];
-      if (holds.length > 0) calls.set({ id, wants, name, holds, since, rejects: this.rejects }, suspect);
+      if (holds.length > 0) calls.set({ id, wants, name, holds, since, rejects }, suspect);
     }
     return calls;
   }
@@ -154,12 +150,13 @@ export class Deadlocks {
 
   private announce(suspect: Suspect, cycle: BlockedCall[]): void {
     this.announced.add(suspect);
+    const { rejects } = cycle[0]!;
     const names = cycle.map(({ name }) => name);
     const [cause, advice] = cycle.length === 1 ? WAITS_FOR_ITSELF : WAIT_FOR_EACH_OTHER;
     const detail = `${cause}: ${[...names, names[0]!].map(quote).join(' -> ')}. ${advice}`;
     this.log.error(detail);
     if (events.deadlock.hasSubscribers)
-      events.deadlock.publish({ cycle: names, rejected: this.rejects, client: this.client });
-    if (this.rejects) suspect.fail(new DeadlockError(`${cause}. ${advice}`, { detail }));
+      events.deadlock.publish({ cycle: names, rejected: rejects, client: this.settings.name });
+    if (rejects) suspect.fail(new DeadlockError(`${cause}. ${advice}`, { detail }));
   }
 }

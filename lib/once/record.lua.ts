@@ -1,4 +1,4 @@
-import { Script } from '../core/redis/script.js';
+import { script } from '../core/redis/script.js';
 import { CLOCK, EXTEND } from '../core/redis/shared.lua.js';
 
 type RecordKeys = [record: string, callers: string];
@@ -23,7 +23,7 @@ local function find(record, callers, caller)
   return later_run(callers, caller) or not is_anothers(callers, caller) and redis.call('GET', record)
 end`;
 
-export const readRecord = new Script<[text: string | null], RecordKeys, [caller: string]>({
+export const readRecord = script<[text: string | null], RecordKeys, [caller: string]>({
   name: 'once.read',
   keys: ['record', 'callers'],
   args: ['caller'],
@@ -34,7 +34,7 @@ export const readRecord = new Script<[text: string | null], RecordKeys, [caller:
 });
 
 /** Replies with the length of a text that is too long. `needsReplicas` puts it on the grants' connection. */
-export const checkRecord = new Script<
+export const checkRecord = script<
   [text: string | null] | number,
   RecordKeys,
   [caller: string, longest: number]
@@ -50,7 +50,7 @@ export const checkRecord = new Script<
 });
 
 /** A repeat keeps the first text. It writes too, so that a WAIT on this connection covers the first run. */
-export const writeRecord = new Script<number, RecordKeys, [caller: string, text: string, ttl: number]>({
+export const writeRecord = script<number, RecordKeys, [caller: string, text: string, ttl: number]>({
   name: 'once.record',
   keys: ['record', 'callers'],
   args: ['caller', 'text', 'ttl'],
@@ -77,7 +77,7 @@ export const writeRecord = new Script<number, RecordKeys, [caller: string, text:
 });
 
 /** A repeat must not delete the record of a later run. */
-export const forgetRecord = new Script<number, RecordKeys, []>({
+export const forgetRecord = script<number, RecordKeys, []>({
   name: 'once.forget',
   keys: ['record', 'callers'],
   args: [],

@@ -10,11 +10,7 @@ export const PERMIT_OPTIONS = [...WAIT_OPTIONS, 'permits'] as const;
 
 export function noPermits({ subject, waitTime }: Call, retryAfter?: number): LimitExceededError {
   const advice = retryAfter === undefined ? 'Retry later' : `Retry in ${retryAfter} ms`;
-  return new LimitExceededError(
-    `The limit has too few permits to give within ${waitTime} ms. ${advice}, or raise waitTime.`,
-    retryAfter,
-    {
-      detail: `The limit ${quote(subject.name)} has too few permits to give within ${waitTime} ms. ${advice}, or raise waitTime.`,
-    },
-  );
+  const fault = `has too few permits to give within ${waitTime} ms. ${advice}, or raise waitTime.`;
+  const detail = `The limit ${quote(subject.name)} ${fault}`;
+  return new LimitExceededError(`The limit ${fault}`, retryAfter, { detail });
 }

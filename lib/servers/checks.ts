@@ -1,12 +1,12 @@
 import { RefusedError } from '../core/redis/failures.js';
 import { command, type Operation } from '../core/redis/operation.js';
-import { Script } from '../core/redis/script.js';
+import { script } from '../core/redis/script.js';
 import type { Transport } from '../core/redis/transport.js';
 import { countReplicas } from './info.js';
 import { ReplicaSync } from './replica-sync.js';
 
 /** A script that writes, so that a replica, or a user without the right to run one, fails at start. */
-const probe = new Script<number, [key: string], []>({
+const probe = script<number, [key: string], []>({
   name: 'probe',
   keys: ['key'],
   args: [],

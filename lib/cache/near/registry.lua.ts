@@ -1,4 +1,4 @@
-import { Script } from '../../core/redis/script.js';
+import { script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK } from '../../core/redis/shared.lua.js';
 
 /** A cache's first member keeps no copies for this long, so a writer that has just seen no members is still right. */
@@ -107,7 +107,7 @@ local NOBODY = { 0, 0, 0, {} }`;
 const uses = [CLOCK, ANNOUNCE, REGISTRY];
 
 /** A writer that has seen a member lately asks to `keep` a registry, even an empty one, so that it notices its loss. */
-export const readRoster = new Script<RosterReply, [registry: string], [keep: 0 | 1]>({
+export const readRoster = script<RosterReply, [registry: string], [keep: 0 | 1]>({
   name: 'near.roster',
   keys: ['registry'],
   args: ['keep'],
@@ -123,7 +123,7 @@ export const readRoster = new Script<RosterReply, [registry: string], [keep: 0 |
  * Tells each member `<previous number> <number> <news>`. Replicas must have the number, or a member who missed
  * the message could renew on a new master without learning of it.
  */
-export const announceChange = new Script<RosterReply, [registry: string], [news: string, keep: 0 | 1]>({
+export const announceChange = script<RosterReply, [registry: string], [news: string, keep: 0 | 1]>({
   name: 'near.announce',
   keys: ['registry'],
   args: ['news', 'keep'],
@@ -149,7 +149,7 @@ export const announceChange = new Script<RosterReply, [registry: string], [news:
  * Replies with the number of the last announcement, and how long the member must wait before it keeps anything.
  * The number is 0, and nothing is done, if the registry was lost and `may_rebuild` is not set.
  */
-export const joinRegistry = new Script<
+export const joinRegistry = script<
   [last: number, warmUp: number],
   [registry: string],
   [member: string, mayRebuild: 0 | 1]
@@ -177,7 +177,7 @@ export const joinRegistry = new Script<
 });
 
 /** Replies with the number of the last announcement, or 0 if writers may have gone on without this member. */
-export const renewMember = new Script<number, [registry: string], [member: string]>({
+export const renewMember = script<number, [registry: string], [member: string]>({
   name: 'near.renew',
   keys: ['registry'],
   args: ['member'],
@@ -196,7 +196,7 @@ export const renewMember = new Script<number, [registry: string], [member: strin
 });
 
 /** Covers every announcement up to that number. A writer who misses the message finds it in the registry. */
-export const confirmChange = new Script<
+export const confirmChange = script<
   number,
   [registry: string],
   [member: string, number: number, writer: string]
@@ -219,7 +219,7 @@ export const confirmChange = new Script<
 });
 
 /** No id is used twice, so a late run cannot remove a member that still serves. */
-export const leaveRegistry = new Script<number, [registry: string], [member: string]>({
+export const leaveRegistry = script<number, [registry: string], [member: string]>({
   name: 'near.leave',
   keys: ['registry'],
   args: ['member'],

@@ -2,9 +2,9 @@ import { ignore, now } from '../clock.js';
 import type { Identity } from '../identity.js';
 import type { Keys } from '../keys.js';
 import type { Request, Sender } from './operation.js';
-import { Script } from './script.js';
+import { script } from './script.js';
 
-const discard = new Script<number, [receipt: string], []>({
+const discard = script<number, [receipt: string], []>({
   name: 'receipt.discard',
   keys: ['receipt'],
   args: [],
@@ -13,7 +13,7 @@ const discard = new Script<number, [receipt: string], []>({
 });
 
 /** Replies with the batch's replies if it has run. Otherwise it prevents the batch from ever running. */
-const revoke = new Script<unknown[], [receipt: string], [life: number]>({
+const revoke = script<unknown[], [receipt: string], [life: number]>({
   name: 'receipt.revoke',
   keys: ['receipt'],
   args: ['life'],

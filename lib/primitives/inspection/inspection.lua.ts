@@ -1,4 +1,4 @@
-import { Script } from '../../core/redis/script.js';
+import { script } from '../../core/redis/script.js';
 import { MODE_OF } from '../lock/hash.lua.js';
 import { QUEUE } from '../lock/queue.lua.js';
 import type { StoredMode } from '../lock/stored-lock.js';
@@ -15,7 +15,7 @@ export type Snapshot = [
 ];
 
 /** Leaves out expired readers and the tickets of dead lines. It writes nothing. */
-export const snapshot = new Script<Snapshot, [lock: string, queue: string, readers: string], []>({
+export const snapshot = script<Snapshot, [lock: string, queue: string, readers: string], []>({
   name: 'lock.inspect',
   keys: ['lock', 'queue', 'readers'],
   args: [],
@@ -46,7 +46,7 @@ export const snapshot = new Script<Snapshot, [lock: string, queue: string, reade
 });
 
 /** Replies with up to two fields of a hash, which is enough to tell a lock from other data. */
-export const sampleFields = new Script<string[], [key: string], []>({
+export const sampleFields = script<string[], [key: string], []>({
   name: 'lock.sample',
   keys: ['key'],
   args: [],

@@ -1,4 +1,4 @@
-import { Script } from '../../core/redis/script.js';
+import { script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK, READ_COUNTER } from '../../core/redis/shared.lua.js';
 import { OURS } from './store.js';
 
@@ -21,7 +21,7 @@ end`;
 
 type Keys = [latch: string, opening: string];
 
-export const setCount = new Script<number, Keys, [count: number, channel: string]>({
+export const setCount = script<number, Keys, [count: number, channel: string]>({
   name: 'latch.set',
   keys: ['latch', 'opening'],
   args: ['count', 'channel'],
@@ -40,7 +40,7 @@ export const setCount = new Script<number, Keys, [count: number, channel: string
   return 1`,
 });
 
-export const countDown = new Script<number, Keys, [channel: string]>({
+export const countDown = script<number, Keys, [channel: string]>({
   name: 'latch.countDown',
   keys: ['latch', 'opening'],
   args: ['channel'],
@@ -54,7 +54,7 @@ export const countDown = new Script<number, Keys, [channel: string]>({
   return 1`,
 });
 
-export const deleteLatch = new Script<number, Keys, [channel: string]>({
+export const deleteLatch = script<number, Keys, [channel: string]>({
   name: 'latch.delete',
   keys: ['latch', 'opening'],
   args: ['channel'],
@@ -68,7 +68,7 @@ export const deleteLatch = new Script<number, Keys, [channel: string]>({
   return 1`,
 });
 
-export const readLatch = new Script<[count: number, opening: string], Keys, []>({
+export const readLatch = script<[count: number, opening: string], Keys, []>({
   name: 'latch.read',
   keys: ['latch', 'opening'],
   args: [],

@@ -18,45 +18,23 @@ export interface CountDownLatch {
   delete(): Promise<boolean>;
 }
 
-export class Latch implements CountDownLatch {
-  readonly #queues: WaitQueues;
-  readonly #store: LatchStore;
-
-  constructor(
-    readonly name: string,
-    queues: WaitQueues,
-    store: LatchStore,
-  ) {
-    this.#queues = queues;
-    this.#store = store;
-  }
-
-  async trySetCount(count: number): Promise<boolean> {
-    return this.#store.trySet(toCount(count, 'count'));
-  }
-
-  countDown(): Promise<void> {
-    return this.#store.countDown();
-  }
-
-  async getCount(): Promise<number> {
-    const [count] = await this.#store.read();
-    return count;
-  }
-
-  async await(options: WaitOptions = {}): Promise<boolean> {
-    checkOptions(options, WAIT_OPTIONS, 'The options of await()');
-    const call = startCall(this.#queues, 'latch', this.name, options, this.#queues.waitTime);
-    const waiter = new LatchWaiter(call, this.#store, this.#queues.messages);
-    const outcome = await call.reported(() => {
-      const waiting = this.#queues.wait(`latch ${this.name}`, waiter);
-      waiter.lookAhead();
-      return waiting;
-    });
-    return outcome === true;
-  }
-
-  delete(): Promise<boolean> {
-    return this.#store.delete();
-  }
+export function countDownLatch(name: string, queues: WaitQueues, store: LatchStore): CountDownLatch {
+  return {
+    name,
+    trySetCount: async (count) => store.trySet(toCount(count, 'count')),
+    countDown: () => store.countDown(),
+    getCount: async () => (await store.read())[0],
+    delete: () => store.delete(),
+    async await(options = {}) {
+      checkOptions(options, WAIT_OPTIONS, 'The options of await()');
+      const call = startCall(queues, 'latch', name, options, queues.waitTime);
+      const waiter = new LatchWaiter(call, store, queues.messages);
+      const outcome = await call.reported(() => {
+        const waiting = queues.wait(`latch ${name}`, waiter);
+        waiter.lookAhead();
+        return waiting;
+      });
+      return outcome === true;
+    },
+  };
 }

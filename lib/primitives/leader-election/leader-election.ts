@@ -6,6 +6,7 @@ import {
   InvalidArgumentError,
   LockLostError,
   messageOf,
+  naming,
   quote,
 } from '../../core/errors.js';
 import { Acquisition } from '../../core/holds/acquisition.js';
@@ -74,12 +75,9 @@ export class Candidate implements LeaderElection {
     const cause = this.#started.get(this.name);
     if (cause !== undefined) {
       // Of two candidates in every replica, one's work might never run anywhere.
-      const fault =
-        "has already been started in this client, where this error's cause shows. Call stop() first, or give other work another name.";
-      throw new InvalidArgumentError(`The election ${fault}`, {
-        cause,
-        detail: `The election ${quote(this.name)} ${fault}`,
-      });
+      const [message, { detail }] =
+        naming`The election ${this.name} has already been started in this client, where this error's cause shows. Call stop() first, or give other work another name.`;
+      throw new InvalidArgumentError(message, { cause, detail });
     }
     this.#started.set(this.name, new Error('The election was first started here.'));
     return new Promise((attempted) => {
@@ -162,9 +160,9 @@ export class Candidate implements LeaderElection {
     if (this.#hold === hold) this.#hold = undefined;
     if (hold.held) await Promise.allSettled(this.#jobs.keys());
     hold.abort(
-      new LockLostError('This process no longer leads, because its election was stopped.', {
-        detail: `This process no longer leads ${quote(this.name)}, because its election was stopped.`,
-      }),
+      new LockLostError(
+        ...naming`This process no longer leads ${this.name}, because its election was stopped.`,
+      ),
     );
     await hold.release().catch(ignore);
   }

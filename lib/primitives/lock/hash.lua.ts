@@ -1,4 +1,4 @@
-import { Script } from '../../core/redis/script.js';
+import { script } from '../../core/redis/script.js';
 import { ANNOUNCE } from '../../core/redis/shared.lua.js';
 import type { LockState } from './stored-lock.js';
 
@@ -60,7 +60,7 @@ local function wake(tag, read_write_message, has_pushed)
   return has_java_waiters
 end`;
 
-export const readState = new Script<LockState, [lock: string], []>({
+export const readState = script<LockState, [lock: string], []>({
   name: 'lock.state',
   keys: ['lock'],
   args: [],
@@ -89,7 +89,7 @@ local function is_lock(hash)
 end`;
 
 /** Deletes the lock if its mode fits `side`. A second run would evict the next holder, hence `deduplicated`. */
-export const forceUnlock = new Script<number, [lock: string, readers: string], [side: string, tag: string]>({
+export const forceUnlock = script<number, [lock: string, readers: string], [side: string, tag: string]>({
   name: 'lock.force',
   keys: ['lock', 'readers'],
   args: ['side', 'tag'],

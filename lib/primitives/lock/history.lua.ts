@@ -1,7 +1,7 @@
 // A lock's history is one key: `<id of the writer, if any> <when the one before it left, in microseconds, or 0>`.
 // The script that grants the lock also enters the writer, so no holder can go unrecorded. A writer that is still
 // entered but no longer holds the lock counts as having left just now, so a lost request only refuses too much.
-import { Script } from '../../core/redis/script.js';
+import { script } from '../../core/redis/script.js';
 import { CLOCK } from '../../core/redis/shared.lua.js';
 import { HISTORY_LIFE } from '../../transactions/snapshots.js';
 import { HAS_FIELD } from './hash.lua.js';
@@ -28,7 +28,7 @@ local function last_left_at(lock, history)
   return left_at
 end`;
 
-export const sinceLastHolder = new Script<number, [lock: string, history: string], []>({
+export const sinceLastHolder = script<number, [lock: string, history: string], []>({
   name: 'history.read',
   keys: ['lock', 'history'],
   args: [],
@@ -39,17 +39,15 @@ export const sinceLastHolder = new Script<number, [lock: string, history: string
 });
 
 /** The lock is its first key so that it runs before the release. A lease that nobody used leaves no trace. */
-export const leaveHistory = new Script<number, [lock: string, history: string], [id: string, wasUsed: 0 | 1]>(
-  {
-    name: 'history.leave',
-    keys: ['lock', 'history'],
-    args: ['id', 'was_used'],
-    uses: [HISTORY],
-    body: `
+export const leaveHistory = script<number, [lock: string, history: string], [id: string, wasUsed: 0 | 1]>({
+  name: 'history.leave',
+  keys: ['lock', 'history'],
+  args: ['id', 'was_used'],
+  uses: [HISTORY],
+  body: `
   local writer, left_at = read_history(history)
   if writer == id then
     write_history(history, '', was_used == '1' and now_us() or left_at)
   end
   return 1`,
-  },
-);
+});

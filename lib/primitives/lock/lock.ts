@@ -167,12 +167,10 @@ export class NamedLock implements Lock {
   }
 
   #notAcquired({ waitTime }: Call, { holder }: Busy): LockNotAcquiredError {
-    return new LockNotAcquiredError(
-      `Could not acquire the lock within ${waitTime} ms: someone else holds it. Retry later, or raise waitTime.`,
-      {
-        detail: `Could not acquire the lock ${quote(this.name)} within ${waitTime} ms: it is held by ${describeHolder(holder)}. Retry later, or raise waitTime.`,
-      },
-    );
+    const say = (lock: string, cause: string): string =>
+      `Could not acquire ${lock} within ${waitTime} ms: ${cause}. Retry later, or raise waitTime.`;
+    const detail = say(`the lock ${quote(this.name)}`, `it is held by ${describeHolder(holder)}`);
+    return new LockNotAcquiredError(say('the lock', 'someone else holds it'), { detail });
   }
 }
 

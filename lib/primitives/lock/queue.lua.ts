@@ -1,5 +1,5 @@
 import { ANNOUNCE, CLOCK, EXTEND } from '../../core/redis/shared.lua.js';
-import { Script } from '../../core/redis/script.js';
+import { script } from '../../core/redis/script.js';
 import { BLOCK_TIME } from '../../core/waiting/waiter.js';
 import { MODE_OF, WAKE } from './hash.lua.js';
 import { JAVA_PLACE } from './keys.js';
@@ -155,7 +155,7 @@ export const MAKE_WAY_FOR_JAVA = `${QUEUE}
 pcall(mark, prefix .. 'nestjs-redisson:queue:' .. (tag == lock and '=' or '') .. tag, 'strangers', 10)`;
 
 /** Takes out a ticket, and with the wait queue's last caller its heartbeat. */
-export const leaveQueue = new Script<
+export const leaveQueue = script<
   number,
   [lock: string, queue: string],
   [ticket: string, last: 0 | 1, tag: string]
@@ -183,7 +183,7 @@ export const leaveQueue = new Script<
  * Ends the blocking attempt of this ticket. Without a ticket it ends the first writer's, if the lock is free.
  * The queue is its first key, so it does not wait behind the attempt as other requests for the lock do.
  */
-export const unblock = new Script<number, [queue: string, lock: string], [ticket: string]>({
+export const unblock = script<number, [queue: string, lock: string], [ticket: string]>({
   name: 'lock.unblock',
   keys: ['queue', 'lock'],
   args: ['ticket'],
@@ -196,7 +196,7 @@ export const unblock = new Script<number, [queue: string, lock: string], [ticket
 });
 
 /** Marks an id so that no acquisition with it succeeds for a while. */
-export const revoke = new Script<number, [queue: string], [id: string, life: number]>({
+export const revoke = script<number, [queue: string], [id: string, life: number]>({
   name: 'lock.revoke',
   keys: ['queue'],
   args: ['id', 'life'],

@@ -1,5 +1,5 @@
 import { isGrant, type TakeReply } from '../../core/holds/lockable.js';
-import { Script } from '../../core/redis/script.js';
+import { script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK, EXTEND } from '../../core/redis/shared.lua.js';
 import { renewal } from '../renewal.js';
 import { HAS_FIELD, HELD_BY, MODE_OF, WAKE } from './hash.lua.js';
@@ -31,7 +31,7 @@ local function drop_readers(lock, readers, id)
 end`;
 
 /** `joins` is set for callers who were waiting when their wait queue was let in. They enter with it. */
-export const acquireRead = new Script<
+export const acquireRead = script<
   TakeReply,
   [lock: string, queue: string, readers: string, hold: string],
   [id: string, lease: number, ticket: string, joins: 0 | 1]
@@ -116,7 +116,7 @@ export const renewRead = renewal<HolderKeys, [id: string, lease: number, tag: st
  * A renewal in three requests of one key each, since a migrating slot may have them on two servers.
  * The index goes first, so that a release in between cannot shorten the lock again.
  */
-export const renewReadPart = new Script<
+export const renewReadPart = script<
   number,
   [key: string],
   [part: 'readers' | 'hold' | 'lock', id: string, lease: number]
@@ -147,7 +147,7 @@ export const renewReadPart = new Script<
  * Leaves the lock with the longest lease among the other readers, or deletes it.
  * The index is read before it may be emptied, since a migrating slot refuses a key that has gone.
  */
-export const releaseRead = new Script<number, HolderKeys, [id: string, tag: string]>({
+export const releaseRead = script<number, HolderKeys, [id: string, tag: string]>({
   name: 'read.release',
   keys: ['lock', 'readers', 'hold'],
   args: ['id', 'tag'],

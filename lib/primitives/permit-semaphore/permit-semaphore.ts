@@ -39,44 +39,32 @@ export function toLimit(options: PermitSemaphoreOptions): number {
   return toCount(options.permits, 'permits', 1);
 }
 
-export class PermitSemaphore implements PermitExpirableSemaphore {
-  readonly name: string;
-  readonly #holds: Holds;
-  readonly #lockable: StoredPermits;
-
-  constructor(holds: Holds, lockable: StoredPermits) {
-    this.name = lockable.name;
-    this.#holds = holds;
-    this.#lockable = lockable;
-  }
-
-  async withPermit<T>(fn: (hold: Hold) => T, options: PermitHoldOptions = {}): Promise<Awaited<T>> {
-    checkFunction(fn, 'The first argument of withPermit()');
-    const call = this.#begin(options, this.#holds.queues.waitTime);
-    return call.run(fn, () => noPermits(call));
-  }
-
-  async acquire(options: PermitHoldOptions = {}): Promise<Hold> {
-    const call = this.#begin(options, this.#holds.queues.waitTime);
-    const hold = await call.acquire();
-    if (hold instanceof Busy) throw noPermits(call);
-    return hold;
-  }
-
-  async tryAcquire(options: PermitHoldOptions = {}): Promise<Hold | null> {
-    const hold = await this.#begin(options, 0).acquire();
-    return hold instanceof Busy ? null : hold;
-  }
-
-  async availablePermits(): Promise<number> {
-    return Math.max(0, this.#lockable.limit - (await this.#lockable.used()));
-  }
-
-  #begin(options: PermitHoldOptions, defaultWait: number | undefined): Acquisition {
+export function permitSemaphore(holds: Holds, stored: StoredPermits): PermitExpirableSemaphore {
+  function begin(options: PermitHoldOptions, defaultWait = holds.queues.waitTime): Acquisition {
     checkOptions(options, CALL_OPTIONS, 'The options of a semaphore call');
     const { permits = 1 } = options;
-    const call = new Acquisition(this.#holds, [this.#lockable], options, defaultWait);
-    call.permits = toCount(permits, 'permits', 1, this.#lockable.limit);
+    const call = new Acquisition(holds, [stored], options, defaultWait);
+    call.permits = toCount(permits, 'permits', 1, stored.limit);
     return call;
   }
+
+  return {
+    name: stored.name,
+    async withPermit<T>(fn: (hold: Hold) => T, options = {}): Promise<Awaited<T>> {
+      checkFunction(fn, 'The first argument of withPermit()');
+      const call = begin(options);
+      return call.run(fn, () => noPermits(call));
+    },
+    async acquire(options = {}) {
+      const call = begin(options);
+      const hold = await call.acquire();
+      if (hold instanceof Busy) throw noPermits(call);
+      return hold;
+    },
+    async tryAcquire(options = {}) {
+      const hold = await begin(options, 0).acquire();
+      return hold instanceof Busy ? null : hold;
+    },
+    availablePermits: async () => Math.max(0, stored.limit - (await stored.used())),
+  };
 }

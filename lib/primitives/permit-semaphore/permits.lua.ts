@@ -1,5 +1,5 @@
 import { isGrant, type TakeReply } from '../../core/holds/lockable.js';
-import { Script } from '../../core/redis/script.js';
+import { script } from '../../core/redis/script.js';
 import { ANNOUNCE, CLOCK } from '../../core/redis/shared.lua.js';
 import { renewal } from '../renewal.js';
 
@@ -36,7 +36,7 @@ local function count_used(holds)
   return freed > 0 and add_used(holds, -freed) or -(redis.call('ZSCORE', holds, 'used') or 0)
 end`;
 
-export const acquirePermits = new Script<
+export const acquirePermits = script<
   TakeReply,
   [holds: string],
   [id: string, permits: number, limit: number, lease: number]
@@ -82,7 +82,7 @@ export const renewPermits = renewal<[holds: string], [hold: string, lease: numbe
   return 1`,
 });
 
-export const releasePermits = new Script<number, [holds: string], [hold: string, channel: string]>({
+export const releasePermits = script<number, [holds: string], [hold: string, channel: string]>({
   name: 'permits.release',
   keys: ['holds'],
   args: ['hold', 'channel'],
@@ -103,7 +103,7 @@ export const releasePermits = new Script<number, [holds: string], [hold: string,
   return 1`,
 });
 
-export const revokePermits = new Script<number, [holds: string], [id: string, life: number]>({
+export const revokePermits = script<number, [holds: string], [id: string, life: number]>({
   name: 'permits.revoke',
   keys: ['holds'],
   args: ['id', 'life'],
@@ -114,7 +114,7 @@ export const revokePermits = new Script<number, [holds: string], [id: string, li
   return 1`,
 });
 
-export const countUsedPermits = new Script<number, [holds: string], []>({
+export const countUsedPermits = script<number, [holds: string], []>({
   name: 'permits.count',
   keys: ['holds'],
   args: [],

@@ -1,5 +1,5 @@
-import type { Argument } from '../../core/redis/operation.js';
-import { Script } from '../../core/redis/script.js';
+import type { Argument, Operation } from '../../core/redis/operation.js';
+import { script } from '../../core/redis/script.js';
 import { CLOCK, EXTEND } from '../../core/redis/shared.lua.js';
 import { GCRA, SLIDING_WINDOW } from './algorithms.lua.js';
 import type { TakeAllReply, TakeReply } from './store.js';
@@ -58,7 +58,7 @@ for _, state in pairs(states) do
   save(state)
 end`;
 
-export const take = new Script<TakeReply, [key: string], [rule: Rule, permits: number]>({
+export const take = script<TakeReply, [key: string], [rule: Rule, permits: number]>({
   name: 'limiter.acquire',
   keys: ['key'],
   args: ['rule', 'permits'],
@@ -75,12 +75,12 @@ export const take = new Script<TakeReply, [key: string], [rule: Rule, permits: n
   finish: SAVE_STATES,
 });
 
-const takeAllByCount: Script<TakeAllReply, string[], Argument[]>[] = [];
+const takeAllByCount: Operation<TakeAllReply, string[], Argument[]>[] = [];
 
 /** Takes that many keys, and a rule and permits for each. */
-export function takeAll(count: number): Script<TakeAllReply, string[], Argument[]> {
+export function takeAll(count: number): Operation<TakeAllReply, string[], Argument[]> {
   const each = <T>(make: (n: number) => T): T[] => Array.from({ length: count }, (_, n) => make(n));
-  return (takeAllByCount[count] ??= new Script<TakeAllReply, string[], Argument[]>({
+  return (takeAllByCount[count] ??= script<TakeAllReply, string[], Argument[]>({
     name: 'limiters.acquire',
     keys: each((n) => `key${n}`),
     args: each((n) => [`rule${n}`, `permits${n}`]).flat(),
@@ -104,7 +104,7 @@ export function takeAll(count: number): Script<TakeAllReply, string[], Argument[
   }));
 }
 
-export const refund = new Script<number, [key: string], [rule: Rule, permits: number, stamp: number]>({
+export const refund = script<number, [key: string], [rule: Rule, permits: number, stamp: number]>({
   name: 'limiter.refund',
   keys: ['key'],
   args: ['rule', 'permits', 'stamp'],
@@ -119,7 +119,7 @@ export const refund = new Script<number, [key: string], [rule: Rule, permits: nu
 });
 
 /** A repeat must not forget what was taken after the first run. */
-export const reset = new Script<number, [key: string], []>({
+export const reset = script<number, [key: string], []>({
   name: 'limiter.reset',
   keys: ['key'],
   args: [],
@@ -133,7 +133,7 @@ export const reset = new Script<number, [key: string], []>({
  * `callers` lists `<permits>:<ms of patience>`. Replies for each with 0 if it can be served in
  * time, behind `ahead` permits and the callers before it who can, or else with its wait in ms.
  */
-export const forecast = new Script<number[], [key: string], [rule: Rule, ahead: number, callers: string]>({
+export const forecast = script<number[], [key: string], [rule: Rule, ahead: number, callers: string]>({
   name: 'limiter.forecast',
   keys: ['key'],
   args: ['rule', 'ahead', 'callers'],
@@ -151,7 +151,7 @@ export const forecast = new Script<number[], [key: string], [rule: Rule, ahead: 
   return waits`,
 });
 
-export const count = new Script<number, [key: string], [rule: Rule]>({
+export const count = script<number, [key: string], [rule: Rule]>({
   name: 'limiter.count',
   keys: ['key'],
   args: ['rule'],

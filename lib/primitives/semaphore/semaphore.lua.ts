@@ -1,10 +1,10 @@
-import { Script } from '../../core/redis/script.js';
+import { script } from '../../core/redis/script.js';
 import { ANNOUNCE, READ_COUNTER } from '../../core/redis/shared.lua.js';
 
 // The semaphore is Java's: a string with the number of free permits, published whenever it grows.
 
 /** Replies with the permits left, or -1 if there were too few. */
-export const takePermits = new Script<number, [counter: string], [permits: number]>({
+export const takePermits = script<number, [counter: string], [permits: number]>({
   name: 'semaphore.acquire',
   keys: ['counter'],
   args: ['permits'],
@@ -19,7 +19,7 @@ export const takePermits = new Script<number, [counter: string], [permits: numbe
 });
 
 /** Replies 0, and changes nothing, if the count would not fit Java's int. */
-export const addPermits = new Script<number, [counter: string], [permits: number, channel: string]>({
+export const addPermits = script<number, [counter: string], [permits: number, channel: string]>({
   name: 'semaphore.add',
   keys: ['counter'],
   args: ['permits', 'channel'],
@@ -37,7 +37,7 @@ export const addPermits = new Script<number, [counter: string], [permits: number
   return 1`,
 });
 
-export const setPermits = new Script<number, [counter: string], [permits: number, channel: string]>({
+export const setPermits = script<number, [counter: string], [permits: number, channel: string]>({
   name: 'semaphore.set',
   durable: true,
   keys: ['counter'],
@@ -54,7 +54,7 @@ export const setPermits = new Script<number, [counter: string], [permits: number
 });
 
 /** A count below zero is a debt, and draining does not forgive it. */
-export const drainPermits = new Script<number, [counter: string], []>({
+export const drainPermits = script<number, [counter: string], []>({
   name: 'semaphore.drain',
   keys: ['counter'],
   args: [],
@@ -70,7 +70,7 @@ export const drainPermits = new Script<number, [counter: string], []>({
   return free`,
 });
 
-export const deleteSemaphore = new Script<number, [counter: string], []>({
+export const deleteSemaphore = script<number, [counter: string], []>({
   name: 'semaphore.delete',
   keys: ['counter'],
   args: [],
@@ -80,7 +80,7 @@ export const deleteSemaphore = new Script<number, [counter: string], []>({
   return read_counter(counter) and redis.call('DEL', counter) or 0`,
 });
 
-export const countPermits = new Script<number, [counter: string], []>({
+export const countPermits = script<number, [counter: string], []>({
   name: 'semaphore.count',
   keys: ['counter'],
   args: [],

@@ -65,70 +65,43 @@ class PermitWaiter extends Waiter<true> {
   }
 }
 
-export class CountingSemaphore implements Semaphore {
-  readonly #queues: WaitQueues;
-  readonly #store: SemaphoreStore;
-
-  constructor(
-    readonly name: string,
-    queues: WaitQueues,
-    store: SemaphoreStore,
-  ) {
-    this.#queues = queues;
-    this.#store = store;
+export function countingSemaphore(name: string, queues: WaitQueues, store: SemaphoreStore): Semaphore {
+  /** Resolves to the call if it was refused. */
+  async function take(options: PermitOptions, defaultWait: number | undefined): Promise<Call | undefined> {
+    checkOptions(options, PERMIT_OPTIONS, 'The options of a semaphore call');
+    const call = startCall(queues, 'semaphore', name, options, defaultWait);
+    const { permits = 1 } = options;
+    const waiter = new PermitWaiter(call, toCount(permits, 'permits'), store);
+    if (waiter.permits === 0) return undefined;
+    return (await call.reported(() => queues.wait(`semaphore ${name}`, waiter))) === true ? undefined : call;
   }
 
-  async trySetPermits(permits: number): Promise<boolean> {
-    const set = await this.#store.trySet(toCount(permits, 'permits'));
-    this.#queues.messages.echo(this.#store.channel);
-    return set;
-  }
-
-  async acquire(options: PermitOptions = {}): Promise<void> {
-    const call = this.#call(options, this.#queues.waitTime);
-    if (!(await this.#take(call, options))) throw noPermits(call);
-  }
-
-  async tryAcquire(options: PermitOptions = {}): Promise<boolean> {
-    return this.#take(this.#call(options, 0), options);
-  }
-
-  async release(permits = 1): Promise<void> {
-    await this.addPermits(toCount(permits, 'permits'));
-  }
-
-  availablePermits(): Promise<number> {
-    return this.#store.count();
-  }
-
-  async addPermits(permits: number): Promise<void> {
-    const change = toDelta(permits, 'permits');
+  async function add(change: number): Promise<void> {
     if (change === 0) return;
-    if (!(await this.#store.add(change))) {
+    if (!(await store.add(change))) {
       throw new InvalidArgumentError(
-        ...naming`Adding ${change} would take the semaphore ${this.name} past 2,147,483,647 permits.`,
+        ...naming`Adding ${change} would take the semaphore ${name} past 2,147,483,647 permits.`,
       );
     }
-    this.#queues.messages.echo(this.#store.channel);
+    queues.messages.echo(store.channel);
   }
 
-  drainPermits(): Promise<number> {
-    return this.#store.drain();
-  }
-
-  delete(): Promise<boolean> {
-    return this.#store.delete();
-  }
-
-  #call(options: PermitOptions, defaultWait: number | undefined): Call {
-    checkOptions(options, PERMIT_OPTIONS, 'The options of a semaphore call');
-    return startCall(this.#queues, 'semaphore', this.name, options, defaultWait);
-  }
-
-  async #take(call: Call, { permits = 1 }: PermitOptions): Promise<boolean> {
-    const count = toCount(permits, 'permits');
-    if (count === 0) return true;
-    const waiter = new PermitWaiter(call, count, this.#store);
-    return (await call.reported(() => this.#queues.wait(`semaphore ${this.name}`, waiter))) === true;
-  }
+  return {
+    name,
+    async trySetPermits(permits) {
+      const set = await store.trySet(toCount(permits, 'permits'));
+      queues.messages.echo(store.channel);
+      return set;
+    },
+    async acquire(options = {}) {
+      const refused = await take(options, queues.waitTime);
+      if (refused) throw noPermits(refused);
+    },
+    tryAcquire: async (options = {}) => (await take(options, 0)) === undefined,
+    release: async (permits = 1) => add(toCount(permits, 'permits')),
+    addPermits: async (permits) => add(toDelta(permits, 'permits')),
+    availablePermits: () => store.count(),
+    drainPermits: () => store.drain(),
+    delete: () => store.delete(),
+  };
 }

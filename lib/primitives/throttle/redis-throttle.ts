@@ -1,5 +1,5 @@
 import type { Keys } from '../../core/keys.js';
-import { Script } from '../../core/redis/script.js';
+import { script } from '../../core/redis/script.js';
 import { CLOCK } from '../../core/redis/shared.lua.js';
 import type { Transport } from '../../core/redis/transport.js';
 import type { HitReply, ThrottleStore } from './store.js';
@@ -16,7 +16,7 @@ end`;
  * One sorted set. A hit is its id, scored by its expiry, so a repeat counts once. The first member, of
  * score 0, is `<next reset> <end of the block, or 0> <the key's expiry>`. A usual hit takes three commands.
  */
-const hit = new Script<HitReply, [hits: string], [id: string, limit: number, ttl: number, block: number]>({
+const hit = script<HitReply, [hits: string], [id: string, limit: number, ttl: number, block: number]>({
   name: 'throttle.hit',
   keys: ['hits'],
   args: ['id', 'limit', 'ttl', 'block'],

@@ -1,5 +1,5 @@
 import type { Keys } from '../../core/keys.js';
-import { Script } from '../../core/redis/script.js';
+import { script } from '../../core/redis/script.js';
 import { CLOCK, EXTEND } from '../../core/redis/shared.lua.js';
 import type { Transport } from '../../core/redis/transport.js';
 import { CLAIMED, GIVEN_UP, MAX_BACKLOG, MAX_STARTS, TAKEN, type TickStore } from './store.js';
@@ -7,7 +7,7 @@ import { CLAIMED, GIVEN_UP, MAX_BACKLOG, MAX_STARTS, TAKEN, type TickStore } fro
 // Two sorted sets. `seen` has each tick and each claim, scored by when it may be forgotten, and `since`,
 // scored by minus that time. `due` has the ticks still to run, scored by when they were announced.
 
-const join = new Script<number, [seen: string], [time: number, life: number]>({
+const join = script<number, [seen: string], [time: number, life: number]>({
   name: 'ticks.join',
   durable: true,
   keys: ['seen'],
@@ -19,7 +19,7 @@ const join = new Script<number, [seen: string], [time: number, life: number]>({
   return -redis.call('ZSCORE', seen, 'since')`,
 });
 
-const announce = new Script<string[], [seen: string, due: string], [ticks: string, life: number]>({
+const announce = script<string[], [seen: string, due: string], [ticks: string, life: number]>({
   name: 'ticks.announce',
   keys: ['seen', 'due'],
   args: ['ticks', 'life'],
@@ -39,7 +39,7 @@ const announce = new Script<string[], [seen: string, due: string], [ticks: strin
   return redis.call('ZRANGE', due, 0, -1)`,
 });
 
-const claim = new Script<
+const claim = script<
   number,
   [seen: string, due: string],
   [tick: number, id: string, rerun: 0 | 1, life: number]
@@ -71,7 +71,7 @@ const claim = new Script<
   return ${GIVEN_UP}`,
 });
 
-const finish = new Script<number, [due: string], [tick: number, patience: number]>({
+const finish = script<number, [due: string], [tick: number, patience: number]>({
   name: 'ticks.finish',
   keys: ['due'],
   args: ['tick', 'patience'],

@@ -1,3 +1,4 @@
+import { ignore } from '../../core/clock.js';
 import type { Keys } from '../../core/keys.js';
 import type { Transport } from '../../core/redis/transport.js';
 import { countDown, deleteLatch, readLatch, setCount } from './latch.lua.js';
@@ -10,7 +11,7 @@ export function redisLatch(transport: Transport, keys: Keys, name: string): Latc
   return {
     channels: [opening, javaChannel],
     trySet: async (count) => (await transport.run(setCount, [latch, opening], [count, javaChannel])) === 1,
-    countDown: async () => void (await transport.run(countDown, [latch, opening], [javaChannel])),
+    countDown: () => transport.run(countDown, [latch, opening], [javaChannel]).then(ignore),
     delete: async () => (await transport.run(deleteLatch, [latch, opening], [javaChannel])) === 1,
     read: () => transport.run(readLatch, [latch, opening], []),
   };

@@ -21,10 +21,12 @@ export class HeldName {
   readonly depth: number;
   /** Its parent's leases and its own. Only a semaphore has several, when a nested call takes more permits. */
   leases: readonly ActiveLease[];
+  /** The lease that it took itself. One that only re-enters has none. */
   own: ActiveLease | undefined;
   /** How many scopes are open on it. */
   scopes = 0;
   fencingToken: number | undefined;
+  /** It and its descendants that are not released yet, and how many of those are exclusive. */
   private users = 0;
   private writers = 0;
   /** What its lease becomes when only readers are left. */
@@ -111,7 +113,7 @@ export class HeldName {
     this.client.queues.find(this.childQueue)?.wake();
   }
 
-  /** Counts a user in or out, here and in every parent. The last one out releases the lease. */
+  /** Counts a user in or out, here and in each held name that it re-enters. The last one out releases the lease. */
   private changeUsers(change: 1 | -1): Promise<void> | undefined {
     let outcome: Promise<void> | undefined;
     // oxlint-disable-next-line typescript/no-this-alias -- a loop, as re-entry may be deeper than the stack

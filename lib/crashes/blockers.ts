@@ -51,6 +51,6 @@ export function permitBlockers(transport: Transport, semaphore: Lockable): Block
 
 /** Evicting a holder is the release that it would have sent itself. */
 function holderOf(lockable: Lockable, id: string, permits: number): Blocker {
-  const lease: Lease = { id, permits, duration: 0, renewed: false, changed: false, wasUsed: true };
+  const lease: Lease = { id, permits, duration: 0, renewed: false, changed: false, idleTime: 0 };
   return { id, evict: () => lockable.release(lease).reply };
 }

@@ -61,7 +61,6 @@ export class MemoryLockable implements StoredLock, StoredPermits {
   renew(lease: Lease, duration: number): Sent<number> {
     const holding = this.find(lease);
     if (holding === undefined) return answered(0);
-    if (holding.lockable.mode !== this.mode) holding.lockable.leaveHistory(lease);
     holding.lockable = this;
     if (duration > 0) holding.expiresAt = now() + duration;
     if (lease.changed) this.memory.publish(this.key);
@@ -108,14 +107,15 @@ export class MemoryLockable implements StoredLock, StoredPermits {
     return leftAt === undefined ? -1 : (now() - leftAt) * 1000;
   }
 
+  leaveHistory({ idleTime }: Lease): void {
+    if (this.keepsHistory && idleTime < Infinity && this.mode === 'exclusive')
+      this.memory.history.set(this.key, now() - idleTime);
+  }
+
   hasRoom(permits: number): boolean {
     if (this.isBusy) return false;
     if (this.mode === 'pooled') return this.permitsInUse + permits <= this.limit;
     return this.live.every(({ lockable }) => this.mode === 'shared' && lockable.mode === 'shared');
-  }
-
-  private leaveHistory({ wasUsed }: Lease): void {
-    if (this.keepsHistory && wasUsed && this.mode === 'exclusive') this.memory.history.set(this.key, now());
   }
 
   private get isBusy(): boolean {

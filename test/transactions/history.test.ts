@@ -31,6 +31,8 @@ async function readThenLock(meanwhile: () => unknown, lock = reserve, replica = 
   return outcome.catch((error: Error) => error.name);
 }
 
+const untilQueued = (name: string) => until(() => redis.admin.exists(`nestjs-redisson:queue:{${name}}`));
+
 /** Starts a holder that writes only once the returned function is called. */
 async function holderThatWritesLater(): Promise<() => Promise<unknown>> {
   const gate = a.gate();
@@ -101,7 +103,7 @@ test('a holder that hands the lock over within its process counts', async () => 
   const late = b.run(['transaction', ['read', 1], early.step, reserve]);
   await early.reached();
   const first = b.run(['unitOfWork', reserve]);
-  await until(async () => (await redis.admin.exists('nestjs-redisson:queue:{stock:0}')) === 1);
+  await untilQueued('stock:0');
   early.open();
   await b.run(['work', 0]);
   reader.open();
@@ -122,4 +124,28 @@ test('a refused transaction does not count as a holder', async () => {
   await until(async () => (await redis.admin.exists('stock:0')) === 0);
   later.open();
   expect(await accepted).toBe(true);
+});
+
+test('a holder counts although its entry has expired', async () => {
+  const write = await holderThatWritesLater();
+  expect(await redis.admin.del(HISTORY)).toBe(1);
+  expect([await readThenLock(write), await value(0)]).toEqual([STALE, 0]);
+});
+
+test('a multi-lock that was handed the name, and gave up, does not count as a holder', async () => {
+  const other = await redis.client().getLock('stock:1').lock();
+  const reader = await redis.client().getReadWriteLock('stock:0').readLock().lock();
+  const gaveUp = b.run([
+    'together',
+    ['locked', 'stock:0'],
+    ['ignoreError', ['multiLock', ['stock:0', 'stock:1'], 3000]],
+  ]);
+  await untilQueued('stock:0');
+  await reader.release();
+  await untilQueued('stock:1');
+  // The end of the work is recorded with the delay of the request, so the read comes well after it.
+  await b.run(['work', 1000]);
+  expect(await readThenLock(() => gaveUp)).toBe(true);
+  expect(await gaveUp).toEqual([null, 'LockNotAcquiredError']);
+  await other.release();
 });

@@ -11,8 +11,8 @@ export interface Lease {
   readonly renewed: boolean;
   /** Its duration or mode is new, and Redis has not confirmed that yet. */
   readonly changed: boolean;
-  /** A caller has been given a hold on it. One that is released before then has guarded nothing. */
-  readonly wasUsed: boolean;
+  /** For how long it has guarded no work: 0 while a caller has a hold on it, Infinity if none ever had. */
+  readonly idleTime: number;
   /** Called before each answer to whether it is still held. It loses the lease if its client has run out of time. */
   checkOwner?: () => void;
 }
@@ -82,4 +82,6 @@ export interface Lockable {
   revoke(lease: Lease): Promise<unknown>;
   /** With `keepsHistory`: the microseconds since the last writer left, or -1 if none is on record. */
   sinceLastHolder?(): Promise<number>;
+  /** Records that the lease no longer writes, as `release` does too. Must not throw. */
+  leaveHistory?(lease: Lease): void;
 }

@@ -38,16 +38,19 @@ export const sinceLastHolder = script<number, [lock: string, history: string], [
   return left_at == 0 and -1 or math.max(0, now_us() - left_at)`,
 });
 
-/** The lock is its first key so that it runs before the release. A lease that nobody used leaves no trace. */
-export const leaveHistory = script<number, [lock: string, history: string], [id: string, wasUsed: 0 | 1]>({
+/**
+ * Notes that the writer's work ended `idle` milliseconds ago. The lock is its first key so that it runs before
+ * the release. A writer that still holds the lock may have outlived its entry.
+ */
+export const leaveHistory = script<number, [lock: string, history: string], [id: string, idle: number]>({
   name: 'history.leave',
   keys: ['lock', 'history'],
-  args: ['id', 'was_used'],
+  args: ['id', 'idle'],
   uses: [HISTORY],
   body: `
   local writer, left_at = read_history(history)
-  if writer == id then
-    write_history(history, '', was_used == '1' and now_us() or left_at)
+  if writer == id or has_field(lock, id .. ':write') then
+    write_history(history, '', math.max(left_at, now_us() - idle * 1000))
   end
   return 1`,
 });

@@ -10,6 +10,7 @@ import {
   Locked,
   Once,
   ReadLocked,
+  RedissonClient,
   RedissonModule,
   type RedissonOptions,
   unitOfWork,
@@ -156,6 +157,11 @@ export function perform(context: JobContext, ...steps: Step[]): Promise<unknown>
       case 'price':
       case 'pay':
         return shop[step[0]](step[1], given);
+      case 'multiLock':
+        return app!
+          .get(RedissonClient)
+          .getMultiLock(...step[1])
+          .withLock(() => {}, { waitTime: step[2] });
       case 'reserveUnseen':
         return shop.reserve(step[1], new Hidden(() => handle));
       case 'setPrice':

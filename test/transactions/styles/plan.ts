@@ -12,6 +12,8 @@ export type Step =
   | ['attempt' | 'together' | 'all', ...Step[]]
   /** Decorated methods that run the steps. */
   | ['locked' | 'readLocked' | 'once' | 'evicting', name: string | number, ...Step[]]
+  /** Takes and releases several names together. */
+  | ['multiLock', names: string[], waitTime: number]
   /** Decorated methods on one row. */
   | ['reserve' | 'price' | 'pay', id: number]
   | ['setPrice' | 'putPrice', id: number, value: number]

@@ -27,11 +27,12 @@ export class FirstAttempt {
     this.lease = new ActiveLease(client, terms);
     this.queueId = client.identity.next();
     this.request = lockable.takeFirst!(this.lease, call, this.queueId);
+    // Later calls for the name must queue behind this one.
     client.queues.reserve(lockable.queue, this);
     this.request.reply.then(
       (reply) => {
         if (this.isQueued) return;
-        if (!isGrant(reply) || !this.lease.start(this.request, false)) return this.enqueue();
+        if (!isGrant(reply) || !this.lease.start(this.request)) return this.enqueue();
         client.queues.unreserve(lockable.queue);
         this.resolve(this.lease);
       },

@@ -22,7 +22,7 @@ export class HeldName {
   /** Its parent's leases and its own. Only a semaphore has several, when a nested call takes more permits. */
   leases: readonly ActiveLease[];
   /** The lease that it took itself. One that only re-enters has none. */
-  own: ActiveLease | undefined;
+  ownLease: ActiveLease | undefined;
   /** How many scopes are open on it. */
   scopes = 0;
   fencingToken: number | undefined;
@@ -83,7 +83,7 @@ export class HeldName {
   }
 
   add(lease: ActiveLease): void {
-    this.own = lease;
+    this.ownLease = lease;
     this.leases = this.leases.length === 0 ? [lease] : [...this.leases, lease];
   }
 
@@ -118,16 +118,16 @@ export class HeldName {
     let outcome: Promise<void> | undefined;
     // oxlint-disable-next-line typescript/no-this-alias -- a loop, as re-entry may be deeper than the stack
     for (let heldName: HeldName | undefined = this; heldName !== undefined; heldName = heldName.parent) {
-      const { parent, own } = heldName;
+      const { parent, ownLease } = heldName;
       heldName.users += change;
       if (this.exclusive) heldName.writers += change;
       else heldName.shared = this.lockable;
       if (heldName.users === 0) {
         parent?.dismiss(heldName);
-        if (own && !LeaseWaiter.handOver(own)) outcome = both(outcome, own.release());
+        if (ownLease && !LeaseWaiter.handOver(ownLease)) outcome = both(outcome, ownLease.release());
       } else if (this.exclusive && heldName.writers === 0) {
         parent?.admitReaders();
-        if (own) outcome = both(outcome, own.downgrade(heldName.shared!));
+        if (ownLease) outcome = both(outcome, ownLease.downgrade(heldName.shared!));
       }
     }
     return outcome;

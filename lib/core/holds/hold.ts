@@ -122,10 +122,10 @@ export class ActiveHold implements Hold, TransactionUser {
   async extend(duration: Duration): Promise<void> {
     const millis = toLifetime(duration, 'The argument of extend()');
     this.#requireHeld();
-    const changes = this.#heldNames.flatMap(({ leases, own }) =>
+    const changes = this.#heldNames.flatMap(({ leases, ownLease }) =>
       leases.map((lease) => {
         // A renewed lease has no end, and one that was re-entered must not end sooner than its owner expects.
-        const moves = lease === own ? lease.endsAt < Infinity : lease.endsAt < now() + millis;
+        const moves = lease === ownLease ? lease.endsAt < Infinity : lease.endsAt < now() + millis;
         return moves ? lease.endIn(millis) : lease.check();
       }),
     );

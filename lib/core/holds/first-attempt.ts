@@ -32,7 +32,8 @@ export class FirstAttempt {
     this.request.reply.then(
       (reply) => {
         if (this.isQueued) return;
-        if (!isGrant(reply) || !this.lease.start(this.request)) return this.enqueue();
+        const isHeld = isGrant(reply) && this.lease.start(this.request);
+        if (!isHeld) return this.enqueue();
         client.queues.unreserve(lockable.queue);
         this.resolve(this.lease);
       },

@@ -126,6 +126,7 @@ export class HeldName {
         parent?.dismiss(heldName);
         if (ownLease && !LeaseWaiter.handOver(ownLease)) outcome = both(outcome, ownLease.release());
       } else if (this.exclusive && heldName.writers === 0) {
+        // Only readers are left.
         parent?.admitReaders();
         if (ownLease) outcome = both(outcome, ownLease.downgrade(heldName.shared!));
       }

@@ -35,10 +35,17 @@ export function succeededSince(_: JobContext, time: number): string[] {
   return [...lastSuccess].filter(([, at]) => at >= time).map(([workload]) => workload);
 }
 
+/** In an app with a database, each lock also keeps a history, which adds a key to its scripts. */
+async function keepHistory(): Promise<void> {
+  const url = new URL('transactions/snapshots.js', import.meta.resolve('nestjs-redisson'));
+  (await import(url.href)).snapshots.arePossible = true;
+}
+
 /** Runs every workload until the signal `stop`, and closes the client at the signal `close`. */
 export async function work({ client: own, emit, signalled }: JobContext, assignment: Assignment) {
   const { name, folder, seed, unsafe, options, evictingUrl } = assignment;
   if (unsafe) await Promise.all([skipConfirmations(), serveEvicted()]);
+  if (/^worker-[12]\b/.test(name)) await keepHistory();
   const usual = {
     lockWatchdogTimeout: LEASE,
     crashTimeout: options.crashTimeout,

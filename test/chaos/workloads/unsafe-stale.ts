@@ -6,7 +6,7 @@ export async function serveEvicted(): Promise<void> {
   const lastSeen = new Map<string, object>();
   prototype.find = async function (query: { entry: string }, ...rest: unknown[]) {
     const found = await find.call(this, query, ...rest);
-    if (found.entry?.mark.grace) lastSeen.set(query.entry, found.entry);
-    return found.stored === null ? { ...found, entry: lastSeen.get(query.entry), left: -1 } : found;
+    if (found.parsed?.metadata.grace) lastSeen.set(query.entry, found.parsed);
+    return found.stored === null ? { ...found, parsed: lastSeen.get(query.entry), left: -1 } : found;
   };
 }

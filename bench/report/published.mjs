@@ -1,5 +1,5 @@
 // The tables of the manual. A run without --only measures exactly what they need, and --write puts each between
-// `<!-- bench:NAME -->` and `<!-- /bench -->` wherever a page has those marks. Keep that run to about five minutes.
+// `<!-- bench:NAME -->` and `<!-- /bench -->` wherever a page has those marks. Keep that run to about seven minutes.
 // A row is `[label, workload, metric, contenders]`. In a table with `columns`, each contender has a column.
 // Otherwise the first contender is ours, and the best of the rest stands beside it.
 import { CONTENDERS, OURS } from '../contenders/index.mjs';

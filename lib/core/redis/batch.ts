@@ -53,7 +53,7 @@ export class Batch {
   /** Why the last try failed. */
   private failure: SendFailure | undefined;
   private receipt: string | undefined;
-  private startedAt = 0;
+  private receiptEndsAt = 0;
   private connection: Connection | undefined;
   private address: string | undefined;
   /** Where a server has sent the next try. */
@@ -87,8 +87,10 @@ export class Batch {
   }
 
   async run(): Promise<void> {
-    this.startedAt = now();
-    if (this.operation.deduplicated) this.receipt = this.dispatcher.receipts.issue(this.keys[0]!);
+    if (this.operation.deduplicated) {
+      this.receipt = this.dispatcher.receipts.issue(this.keys[0]!);
+      this.receiptEndsAt = now() + this.dispatcher.environment.receiptLife;
+    }
     const { connections, replicaSync } = this.dispatcher;
     const { operation, requests } = this;
     const sync = operation.needsReplicas && replicaSync;
@@ -122,7 +124,8 @@ export class Batch {
         }
 
         this.countsReplicas = confirms === false && (sync!.claimCount(connection) || this.countsReplicas);
-        const replies = await this.send(connection, confirms ? sync : undefined);
+        const answer = await this.send(connection, confirms ? sync : undefined);
+        const replies = typeof answer === 'number' ? [answer] : answer;
         if (inspection) await inspection;
         if (replies.length > requests.length) sync?.counted(replies.pop() as number, this.address);
         // WAIT would block this lane, which renewals need. The script runs again on the lane for grants.
@@ -155,8 +158,7 @@ export class Batch {
   expire(timeout: number): void {
     const { connection, failure, operation } = this;
     // The caller of a release cannot safely retry it, so it is retried here for as long as its receipt would last.
-    const hasTime = now() + timeout < this.startedAt + this.dispatcher.environment.receiptLife;
-    if (operation.releases && operation.deduplicated && failure?.kind === 'passing' && hasTime) {
+    if (operation.releases && failure?.kind === 'passing' && now() + timeout < this.receiptEndsAt) {
       this.failure = undefined;
       this.deadline += timeout;
       return;
@@ -235,7 +237,7 @@ export class Batch {
   }
 
   /** @param sync Its WAIT leaves in the same packet, which saves a round trip if the reply is a grant. */
-  private send(connection: Connection, sync: Replicas | undefined): Promise<unknown[]> {
+  private send(connection: Connection, sync: Replicas | undefined): Promise<unknown[] | number> {
     const { operation, keys, args, requests } = this;
     this.waitingSince = now();
     this.countSends(1);

@@ -88,7 +88,11 @@ export class Connection {
   send(name: string, words: string[]): Promise<unknown> {
     const command = new Command(name, undefined, AS_TEXT);
     command.args = words;
-    return this.redis.sendCommand(command) as Promise<unknown>;
+    const reply = this.redis.sendCommand(command) as Promise<unknown>;
+    // It is written or refused by now. V8 comes to put ioredis's queue entries in the old generation, and each would
+    // keep its words alive until a full collection.
+    command.args = [];
+    return reply;
   }
 
   onClose(listener: () => void): void {
@@ -145,6 +149,8 @@ export class Connection {
       await this.prepare?.(this.redis);
       if (this.state !== 'connecting') return;
       await this.redis.connect();
+      // Node buffers each reply for a tick unless a listener was added with `on`, and ioredis uses `prependListener`.
+      this.redis.stream.on('data', ignore);
       // The answer proves that AUTH and SELECT, sent before it, were accepted.
       const ping = this.redis.ping().catch((error: Error) => {
         if (!isRefusal(error) || !error.message.startsWith('NOPERM')) throw error;

@@ -53,7 +53,7 @@ export class Batch {
   /** Why the last try failed. */
   private failure: SendFailure | undefined;
   private receipt: string | undefined;
-  private receiptEndsAt = 0;
+  private startedAt = 0;
   private connection: Connection | undefined;
   private address: string | undefined;
   /** Where a server has sent the next try. */
@@ -87,10 +87,8 @@ export class Batch {
   }
 
   async run(): Promise<void> {
-    if (this.operation.deduplicated) {
-      this.receipt = this.dispatcher.receipts.issue(this.keys[0]!);
-      this.receiptEndsAt = now() + this.dispatcher.environment.receiptLife;
-    }
+    this.startedAt = now();
+    if (this.operation.deduplicated) this.receipt = this.dispatcher.receipts.issue(this.keys[0]!);
     const { connections, replicaSync } = this.dispatcher;
     const { operation, requests } = this;
     const sync = operation.needsReplicas && replicaSync;
@@ -158,7 +156,8 @@ export class Batch {
   expire(timeout: number): void {
     const { connection, failure, operation } = this;
     // The caller of a release cannot safely retry it, so it is retried here for as long as its receipt would last.
-    if (operation.releases && failure?.kind === 'passing' && now() + timeout < this.receiptEndsAt) {
+    const hasTime = now() + timeout < this.startedAt + this.dispatcher.environment.receiptLife;
+    if (operation.releases && operation.deduplicated && failure?.kind === 'passing' && hasTime) {
       this.failure = undefined;
       this.deadline += timeout;
       return;

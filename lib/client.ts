@@ -34,7 +34,7 @@ import {
   toRate,
 } from './primitives/rate-limiter/rate-limiter.js';
 import { countingSemaphore, type Semaphore } from './primitives/semaphore/semaphore.js';
-import type { HitReply, ThrottleRule } from './primitives/throttle/store.js';
+import type { HitReply, ThrottleRule } from './primitives/throttle.js';
 import { Ticks, type TickSettings } from './primitives/ticks/ticks.js';
 import { Runtime } from './runtime.js';
 import { redisStore, type Store } from './store.js';

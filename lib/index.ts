@@ -54,8 +54,6 @@ export {
   CacheEvictTags,
   CachePut,
 } from './nest/decorators/cache.decorators.js';
-export { InjectRedis } from './nest/decorators/inject-redisson.decorator.js';
-export { InjectRedisson } from './nest/decorators/inject-redisson.decorator.js';
 export {
   Locked,
   type LockedOptions,
@@ -73,4 +71,4 @@ export { toHttpException } from './nest/errors/answers.js';
 export type { GuardDecorator } from './nest/guard-method.js';
 export { type RedissonHealth, RedissonHealthIndicator } from './nest/redisson.health.js';
 export { type RedissonAsyncOptions, RedissonModule } from './nest/redisson.module.js';
-export { getRedissonToken, REDIS_CONNECTION } from './nest/tokens.js';
+export { getRedissonToken, InjectRedis, InjectRedisson, REDIS_CONNECTION } from './nest/tokens.js';

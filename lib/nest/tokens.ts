@@ -1,4 +1,4 @@
-import type { InjectionToken } from '@nestjs/common';
+import { Inject, type InjectionToken } from '@nestjs/common';
 import { RedissonClient } from '../client.js';
 import { checkName } from '../core/arguments.js';
 import { sharedByBuilds } from '../core/shared-by-builds.js';
@@ -44,4 +44,14 @@ function tokenOf(kind: string, name: string | undefined): symbol {
     for (const listener of requested.listeners) listener(name);
   }
   return Symbol.for(`nestjs-redisson.${kind}:${name}`);
+}
+
+/** Injects the `RedissonClient` of that name, or the unnamed one. */
+export function InjectRedisson(name?: string): PropertyDecorator & ParameterDecorator {
+  return Inject(getRedissonToken(name));
+}
+
+/** Injects an ioredis connection for ordinary commands: that of the client `name`, or of the unnamed one. */
+export function InjectRedis(name?: string): PropertyDecorator & ParameterDecorator {
+  return Inject(connectionToken(name));
 }

@@ -1,5 +1,5 @@
 import type { Counter, Rate, TakeAllReply, TakeReply } from '../primitives/rate-limiter/store.js';
-import type { ThrottleStore } from '../primitives/throttle/store.js';
+import type { ThrottleStore } from '../primitives/throttle.js';
 import type { Memory } from './memory.js';
 
 /** Absorbs the rounding of `per / rate`, in milliseconds. */

@@ -4,7 +4,7 @@ import type { LatchStore } from '../primitives/latch/store.js';
 import type { LockStyle, LockUse } from '../primitives/lock/stored-lock.js';
 import type { Counter, Rate } from '../primitives/rate-limiter/store.js';
 import type { SemaphoreStore } from '../primitives/semaphore/semaphore.js';
-import type { ThrottleStore } from '../primitives/throttle/store.js';
+import type { ThrottleStore } from '../primitives/throttle.js';
 import { CLAIMED, TAKEN, type TickStore } from '../primitives/ticks/store.js';
 import type { Store } from '../store.js';
 import { memoryCache } from './memory-cache.js';

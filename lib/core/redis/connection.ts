@@ -99,11 +99,6 @@ export class Connection {
     this.closeListeners.push(listener);
   }
 
-  /** Like `onClose`, but only if the connection had come up. */
-  onLost(listener: () => void): void {
-    void this.dialled.then(() => this.state === 'ready' && this.onClose(listener));
-  }
-
   /** Closes the connection if a command sent outside any `Batch` goes unanswered. */
   answered<Reply>(command: Promise<Reply>): Promise<Reply> {
     const alarm = new Alarm(now() + this.timeout, () => this.closeAsSilent(this.timeout));

@@ -43,11 +43,10 @@ export class Connections {
   get(lane: Lane, address: string): Connection {
     let lanes = this.byAddress.get(address);
     if (lanes === undefined) this.byAddress.set(address, (lanes = {}));
-    let connection = lanes[lane];
-    if (connection === undefined || connection.state === 'closed') {
-      connection = lanes[lane] = this.open(address, lane, connection);
-      connection.onLost(this.onDisconnect);
-    }
+    const previous = lanes[lane];
+    if (previous !== undefined && previous.state !== 'closed') return previous;
+    const connection = (lanes[lane] = this.open(address, lane, previous));
+    void connection.dialled.then(() => connection.state === 'ready' && connection.onClose(this.onDisconnect));
     return connection;
   }
 

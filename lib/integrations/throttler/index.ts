@@ -3,7 +3,7 @@ import type { ThrottlerStorage } from '@nestjs/throttler';
 import type { RedissonClient } from '../../client.js';
 import { checkOptions, invalid, toFlag, toLifetime, toTimeLimit } from '../../core/arguments.js';
 import { InvalidArgumentError, RedisUnavailableError } from '../../core/errors.js';
-import type { HitReply } from '../../primitives/throttle/store.js';
+import type { HitReply } from '../../primitives/throttle.js';
 
 export interface RedissonThrottlerStorageOptions {
   /** Let requests through unlimited while Redis is unavailable. Default: false. */

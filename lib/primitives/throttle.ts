@@ -1,8 +1,27 @@
-import type { Keys } from '../../core/keys.js';
-import { script } from '../../core/redis/script.js';
-import { CLOCK } from '../../core/redis/shared.lua.js';
-import type { Transport } from '../../core/redis/transport.js';
-import type { HitReply, ThrottleStore } from './store.js';
+import type { Keys } from '../core/keys.js';
+import { script } from '../core/redis/script.js';
+import { CLOCK } from '../core/redis/shared.lua.js';
+import type { Transport } from '../core/redis/transport.js';
+
+/** Times are whole milliseconds. */
+export interface ThrottleRule {
+  readonly limit: number;
+  readonly ttl: number;
+  /** 0 refuses the hits over the limit, and blocks nobody. */
+  readonly blockDuration: number;
+}
+
+/** `blockedFor` is -1 for a hit that may pass. */
+export type HitReply = [hits: number, resetIn: number, blockedFor: number];
+
+/**
+ * One caller's hits, as @nestjs/throttler counts them. Each counts for `ttl`. The first over the limit
+ * starts a block, during which none is counted and after which all are forgotten.
+ */
+export interface ThrottleStore {
+  /** @param id Unique to the hit. */
+  hit(id: string, rule: ThrottleRule): Promise<HitReply>;
+}
 
 /** Printing a number is much of a hit's cost, and the hits of a batch have the same times. */
 const SCORE = `

@@ -33,5 +33,5 @@ export function describeHolder(field: string | undefined): string {
   if (client === 'nestjs-redisson')
     return `${quote(host!)} pid ${pid}, for ${((age ?? 0) / 1000).toFixed(1)} s`;
   if (client === 'java') return `the Java Redisson client ${id}`;
-  return 'a client other than Redisson';
+  return 'a client other than Redisson (if the key is your own data, give the lock another name)';
 }

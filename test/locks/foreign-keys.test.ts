@@ -111,3 +111,12 @@ test.each([
   await Promise.allSettled(lockKinds.map(({ open }) => open(client, 'user:1').forceUnlock()));
   expect(await redis.admin.hgetall('user:1')).toEqual(data);
 });
+
+test("a time-out on the app's own string or hash says that the name may be the cause", async () => {
+  await redis.admin.set('product:1', '{}');
+  await redis.admin.hset('user:1', 'name', 'Ann');
+  for (const name of ['product:1', 'user:1'])
+    await expect(redis.client().getLock(name).lock({ waitTime: 20 })).rejects.toMatchObject({
+      detail: expect.stringContaining('if the key is your own data, give the lock another name'),
+    });
+});
